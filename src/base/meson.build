@@ -1,0 +1,1 @@
+core_sources += files('arena.c', 'digest.c', 'error.c', 'text.c')

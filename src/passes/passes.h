@@ -1,0 +1,26 @@
+// Passes from IR to IR. Each returns a new function in the same arena. schedule/lower.c shows their order.
+#pragma once
+
+#include "ir/ir.h"
+
+// Turns small constant powers into products and roots, and a product that feeds one sum into an FMA.
+IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
+
+// Turns each EACH inside another into FOR loops, last axis fastest. With `outermost`, that one too: it is
+// left with no axes.
+IrFunction *pass_serialise(const IrFunction *f, bool outermost);
+
+// Replaces a load by the value that an earlier load or store left in that cell.
+IrFunction *pass_forward_loads(const IrFunction *f);
+
+// Where an argument of compiled code comes from: a parameter of the function before it was flattened.
+typedef struct {
+  enum { BIND_VALUE, BIND_ADDRESS, BIND_STRIDE } what;
+  int param, axis;
+} Binding;
+typedef VEC(Binding) Bindings;
+
+// The one place where subscripts become addresses. Afterwards every array is a line with stride 1, that is, a
+// pointer, and its one subscript may be negative. Strides are parameters; unused parameters are gone.
+// runtime/array.h has bindings_pack to fill them in.
+IrFunction *pass_flatten(const IrFunction *f, Bindings *bindings);

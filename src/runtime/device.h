@@ -1,0 +1,67 @@
+// What the runtime asks of a CPU or a GPU.
+#pragma once
+
+#include "runtime/array.h"
+#include "schedule/variant.h"
+
+// The first error of a running kernel.
+typedef struct {
+  const IrSite *site;
+  Word details[IR_MAX_DETAILS];
+} Fault;
+
+// Words the fault with its file, line, source text and chain of calls. Returns false.
+bool fault_report(const Fault *fault, Error *error);
+
+// One run of a built variant over a box that is not empty.
+typedef struct {
+  const Variant *variant;
+  const Schedule *schedule;
+  int64_t count[MAX_RANK]; // per axis of the variant
+  const Word *arguments;   // per port; an array's is an `Array *`
+  Word *results;           // filled in before `dispatch` returns
+} Dispatch;
+
+// Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.
+struct Queue {
+  Device *device;
+};
+
+typedef struct {
+  // With a queue, the memory is pooled scratch, not zeroed. Without, it is zeroed.
+  void *(*allocate)(Device *device, Queue *queue, size_t bytes, Error *error);
+  void (*release)(Device *device, Queue *queue, void *data, size_t bytes);
+  // Between the host and the device, after all earlier work on it. Both wait.
+  bool (*upload)(Device *device, void *to, const void *from, size_t bytes, Error *error);
+  bool (*download)(Device *device, void *to, const void *from, size_t bytes, Error *error);
+  bool (*wait)(Device *device, Error *error); // for all work, on every queue
+
+  // Sets `code` in each, compiling those that no cache holds, in parallel.
+  bool (*build)(Device *device, Variant *const *variants, int count, Error *error);
+  void (*forget)(Device *device, Variant *variant);
+
+  Queue *(*queue_new)(Device *device, Error *error);
+  void (*queue_free)(Queue *queue);
+  // Arrays of one cell type and shape that do not overlap, in any orders.
+  bool (*copy)(Queue *queue, const Array *to, const Array *from, Error *error);
+  bool (*fill)(Queue *queue, const Array *to, Word value, Error *error); // a value of ir_cell_type
+  // A fault is reported as WEFT_FAULT: by this call, by a later one, or at the latest by `finish`.
+  bool (*dispatch)(Queue *queue, const Dispatch *dispatch, Error *error);
+  // Ends a kernel call, even a failed one. Waits only if something dispatched since the last could fault.
+  bool (*finish)(Queue *queue, Error *error);
+} DeviceOps;
+
+// Devices are opened once and last as long as the process. Each kind extends this struct.
+struct Device {
+  const DeviceOps *ops;
+  char name[16]; // "cpu", "cuda:0"
+  bool is_host;  // the host can address its memory, and its work is done when a call returns
+  bool has_fma;
+};
+
+// "cpu", "cuda[:n]" or "hip[:n]". A device that is not there is an error that says why.
+Device *device_open(const char *name, Error *error);
+bool devices_wait(Error *error); // for every open device
+
+Device *cpu_open(Error *error);
+Device *gpu_open(const char *platform, int ordinal, Error *error);

@@ -1,0 +1,20 @@
+// A plan is a kernel made ready for one device. It has no Lua in it, and serves every size, storage order and
+// pattern of aliasing: it picks compiled code at each launch. Any number of threads may run it at once.
+#pragma once
+
+#include "runtime/device.h"
+
+typedef struct Plan Plan;
+
+// `kernel` is the front end's IR. Its arrays may be selected and carried outside parallel loops, but inside
+// one each access names a LOCAL or an array that is known outside. The plan takes over the arena, and leaves
+// `*kernel->arena` empty, even if it fails.
+Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error *error);
+void plan_free(Plan *plan);
+
+// `arguments` has a Word per parameter of the kernel. An array's is an `Array *` on the plan's device, of the
+// declared cell type and rank. `results` gets a Word per result.
+bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error);
+
+// Its tasks, with the variants that calls so far have needed.
+const Program *plan_program(const Plan *plan);

@@ -1,0 +1,32 @@
+// What a user or the tuner can ask of a plan.
+#pragma once
+
+#include <stdbool.h>
+
+// Choices that change speed and never a result: X(name, meaning). Zero leaves one to the cost model.
+// For a switch, 1 is on and -1 is off.
+#define SCHEDULE_KNOBS(X)                                                                                    \
+  X(fuse, "switch: keep several loops on chip")                                                              \
+  X(depth, "time steps in one block")                                                                        \
+  X(tile_x, "cells in a tile along the fastest axis")                                                        \
+  X(tile_y, "cells in a tile along the second axis")                                                         \
+  X(tile_z, "cells in a tile along the third axis")                                                          \
+  X(strip, "columns that one CPU thread works on together")                                                  \
+  X(stream, "switch: stores that bypass the cache")                                                          \
+  X(threads, "CPU threads")                                                                                  \
+  X(block_x, "GPU threads in a block along the fastest axis")                                                \
+  X(block_y, "GPU threads in a block along the second axis")                                                 \
+  X(rows, "rows that one GPU thread computes")
+
+typedef struct {
+#define X(name, meaning) int name;
+  SCHEDULE_KNOBS(X)
+#undef X
+} Schedule;
+
+typedef struct {
+  bool exact;        // Lua's own bits: no contraction, the scalar math library, sums in index order
+  bool reproducible; // sums whose bits do not depend on the order of their terms
+  bool unchecked;    // drop every check but the program's own
+  Schedule schedule;
+} Options;

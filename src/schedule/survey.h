@@ -1,0 +1,45 @@
+// What a task will do with the arguments of one launch.
+//
+// Sizes are symbolic in compiled code, but at a launch they are numbers. So bounds, races and snapshots are
+// settled then, exactly, with integer arithmetic. A survey holds for all launches with the same shapes,
+// overlaps and index-forming integers, so it is made once and reused.
+#pragma once
+
+#include "runtime/array.h"
+#include "schedule/variant.h"
+
+typedef struct {
+  int64_t low, high; // inclusive; empty if high < low
+} Interval;
+
+// subscript = edge(sum of slope[a] * counter[a] + rest), over the task's axes in their own order.
+typedef struct {
+  int64_t slope[MAX_RANK];
+  Interval rest; // one value for a stencil access; wider if it follows an inner loop or data
+  enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP } edge;
+  Interval span;  // what `edge` wraps or clamps into
+  Interval range; // holds every value that the subscript takes, and lies within the array
+} Subscript;
+
+typedef struct {
+  bool never;  // no iteration makes this access
+  bool always; // every iteration makes it exactly once
+  Subscript *subscripts;
+} Reach;
+
+typedef struct Survey {
+  int64_t count[MAX_RANK]; // per axis of the task
+  bool empty;              // there are no iterations, and nothing below is filled in
+  Reach *reach;            // per access of the task
+  Recipe recipe;
+  // Per port: the box of cells that it needs prepared, copied for PORT_OLD and zeroed for PORT_OWNERS; NULL
+  // if none, as when no iteration reads what another writes.
+  Interval **prepare;
+  Variant *variant;
+  int references; // a survey belongs to one thread
+  Arena arena;
+} Survey;
+
+// `inputs` has a Word per parameter of the task; an array's is an `Array *`.
+Survey *survey_new(Task *task, const Word *inputs, const Options *options, Error *error);
+void survey_release(Survey *survey);

@@ -1,0 +1,53 @@
+// A variant is a task made specific to a storage order, a pattern of aliasing and a set of checks.
+// It has none of the language's subtleties left: a device may run its iterations in any order, or in
+// lockstep, with plain loads and stores in program order.
+#pragma once
+
+#include "schedule/options.h"
+#include "schedule/task.h"
+
+// A port is an array as compiled code sees it. Port k < the task's parameter count is its parameter k (unused
+// for a scalar). Further ports have the shape of one of those, and other memory behind them.
+typedef struct {
+  int input;
+  enum {
+    PORT_LIVE,
+    PORT_OLD,    // the cells as they were before the loop: a snapshot if one is needed, else the array itself
+    PORT_OWNERS, // i64 cells, zero at first: the iteration that wrote each cell
+  } kind;
+  int unit_axis, alias; // as in IrArray
+} Port;
+
+// The ports that one access uses. `owners` is -1 but for the rare access that must be tracked: a store then
+// claims its cell and faults on a race, and a load reads `port` if its iteration owns the cell, else `old`.
+typedef struct {
+  int port, old, owners;
+} Route;
+
+typedef struct {
+  uint8_t order[MAX_RANK]; // the task's axes, fastest first
+  int port_count;
+  Port *ports;
+  Route *routes; // per access of the task
+  bool *keep;    // per check of the task
+} Recipe;
+
+typedef struct Variant {
+  const Task *task;
+  Recipe recipe;
+  bool exact; // math functions must have the scalar library's bits
+  // Parameter k is port k. The body is a single EACH whose axis 0 is the fastest; axis a is the task's
+  // order[a]. Its counts are parameters or constants. Result k is the final of a carry that starts from its
+  // identity, or of an IR_LAST carry if the EACH has no axes. A statement that can fault has its index in
+  // `faults` as imm.
+  IrFunction *function;
+  IrNode *loop;
+  VEC(const IrSite *) faults;
+  Digest digest; // of the function and `exact`
+  void *code;    // the device's, once built
+  Arena arena;
+  struct Variant *next;
+} Variant;
+
+// The task's variant for a recipe, made if no existing one serves. Not yet built. Safe on any thread.
+Variant *variant_for(Task *task, const Recipe *recipe, const Options *options, Error *error);
