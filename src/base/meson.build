@@ -1,1 +1,3 @@
 core_sources += files('arena.c', 'digest.c', 'error.c', 'text.c')
+
+locate_source = files('locate.c') # compiled into each binary, with its own way to the helpers

@@ -1,0 +1,14 @@
+# Each test_NAME.c is a Criterion program that may use any layer: `meson test c-NAME`.
+names = [
+  'locate',
+]
+
+locate = static_library('locate', locate_source, include_directories: includes,
+  c_args: ['-DINSTALLED_HELPERS="."', '-DBUILT_HELPERS="../../codegen/cpu"'])
+c_test_dep = declare_dependency(link_whole: locate, dependencies: [api_dep, criterion])
+
+foreach name : names
+  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: c_test_dep)
+  test('c-' + name, program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'c', env: test_env,
+    depends: helpers, timeout: 300)
+endforeach

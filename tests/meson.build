@@ -1,0 +1,13 @@
+criterion = dependency('criterion', required: get_option('tests'))
+if not criterion.found()
+  subdir_done()
+endif
+
+test_env = {
+  'LUA_CPATH_5_4': meson.project_build_root() / '?.so',
+  'OMP_WAIT_POLICY': 'passive',
+  'WEFT_CACHE_DIR': meson.current_build_dir() / 'cache',
+}
+
+subdir('c')
+subdir('lua')
