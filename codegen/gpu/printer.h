@@ -1,0 +1,44 @@
+// Prints the statements and expressions of flattened IR, in any dialect. What surrounds them, and so how
+// iterations meet threads, is the caller's: kernel.c for one loop on a GPU.
+#pragma once
+
+#include "codegen/gpu/source.h"
+#include "passes/place.h"
+
+typedef struct Printer Printer;
+
+struct Printer {
+  Source *source;
+  const IrFunction *function;
+  Placement placement;
+  // By id: the C expression for a value, fit to be an operand. The caller sets it for parameters, and for the
+  // counters and carries of an EACH; printing sets it for the rest.
+  const char **values;
+  // Sees each step with a node first, and returns whether it has dealt with it. It must deal with EACH and
+  // LOCAL, and may take over any other, such as a load that it has in a register.
+  bool (*intercept)(Printer *printer, const Step *step);
+  void *data;
+  // A failed check calls weft_fault(link, first_fault + its imm, ...), then runs the statement `on_fault`.
+  int first_fault;
+  const char *on_fault;
+  struct Note *notes; // by id
+};
+
+// Several printers may share a source, and one may print the same steps again with other `values`.
+Printer *printer_new(Source *source, const IrFunction *function);
+
+void print_steps(Printer *printer, Steps steps);
+void print_next_values(Printer *printer, const IrNode *loop); // assigns its live carries, all at once
+
+const char *print_value(Printer *printer, const IrNode *node);
+const char *print_name(Printer *printer, const IrNode *node); // names the node afresh, and gives that name
+// Gives the node a variable that holds `expression`.
+void print_definition(Printer *printer, const IrNode *node, const char *expression);
+// Names a parameter, and gives its declaration: with const and restrict, if the function's accesses allow.
+const char *print_parameter(Printer *printer, const IrNode *parameter);
+
+const char *c_type(IrType type);
+const char *c_cell_type(Cell cell);
+const char *c_constant(Arena *arena, IrType type, Word value);
+// A pure op on operands that are already printed. `operand` is the type of the first.
+const char *c_operation(Arena *arena, IrOp op, IrType type, IrType operand, const char *const *in);
