@@ -1,0 +1,56 @@
+// The CPU device from inside: compiled variants as plain functions over boxes, and the threads that call
+// them.
+//
+// What a variant writes to a cell has the same bits whichever box the cell is run in.
+#pragma once
+
+#include "codegen/cpu/abi.h"
+#include "runtime/device.h"
+
+// What `code` points to in a variant that the CPU has built.
+typedef struct {
+  CpuFunction *function;
+  Bindings bindings; // `param` is a port
+  int lanes;         // cells in a vector
+  int cost;          // a rough count of cycles for one vector of iterations
+} CpuCode;
+
+static inline const CpuCode *cpu_code(const Variant *variant) { return variant->code; }
+
+// One thread's state. Jobs set `low`, `high`, `stream` and `results` in the frame.
+typedef struct {
+  _Alignas(64) CpuFrame frame;
+  int index;             // from 0, below the `threads` of cpu_parallel
+  const Variant *failed; // whose fault the frame holds
+} CpuWorker;
+
+bool cpu_recover(CpuWorker *worker, const Variant *variant, const Word *packed);
+
+// Runs the frame's box, for the price of one indirect call. If this fails, so must the job.
+static inline bool cpu_run(CpuWorker *worker, const Variant *variant, const Word *packed) {
+  return cpu_code(variant)->function(packed, &worker->frame) || cpu_recover(worker, variant, packed);
+}
+
+typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
+
+// How many threads a parallel run may use here: 1 inside a host's parallel region.
+int cpu_threads(const Schedule *schedule);
+
+// Runs items 0 .. count - 1, each thread taking a stretch of them in order. With one thread it uses the
+// calling one and no OpenMP. Jobs run with floating-point traps off, and their streamed stores are visible on
+// return. On failure `error` words the fault of the first item that failed. Jobs must not call this
+// themselves.
+bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data, Error *error);
+
+// A reduction has the bits that `dispatch` gives it if it is run in these blocks, numbered with axis 0
+// fastest, and their results are combined by cpu_combine. Sets the extents of a block, and gives the number
+// of blocks.
+int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block);
+// `partial` holds each block's results in turn, and is overwritten.
+void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *results);
+
+// Bytes of cache: private to a core, and the last level.
+typedef struct {
+  int64_t core, shared;
+} CpuCaches;
+CpuCaches cpu_caches(void);
