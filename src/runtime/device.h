@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/array.h"
-#include "schedule/variant.h"
+#include "schedule/chain.h"
 
 // The first error of a running kernel.
 typedef struct {
@@ -21,6 +21,16 @@ typedef struct {
   const Word *arguments;   // per port; an array's is an `Array *`
   Word *results;           // filled in before `dispatch` returns
 } Dispatch;
+
+// One run of a group. The temps born in it hold garbage, and those alive after it must then hold all their
+// cells.
+typedef struct {
+  const Chain *chain;
+  const Group *group;
+  const Schedule *schedule;
+  const Array *fields;       // per field of the chain; those that the group touches have memory
+  const Word *const *inputs; // per stage from the group's first, as in a Launch; arrays point into `fields`
+} GroupRun;
 
 // Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.
 struct Queue {
@@ -49,6 +59,11 @@ typedef struct {
   bool (*dispatch)(Queue *queue, const Dispatch *dispatch, Error *error);
   // Ends a kernel call, even a failed one. Waits only if something dispatched since the last could fault.
   bool (*finish)(Queue *queue, Error *error);
+
+  // Fusion; a device may leave both NULL. `fuse` fills in the group that begins at group->first, which must
+  // stop short of any stage that is `alone`. It may raise in the chain's arena. Variants are built by then.
+  void (*fuse)(Device *device, Chain *chain, const Options *options, Group *group);
+  bool (*run_group)(Queue *queue, const GroupRun *run, Error *error); // faults as for `dispatch`
 } DeviceOps;
 
 // Devices are opened once and last as long as the process. Each kind extends this struct.

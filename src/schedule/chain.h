@@ -1,0 +1,86 @@
+// A chain is a run of launches seen as a whole: stages that read and write fields on one grid.
+//
+// The time loop is already unrolled in it and its fields swapped, so temporal blocking is fusion. A chain
+// names no memory and no scalar: it serves every run of launches with the same surveys and the same flow of
+// fields. A device splits it into groups of stages that it runs together (runtime/device.h).
+#pragma once
+
+#include "schedule/survey.h"
+
+enum { CHAIN_MAX_FIELDS = 64, NO_AXIS = -1, NO_STAGE = -1 };
+
+typedef uint64_t FieldSet;
+
+static inline FieldSet field_bit(int field) { return (FieldSet)1 << field; }
+
+// Where the axes of a field or a stage lie: index i along axis a is at i + origin[a] on grid axis axis[a].
+// No two share a grid axis.
+typedef struct {
+  int axis[MAX_RANK]; // or NO_AXIS
+  int64_t origin[MAX_RANK];
+} Placing;
+
+// Fields that a chain writes overlap no other. Temps of one shape whose lives do not overlap may be one
+// field.
+typedef struct {
+  Array shape; // with no buffer
+  Placing placing;
+} Field;
+
+// An access of a stage. Its subscripts are in `reach`, along the field's own axes.
+typedef struct {
+  int field;  // or -1 if the access is never made
+  int source; // the last earlier stage that wrote to the field since it was born, or NO_STAGE
+  bool writes;
+  bool old; // a load that must not see what other iterations of this stage write
+  const Reach *reach;
+} Tap;
+
+typedef struct {
+  Task *task;
+  Survey *survey;
+  const int8_t *fields; // per parameter of the task; -1 for a scalar
+  FieldSet born;        // temps that read as zeros just before this stage, whatever their memory holds
+  FieldSet dies;        // temps that nothing reads after this stage, unless they are born again
+
+  // The rest follows from the above.
+  Tap *taps; // per access of the task
+  FieldSet reads, writes;
+  FieldSet snapshots; // the fields that it has old taps on
+  Placing placing;    // of the task's own axes, such that its first store has no offset
+  const char *alone;  // why no device may run it with others, or NULL
+} Stage;
+
+typedef struct Chain {
+  Arena arena;
+  int field_count, stage_count;
+  Field *fields;
+  Stage *stages;
+
+  // The grid is the largest field that the chain writes: its axes, fastest first, from its subscript zero.
+  int rank;
+  int64_t extent[MAX_RANK];
+} Chain;
+
+// Stages that a device runs together.
+typedef struct {
+  int first, count; // with a count of 0, stage `first` runs by itself, through launch_run
+  // How many stages after its last the device took into account, as to what is live. The same `code` then
+  // serves wherever count + lookahead equal stages come again, so it must count stages from `first`.
+  int lookahead;
+  void *code;       // the device's own, in the chain's arena
+  const char *note; // for `weft explain`: how the group is blocked, or why there is none
+} Group;
+
+// Fills in the grid, the placings and what follows in each stage. May raise in the chain's arena.
+void chain_analyse(Chain *chain);
+
+// The stages in one step of the time loop that is under way at `first`, or 0 if there is none. Fields may be
+// swapped from one step to the next.
+int chain_period(const Chain *chain, int first);
+
+// Whether a subscript of a tap is edge(the stage's place + offset) along its grid axis, as in a stencil.
+bool tap_offset(const Chain *chain, const Stage *stage, const Tap *tap, int field_axis, int64_t *offset);
+
+// Whether a tap is a store that surely writes every cell in the box of its subscripts' ranges.
+bool tap_covers(const Chain *chain, const Stage *stage, const Tap *tap);
