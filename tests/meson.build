@@ -9,5 +9,6 @@ test_env = {
   'WEFT_CACHE_DIR': meson.current_build_dir() / 'cache',
 }
 
+subdir('emulator')
 subdir('c')
 subdir('lua')

@@ -5,6 +5,10 @@ on_every_device = [
 on_cpu_only = [
 ]
 
+# Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
+on_emulator = [
+]
+
 devices = ['cpu', 'reference', 'cuda']
 lua_runner = files('run.lua')
 foreach name : on_every_device + on_cpu_only
@@ -13,4 +17,10 @@ foreach name : on_every_device + on_cpu_only
       protocol: 'tap', suite: 'lua', env: test_env + {'WEFT_DEVICE': device}, depends: product,
       workdir: meson.project_source_root(), timeout: 300)
   endforeach
+endforeach
+
+foreach name : emulator.length() > 0 ? on_emulator : []
+  test('lua-@0@-emulated'.format(name), lua, args: [lua_runner, files('test_@0@.lua'.format(name))],
+    protocol: 'tap', suite: 'emulated', env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda'},
+    depends: [product, emulator], workdir: meson.project_source_root(), timeout: 300)
 endforeach
