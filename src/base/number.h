@@ -14,6 +14,12 @@ typedef union {
   void *pointer;
 } Word;
 
+static inline Word word_f32(float value) {
+  Word word = {.i = 0};
+  word.f32 = value;
+  return word;
+}
+
 typedef enum { CELL_F64, CELL_F32, CELL_I64, CELL_I32, CELL_U8, CELL_COUNT } Cell;
 
 static inline int cell_bytes(Cell cell) { return (const int[]){8, 4, 8, 4, 1}[cell]; }

@@ -18,6 +18,7 @@
 // Ids rise in program order, and operands come before their users, a carry's next value apart.
 #pragma once
 
+#include "base/digest.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "ir/ops.h"
@@ -157,4 +158,5 @@ void ir_verify(const IrFunction *f);
 // The text form leaves out names, sites and dead nodes, and numbers the rest from 0. It identifies a function
 // in the cache, and carries it to the compile helper. (print.c, parse.c)
 void ir_print(Text *out, const IrFunction *f);
+Digest ir_digest(const IrFunction *f);
 IrFunction *ir_parse(Arena *arena, const char *text);

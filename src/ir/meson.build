@@ -1,0 +1,10 @@
+core_sources += files(
+  'build.c',
+  'evaluate.c',
+  'fold.c',
+  'live.c',
+  'parse.c',
+  'print.c',
+  'rewrite.c',
+  'verify.c',
+)

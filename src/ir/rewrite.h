@@ -33,7 +33,15 @@ IrNode ir_model(IrRewriter *r, IrNode *node);   // a statement with mapped opera
 // no longer map to carries of the same meaning, the rule handles their FINAL nodes too.
 void ir_copy_body(IrRewriter *r, IrNode *loop);
 
+// Fills and closes a loop that the rule has opened in place of `loop`, once the counters are in `map`.
+void ir_copy_rounds(IrRewriter *r, IrNode *loop);
+
 // ---- For passes that move code between functions
 
 IrRewriter ir_rewriter(const IrFunction *from, IrFunction *to, IrRule *rule, void *data);
 void ir_rewrite_span(IrRewriter *r, int first_id, int end_id);
+IrNode *ir_copy_param(IrRewriter *r, IrNode *param);
+IrFunction *ir_rewrite_all(IrRewriter *r); // the body and the results, once the parameters are in `map`
+
+// Drops the parameters that nothing uses. `origin[k]` gets the old position of new parameter k.
+IrFunction *ir_drop_unused_params(const IrFunction *from, int *origin);

@@ -1,0 +1,5 @@
+core_sources += files('flatten.c')
+core_sources += files('forward.c')
+core_sources += files('place.c')
+core_sources += files('relax.c')
+core_sources += files('serialise.c')
