@@ -15,7 +15,8 @@ typedef struct {
   void *loaded;       // the result, which lasts until cache_release
 } CacheJob;
 
-// Back ends extend this struct. Loaded code is shared between jobs with the same key and Compiler.
+// Back ends extend this struct. Loaded code is shared between jobs with the same key and Compiler, and
+// the most recently released stays loaded, so a Compiler must last as long as the process.
 typedef struct Compiler Compiler;
 struct Compiler {
   // Its name and version, cheaply. NULL if it is absent: then any entry with the right key will do.

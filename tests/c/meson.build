@@ -1,5 +1,6 @@
 # Each test_NAME.c is a Criterion program that may use any layer: `meson test c-NAME`.
 names = [
+  'cache',
   'locate',
 ]
 

@@ -1,0 +1,7 @@
+// Short-lived threads for work that mostly waits on compilers. They are not OpenMP's, which would run one at
+// a time inside the host's parallel regions and end the process when a thread cannot be made.
+#pragma once
+
+// Calls `work` for each index below `count`, on the calling thread and on as many more as help and can be
+// had.
+void crew_run(int count, void (*work)(void *data, int index), void *data);
