@@ -1,1 +1,2 @@
+core_sources += files('grouping.c')
 core_sources += files('window.c')

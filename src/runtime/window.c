@@ -1,35 +1,275 @@
-// The window: where launches wait to be run together.
-#include "runtime/launch.h"
+// The window: holds launches back as a trace over numbered fields, until one has results or there are enough.
+//
+// Temps stay abstract while they are held. One that is made and discarded within a trace gives its memory
+// back at once, and the next of its shape takes its number. So a time loop needs as little memory for its
+// temps as one step does, and each stretch of it gives the same trace, which is planned once.
+#include "runtime/grouping.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+  ENOUGH_LAUNCHES = 480, // many depths divide it
+  MAX_GROUPINGS = 16,
+  MAX_UNBORN = 32,
+};
 
 struct Window {
   Queue *queue;
   const Options *options;
+  Trace trace;
+  int launch_capacity, input_capacity;
+  FieldSet temps;                   // born in this trace
+  FieldSet vacant;                  // those of them that were discarded since, and have no buffer
+  size_t bytes[CHAIN_MAX_FIELDS];   // that a vacant field's buffer had
+  int last_use[CHAIN_MAX_FIELDS];   // by which launch
+  const Buffer *unborn[MAX_UNBORN]; // of temps that no launch has used yet
+  int unborn_count;
+  Grouping *groupings; // the most recently used first
 };
 
 Window *window_new(Queue *queue, const Options *options, Error *error) {
-  Window *window = malloc(sizeof *window);
+  Window *window = calloc(1, sizeof *window);
   if (!window) return fail_memory(error), NULL;
-  *window = (Window){.queue = queue, .options = options};
+  window->queue = queue;
+  window->options = options;
   return window;
 }
 
-void window_free(Window *window) { free(window); }
-
-bool window_submit(Window *window, const Launch *launch, Error *error) {
-  return launch_run(window->queue, launch, &window->options->schedule, error);
+void window_free(Window *window) {
+  if (!window) return;
+  window_abandon(window);
+  for (Grouping *next; window->groupings; window->groupings = next) {
+    next = window->groupings->next;
+    grouping_free(window->groupings);
+  }
+  free(window->trace.launches);
+  free(window->trace.inputs);
+  free(window->trace.input_fields);
+  free(window);
 }
 
-bool window_create(Window *window, const Array *temp, Error *error) {
-  return window->queue->device->ops->fill(window->queue, temp, (Word){0}, error);
+// ---- Running what is held
+
+static void clear(Window *window) {
+  Trace *trace = &window->trace;
+  for (int s = 0; s < trace->count; s++) survey_release(trace->launches[s].survey);
+  for (int f = 0; f < trace->field_count; f++)
+    if (trace->fields[f].buffer) buffer_release(trace->fields[f].buffer);
+  trace->count = trace->input_count = trace->field_count = 0;
+  window->temps = window->vacant = 0;
 }
 
-void window_discard(Window *window, const Array *temp) { (void)window, (void)temp; }
+static const Grouping *find_grouping(Window *window, Error *error) {
+  Grouping **link = &window->groupings, *found = NULL;
+  for (int seen = 1; *link && !found; seen++) {
+    Grouping *grouping = *link;
+    if (grouping_serves(grouping, &window->trace, &window->options->schedule)) {
+      *link = grouping->next;
+      found = grouping;
+    } else if (seen == MAX_GROUPINGS) {
+      *link = NULL;
+      grouping_free(grouping);
+    } else {
+      link = &grouping->next;
+    }
+  }
+  if (!found) found = grouping_new(window->queue->device, &window->trace, window->options, error);
+  if (!found) return NULL;
+  found->next = window->groupings;
+  return window->groupings = found;
+}
 
-bool window_flush(Window *window, Error *error) {
-  (void)window, (void)error;
+static bool house_temps(Window *window, Error *error) {
+  for (FieldSet vacant = window->vacant; vacant; vacant &= vacant - 1) {
+    int f = __builtin_ctzll(vacant);
+    window->trace.fields[f].buffer = buffer_scratch(window->queue, window->bytes[f], error);
+    if (!window->trace.fields[f].buffer) return false;
+  }
   return true;
 }
 
-void window_abandon(Window *window) { (void)window; }
+static bool run_held(Window *window, Word *results, Error *error) {
+  if (!window->trace.count) return true;
+  const Grouping *grouping = find_grouping(window, error);
+  bool ok = grouping && house_temps(window, error) &&
+            grouping_run(grouping, window->queue, &window->trace, results, error);
+  clear(window);
+  return ok;
+}
+
+bool window_flush(Window *window, Error *error) { return run_held(window, NULL, error); }
+
+void window_abandon(Window *window) {
+  clear(window);
+  window->unborn_count = 0;
+}
+
+// ---- Temps
+
+bool window_create(Window *window, const Array *temp, Error *error) {
+  if (window->unborn_count == MAX_UNBORN || window->options->schedule.fuse < 0)
+    return window->queue->device->ops->fill(window->queue, temp, (Word){0}, error);
+  window->unborn[window->unborn_count++] = temp->buffer;
+  return true;
+}
+
+// Whether the array was a temp that still had to be zeroed. That is now up to the caller.
+static bool take_unborn(Window *window, const Array *array) {
+  for (int i = 0; i < window->unborn_count; i++) {
+    if (window->unborn[i] != array->buffer) continue;
+    window->unborn[i] = window->unborn[--window->unborn_count];
+    return true;
+  }
+  return false;
+}
+
+void window_discard(Window *window, const Array *temp) {
+  Trace *trace = &window->trace;
+  if (take_unborn(window, temp)) return;
+  for (int f = 0; f < trace->field_count; f++) {
+    if (trace->fields[f].buffer != temp->buffer) continue;
+    trace->launches[window->last_use[f]].dies |= field_bit(f);
+    if (!(window->temps & field_bit(f))) return;
+    window->vacant |= field_bit(f);
+    window->bytes[f] = temp->buffer->bytes;
+    buffer_release(temp->buffer);
+    trace->fields[f].buffer = NULL;
+  }
+}
+
+// ---- Holding launches
+
+static int find_field(const Trace *trace, const Array *array) {
+  for (int f = 0; f < trace->field_count; f++) {
+    const Array *field = &trace->fields[f];
+    if (field->buffer && array_address(field) == array_address(array) && same_shape(field, array)) return f;
+  }
+  return -1;
+}
+
+static bool may_overlap(const Array *a, const Array *b) {
+  if (a->buffer != b->buffer && a->buffer->kind != BUFFER_BORROWED && b->buffer->kind != BUFFER_BORROWED)
+    return false;
+  int64_t a_low, a_high, b_low, b_high;
+  if (!array_span(a, &a_low, &a_high) || !array_span(b, &b_low, &b_high)) return false;
+  uintptr_t a_at = (uintptr_t)array_address(a), b_at = (uintptr_t)array_address(b);
+  int a_bytes = cell_bytes(a->cell), b_bytes = cell_bytes(b->cell);
+  return a_at + a_low * a_bytes < b_at + (b_high + 1) * b_bytes &&
+         b_at + b_low * b_bytes < a_at + (a_high + 1) * a_bytes;
+}
+
+// Gives -1 if the trace is full, or if the array overlaps another field: a chain could not describe that.
+static int add_field(Window *window, const Array *array) {
+  Trace *trace = &window->trace;
+  if (trace->field_count == CHAIN_MAX_FIELDS) return -1;
+  for (int f = 0; f < trace->field_count; f++)
+    if (trace->fields[f].buffer && may_overlap(&trace->fields[f], array)) return -1;
+  trace->fields[trace->field_count] = *array;
+  buffer_retain(array->buffer);
+  return trace->field_count++;
+}
+
+static bool is_unborn(const Window *window, const Array *array) {
+  for (int i = 0; i < window->unborn_count; i++)
+    if (window->unborn[i] == array->buffer) return true;
+  return false;
+}
+
+static int add_temp(Window *window, const Array *temp) {
+  for (FieldSet vacant = window->vacant; vacant; vacant &= vacant - 1) {
+    int f = __builtin_ctzll(vacant);
+    if (!same_shape(&window->trace.fields[f], temp)) continue;
+    window->vacant &= ~field_bit(f);
+    window->trace.fields[f] = *temp;
+    buffer_retain(temp->buffer);
+    return f;
+  }
+  return add_field(window, temp);
+}
+
+// Appends the launch, for which there is room. If some array cannot join the trace this fails, and leaves at
+// most fields that no launch uses.
+static bool hold(Window *window, const Launch *launch) {
+  Trace *trace = &window->trace;
+  const IrNodes *params = &launch->task->function->params;
+  Word *inputs = trace->inputs + trace->input_count;
+  int8_t *fields = trace->input_fields + trace->input_count;
+  for (int k = 0; k < params->count; k++) {
+    inputs[k] = launch->inputs[k];
+    fields[k] = -1;
+    if (params->at[k]->type != IR_ARRAY) continue;
+    const Array *array = inputs[k].pointer;
+    int f = find_field(trace, array);
+    if (f < 0) f = is_unborn(window, array) ? add_temp(window, array) : add_field(window, array);
+    if (f < 0) return false;
+    fields[k] = (int8_t)f;
+    inputs[k].pointer = &trace->fields[f];
+  }
+  FieldSet born = 0;
+  for (int k = 0; k < params->count; k++) {
+    if (fields[k] < 0) continue;
+    if (take_unborn(window, inputs[k].pointer)) born |= field_bit(fields[k]);
+    window->last_use[fields[k]] = trace->count;
+  }
+  window->temps |= born;
+  launch->survey->references++;
+  trace->launches[trace->count++] = (Held){launch->task, launch->survey, trace->input_count, born, 0};
+  trace->input_count += params->count;
+  return true;
+}
+
+static bool grow(void *pointer, int count, size_t item_bytes) {
+  void *items;
+  memcpy(&items, pointer, sizeof items);
+  items = realloc(items, (size_t)count * item_bytes);
+  if (items) memcpy(pointer, &items, sizeof items);
+  return items;
+}
+
+static bool make_room(Window *window, int inputs, Error *error) {
+  Trace *trace = &window->trace;
+  if (trace->count == window->launch_capacity) {
+    int capacity = 2 * trace->count + 8;
+    if (!grow(&trace->launches, capacity, sizeof(Held))) return fail_memory(error);
+    window->launch_capacity = capacity;
+  }
+  if (trace->input_count + inputs >= window->input_capacity) {
+    int capacity = 2 * (trace->input_count + inputs) + 8;
+    if (!grow(&trace->inputs, capacity, sizeof(Word)) || !grow(&trace->input_fields, capacity, 1))
+      return fail_memory(error);
+    window->input_capacity = capacity;
+  }
+  return true;
+}
+
+// A trace ends where the time loop comes round to its first launch, so that the next one is like it.
+static bool is_full(const Trace *trace, const Launch *next) {
+  return trace->count == TRACE_MAX_LAUNCHES ||
+         (trace->count >= ENOUGH_LAUNCHES && next->task == trace->launches[0].task);
+}
+
+static bool run_at_once(Window *window, const Launch *launch, Error *error) {
+  const IrNodes *params = &launch->task->function->params;
+  for (int k = 0; k < params->count && window->unborn_count; k++) {
+    const Array *array = launch->inputs[k].pointer;
+    if (params->at[k]->type != IR_ARRAY || !take_unborn(window, array)) continue;
+    if (!window->queue->device->ops->fill(window->queue, array, (Word){0}, error)) return false;
+  }
+  return launch_run(window->queue, launch, &window->options->schedule, error);
+}
+
+bool window_submit(Window *window, const Launch *launch, Error *error) {
+  const IrFunction *function = launch->task->function;
+  bool has_results = function->results.count > 0;
+  if (window->options->schedule.fuse < 0 || (has_results && !window->trace.count && !window->unborn_count))
+    return run_at_once(window, launch, error);
+  if (is_full(&window->trace, launch) && !window_flush(window, error)) return false;
+  if (!make_room(window, function->params.count, error)) return false;
+  if (!hold(window, launch)) {
+    if (!window_flush(window, error)) return false;
+    clear(window);
+    if (!hold(window, launch)) return clear(window), run_at_once(window, launch, error);
+  }
+  return !has_results || run_held(window, launch->results, error);
+}

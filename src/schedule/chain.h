@@ -5,7 +5,7 @@
 // fields. A device splits it into groups of stages that it runs together (runtime/device.h).
 #pragma once
 
-#include "schedule/survey.h"
+#include "schedule/box.h"
 
 enum { CHAIN_MAX_FIELDS = 64, NO_AXIS = -1, NO_STAGE = -1 };
 
@@ -19,6 +19,13 @@ typedef struct {
   int axis[MAX_RANK]; // or NO_AXIS
   int64_t origin[MAX_RANK];
 } Placing;
+
+// The axis that lies on a grid axis, or NO_AXIS.
+static inline int placing_find(const Placing *placing, int rank, int grid_axis) {
+  for (int a = 0; a < rank; a++)
+    if (placing->axis[a] == grid_axis) return a;
+  return NO_AXIS;
+}
 
 // Fields that a chain writes overlap no other. Temps of one shape whose lives do not overlap may be one
 // field.
@@ -50,6 +57,8 @@ typedef struct {
   Placing placing;    // of the task's own axes, such that its first store has no offset
   const char *alone;  // why no device may run it with others, or NULL
 } Stage;
+
+static inline int stage_rank(const Stage *stage) { return stage->task->loop->count; }
 
 typedef struct Chain {
   Arena arena;
@@ -84,3 +93,9 @@ bool tap_offset(const Chain *chain, const Stage *stage, const Tap *tap, int fiel
 
 // Whether a tap is a store that surely writes every cell in the box of its subscripts' ranges.
 bool tap_covers(const Chain *chain, const Stage *stage, const Tap *tap);
+
+// Holds every cell that the tap touches.
+Box tap_box(const Chain *chain, const Tap *tap);
+
+// The one axis of its stage that a subscript depends on, or NO_AXIS if there are none or several.
+int subscript_axis(const Subscript *subscript, int stage_rank);

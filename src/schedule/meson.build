@@ -1,0 +1,2 @@
+core_sources += files('box.c')
+core_sources += files('chain.c')

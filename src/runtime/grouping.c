@@ -1,0 +1,156 @@
+// Turns held launches into a chain, has the device split it into groups, and runs them.
+#include "runtime/grouping.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool same_shape(const Array *a, const Array *b) {
+  if (a->cell != b->cell || a->rank != b->rank) return false;
+  for (int d = 0; d < a->rank; d++)
+    if (a->extent[d] != b->extent[d] || a->stride[d] != b->stride[d]) return false;
+  return true;
+}
+
+static bool same_stage(const Stage *a, const Stage *b) {
+  return a->survey == b->survey && a->born == b->born && a->dies == b->dies &&
+         !memcmp(a->fields, b->fields, (size_t)a->task->function->params.count);
+}
+
+// Whether the stages that a group was made for come again at `first`.
+static bool recurs_at(const Chain *chain, const Group *group, int first) {
+  int span = group->count + group->lookahead;
+  if (!group->count || first + span > chain->stage_count) return false;
+  for (int s = 0; s < span; s++)
+    if (!same_stage(&chain->stages[group->first + s], &chain->stages[first + s])) return false;
+  return true;
+}
+
+typedef struct {
+  Grouping *grouping;
+  Device *device;
+  const Trace *trace;
+  const Options *options;
+} Request;
+
+static Group group_at(const Request *request, int first) {
+  Chain *chain = &request->grouping->chain;
+  Group group = {.first = first, .note = chain->stages[first].alone};
+  if (group.note || !request->device->ops->fuse) return group;
+  VEC_EACH (earlier, request->grouping->groups) {
+    if (!recurs_at(chain, &earlier, first)) continue;
+    earlier.first = first;
+    return earlier;
+  }
+  request->device->ops->fuse(request->device, chain, request->options, &group);
+  return group;
+}
+
+static void copy_trace(Grouping *grouping, const Trace *trace) {
+  Chain *chain = &grouping->chain;
+  grouping->input_fields = arena_copy(&chain->arena, trace->input_fields, (size_t)trace->input_count);
+  chain->fields = ARENA_NEW(&chain->arena, Field, trace->field_count);
+  chain->stages = ARENA_NEW(&chain->arena, Stage, trace->count);
+  chain->field_count = trace->field_count;
+  chain->stage_count = trace->count;
+  for (int f = 0; f < trace->field_count; f++) {
+    chain->fields[f].shape = trace->fields[f];
+    chain->fields[f].shape.buffer = NULL;
+    chain->fields[f].shape.offset = 0;
+  }
+  for (int s = 0; s < trace->count; s++) {
+    const Held *held = &trace->launches[s];
+    held->survey->references++;
+    chain->stages[s] = (Stage){.task = held->task,
+                               .survey = held->survey,
+                               .fields = grouping->input_fields + held->first_input,
+                               .born = held->born,
+                               .dies = held->dies};
+  }
+}
+
+static void make_groups(void *data) {
+  const Request *request = data;
+  Grouping *grouping = request->grouping;
+  Chain *chain = &grouping->chain;
+  copy_trace(grouping, request->trace);
+  chain_analyse(chain);
+  for (int first = 0; first < chain->stage_count;) {
+    Group group = group_at(request, first);
+    VEC_PUSH(&chain->arena, grouping->groups, group);
+    first += group.count ? group.count : 1;
+  }
+}
+
+Grouping *grouping_new(Device *device, const Trace *trace, const Options *options, Error *error) {
+  Grouping *grouping = calloc(1, sizeof *grouping);
+  if (!grouping) return fail_memory(error), NULL;
+  grouping->schedule = options->schedule;
+  Request request = {grouping, device, trace, options};
+  if (arena_protect(&grouping->chain.arena, make_groups, &request, error)) return grouping;
+  grouping_free(grouping);
+  return NULL;
+}
+
+void grouping_free(Grouping *grouping) {
+  for (int s = 0; s < grouping->chain.stage_count; s++) survey_release(grouping->chain.stages[s].survey);
+  arena_free(&grouping->chain.arena);
+  free(grouping);
+}
+
+bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedule *schedule) {
+  const Chain *chain = &grouping->chain;
+  if (chain->stage_count != trace->count || chain->field_count != trace->field_count) return false;
+  for (int s = 0; s < trace->count; s++) {
+    const Stage *stage = &chain->stages[s];
+    const Held *held = &trace->launches[s];
+    if (stage->survey != held->survey || stage->born != held->born || stage->dies != held->dies) return false;
+  }
+  for (int f = 0; f < trace->field_count; f++)
+    if (!same_shape(&chain->fields[f].shape, &trace->fields[f])) return false;
+  return !memcmp(grouping->input_fields, trace->input_fields, (size_t)trace->input_count) &&
+         !memcmp(&grouping->schedule, schedule, sizeof *schedule);
+}
+
+// Whether the stage writes all of a field and reads none of it.
+static bool overwrites(const Chain *chain, const Stage *stage, int field) {
+  if (stage->reads & field_bit(field)) return false;
+  Box whole = box_of(&chain->fields[field].shape);
+  for (int t = 0; t < stage->task->accesses.count; t++) {
+    const Tap *tap = &stage->taps[t];
+    if (tap->field != field || !tap_covers(chain, stage, tap)) continue;
+    Box written = tap_box(chain, tap);
+    if (box_volume(&written) == box_volume(&whole)) return true;
+  }
+  return false;
+}
+
+static bool run_alone(const Grouping *grouping, Queue *queue, const Trace *trace, int s, Word *results,
+                      Error *error) {
+  const Stage *stage = &grouping->chain.stages[s];
+  for (FieldSet born = stage->born; born; born &= born - 1) {
+    int f = __builtin_ctzll(born);
+    if (overwrites(&grouping->chain, stage, f)) continue;
+    if (!queue->device->ops->fill(queue, &trace->fields[f], (Word){0}, error)) return false;
+  }
+  Launch launch = {stage->task, stage->survey, trace->inputs + trace->launches[s].first_input, results};
+  return launch_run(queue, &launch, &grouping->schedule, error);
+}
+
+static bool run_together(const Grouping *grouping, Queue *queue, const Trace *trace, const Group *group,
+                         Error *error) {
+  const Word *inputs[TRACE_MAX_LAUNCHES];
+  for (int s = 0; s < group->count; s++)
+    inputs[s] = trace->inputs + trace->launches[group->first + s].first_input;
+  GroupRun run = {&grouping->chain, group, &grouping->schedule, trace->fields, inputs};
+  return queue->device->ops->run_group(queue, &run, error);
+}
+
+bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Word *results, Error *error) {
+  for (int g = 0; g < grouping->groups.count; g++) {
+    const Group *group = &grouping->groups.at[g];
+    if (!(group->count ? run_together(grouping, queue, trace, group, error)
+                       : run_alone(grouping, queue, trace, group->first, results, error)))
+      return false;
+  }
+  return true;
+}
