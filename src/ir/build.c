@@ -100,7 +100,8 @@ static IrType pure_type(IrOp op, IrType asked, IrNode *const *in) {
   case IR_LT:
   case IR_LE:
   case IR_EQ:
-  case IR_ULT: return IR_BOOL;
+  case IR_ULT:
+  case IR_PREFIX: return IR_BOOL;
   case IR_EXTENT: return IR_I64;
   case IR_SELECT: return in[1]->type;
   default: return in[0]->type;

@@ -46,6 +46,9 @@ typedef enum {
   X(WRAP,      "wrap",      IR_PURE, 2)  /* IMOD by a positive extent, of an index that is mostly inside it */ \
   X(SHL,       "shl",       IR_PURE, 2)  /* shifts use the low six bits of the amount */ \
   X(SHR,       "shr",       IR_PURE, 2)  /* logical */ \
+  /* only in vector code (passes/simd.h) */ \
+  X(RAMP,      "ramp",      IR_PURE, 2)  /* (base, stride): base + stride * lane */ \
+  X(PREFIX,    "prefix",    IR_PURE, 1)  /* (n): a bool that holds in the first n lanes */ \
   /* on floats, with the same bits everywhere */ \
   X(DIV,       "div",       IR_PURE, 2) \
   X(FMA,       "fma",       IR_LIBM, 3) \

@@ -38,7 +38,7 @@ static bool arithmetic_is_typed(const IrNode *node) {
   if (!all_typed(node, 1, node->count, operand)) return false;
   if (node->op <= IR_EQ) return is_number(operand);
   if (node->op <= IR_NOT) return operand == IR_I64 || operand == IR_BOOL;
-  return node->op <= IR_SHR ? operand == IR_I64 : ir_is_float(operand);
+  return node->op <= IR_PREFIX ? operand == IR_I64 : ir_is_float(operand);
 }
 
 static bool is_typed(const IrNode *node) {
