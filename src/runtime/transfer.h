@@ -3,10 +3,29 @@
 
 #include "runtime/device.h"
 
+static inline int64_t array_cells(const Array *array) {
+  uint64_t cells = 1; // only an empty array's extents can overflow
+  for (int k = 0; k < array->rank; k++) cells *= (uint64_t)array->extent[k];
+  return (int64_t)cells;
+}
+
+typedef struct {
+  char text[MAX_RANK * 24];
+} ShapeText;
+
+ShapeText shape_text(int rank, const int64_t *extent); // "4 x 3"
+
+// Sets `order` from the strides.
+void array_find_order(Array *array);
+
 // An array over the host's memory, packed with its first or its last axis fastest. The caller keeps `buffer`,
 // which is set here and needs no release, for as long as the array.
 bool array_over_host(Array *array, Buffer *buffer, void *data, Cell cell, int rank, const int64_t *extent,
                      bool first_fastest, Error *error);
+
+// A new array on the host with the shape of `like`, packed in the same two ways. The caller releases its
+// buffer.
+bool array_new_packed(Array *array, const Array *like, Cell cell, bool first_fastest, Error *error);
 
 // Both are ordered after all earlier work on the arrays' devices, and are done when they return.
 //

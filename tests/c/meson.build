@@ -1,7 +1,9 @@
 # Each test_NAME.c is a Criterion program that may use any layer: `meson test c-NAME`.
 names = [
   'cache',
+  'io',
   'locate',
+  'transfer',
 ]
 
 locate = static_library('locate', locate_source, include_directories: includes,

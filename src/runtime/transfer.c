@@ -1,0 +1,272 @@
+// Any copy comes down to three simple ones: on one device, between a device and the host in one layout, and
+// from one cell type to another in one layout. Packed temporary arrays join them up.
+#include "runtime/transfer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PIECE_BYTES = 64 << 20 }; // the most that a transfer stages on a device
+
+// ---- Packed arrays
+
+static Device *device_of(const Array *array) { return array->buffer->device; }
+static bool on_host(const Array *array) { return device_of(array)->is_host; }
+static size_t packed_bytes(const Array *array) {
+  return (size_t)array_cells(array) * cell_bytes(array->cell);
+}
+
+void array_find_order(Array *array) {
+  for (int axis = 0; axis < array->rank; axis++) {
+    int k = axis;
+    for (; k > 0 && llabs(array->stride[array->order[k - 1]]) > llabs(array->stride[axis]); k--)
+      array->order[k] = array->order[k - 1];
+    array->order[k] = (uint8_t)axis;
+  }
+}
+
+// The array's shape and order, with no gaps and as yet no buffer.
+static Array packed(Array array, Cell cell) {
+  uint64_t stride = 1;
+  for (int k = 0; k < array.rank; k++) {
+    array.stride[array.order[k]] = (int64_t)stride;
+    stride *= (uint64_t)array.extent[array.order[k]];
+  }
+  array.buffer = NULL;
+  array.offset = 0;
+  array.cell = cell;
+  return array;
+}
+
+static Array packed_from_one_end(Array array, Cell cell, bool first_fastest) {
+  for (int k = 0; k < array.rank; k++) array.order[k] = (uint8_t)(first_fastest ? k : array.rank - 1 - k);
+  return packed(array, cell);
+}
+
+static bool same_strides(const Array *a, const Array *b) {
+  for (int k = 0; k < a->rank; k++)
+    if (a->extent[k] > 1 && a->stride[k] != b->stride[k]) return false;
+  return true;
+}
+
+// A NULL device is the host.
+static bool allocate(Array *array, Device *device, Error *error) {
+  if (!device && !(device = cpu_open(error))) return false;
+  array->buffer = buffer_new(device, packed_bytes(array), error);
+  return array->buffer != NULL;
+}
+
+static void release(const Array *array) {
+  if (array->buffer) buffer_release(array->buffer);
+}
+
+bool array_new_packed(Array *array, const Array *like, Cell cell, bool first_fastest, Error *error) {
+  *array = packed_from_one_end(*like, cell, first_fastest);
+  return allocate(array, NULL, error);
+}
+
+bool array_over_host(Array *array, Buffer *buffer, void *data, Cell cell, int rank, const int64_t *extent,
+                     bool first_fastest, Error *error) {
+  Array shape = {.rank = rank};
+  for (int k = 0; k < rank; k++) shape.extent[k] = extent[k];
+  *array = packed_from_one_end(shape, cell, first_fastest);
+  *buffer = (Buffer){cpu_open(error), .kind = BUFFER_BORROWED, .data = data, .bytes = packed_bytes(array),
+                     .references = 1};
+  array->buffer = buffer;
+  return buffer->device != NULL;
+}
+
+// ---- One cell type, no overlap
+
+// Copies on the device that holds both arrays or, with no `from`, fills.
+static bool write_on_device(const Array *to, const Array *from, Word value, Error *error) {
+  Device *device = device_of(to);
+  if (device->is_host) {
+    from ? host_copy(to, from) : host_fill(to, value);
+    return true;
+  }
+  const DeviceOps *ops = device->ops;
+  Queue *queue = ops->wait(device, error) ? ops->queue_new(device, error) : NULL;
+  if (!queue) return false;
+  bool done = (from ? ops->copy(queue, to, from, error) : ops->fill(queue, to, value, error)) &&
+              ops->wait(device, error);
+  ops->queue_free(queue);
+  return done;
+}
+
+static bool copy_locally(const Array *to, const Array *from, Error *error) {
+  return write_on_device(to, from, (Word){0}, error);
+}
+
+static bool send_packed(const Array *to, const Array *from, Error *error) {
+  Device *device = device_of(on_host(to) ? from : to);
+  return (on_host(to) ? device->ops->download : device->ops->upload)(
+      device, array_address(to), array_address(from), packed_bytes(to), error);
+}
+
+static bool cross(const Array *to, const Array *from, Error *error);
+
+static bool cross_in_halves(const Array *to, const Array *from, const uint8_t *order, Error *error) {
+  int k = to->rank - 1;
+  while (to->extent[order[k]] == 1) k--;
+  int axis = order[k];
+  int64_t half = to->extent[axis] / 2;
+  Array to_part = *to, from_part = *from;
+  to_part.extent[axis] = from_part.extent[axis] = half;
+  if (!cross(&to_part, &from_part, error)) return false;
+  to_part.extent[axis] = from_part.extent[axis] = to->extent[axis] - half;
+  to_part.offset += half * to->stride[axis];
+  from_part.offset += half * from->stride[axis];
+  return cross(&to_part, &from_part, error);
+}
+
+// Between the host and a device. What travels is packed in the host's order, since a device reorders faster.
+static bool cross(const Array *to, const Array *from, Error *error) {
+  Array host_side = on_host(to) ? *to : *from;
+  array_find_order(&host_side);
+  Array sent = packed(host_side, to->cell), received = sent;
+  bool packs = !same_strides(from, &sent), unpacks = !same_strides(to, &sent);
+  if ((packs || unpacks) && packed_bytes(to) > PIECE_BYTES)
+    return cross_in_halves(to, from, sent.order, error);
+
+  bool done = (!packs || (allocate(&sent, device_of(from), error) && copy_locally(&sent, from, error))) &&
+              (!unpacks || allocate(&received, device_of(to), error)) &&
+              send_packed(unpacks ? &received : to, packs ? &sent : from, error) &&
+              (!unpacks || copy_locally(to, &received, error));
+  release(&sent);
+  release(&received);
+  return done;
+}
+
+// ---- One cell type
+
+static bool share_memory(const Array *a, const Array *b) {
+  return device_of(a) == device_of(b) || (on_host(a) && on_host(b));
+}
+
+static bool spans_overlap(const Array *a, const Array *b) {
+  int64_t a_low, a_high, b_low, b_high;
+  array_span(a, &a_low, &a_high);
+  array_span(b, &b_low, &b_high);
+  int64_t distance = (int64_t)((uintptr_t)array_address(b) - (uintptr_t)array_address(a));
+  int64_t bytes = cell_bytes(a->cell);
+  return distance + b_low * bytes < (a_high + 1) * bytes && a_low * bytes < distance + (b_high + 1) * bytes;
+}
+
+static bool copy_alike(const Array *to, const Array *from, Error *error) {
+  bool local = share_memory(to, from);
+  if (local && array_address(to) == array_address(from) && same_strides(to, from)) return true;
+  if (local && !spans_overlap(to, from)) return copy_locally(to, from, error);
+  if (on_host(to) != on_host(from)) return cross(to, from, error);
+
+  Array between = packed(*to, to->cell);
+  bool done = allocate(&between, local ? device_of(to) : NULL, error) && copy_alike(&between, from, error) &&
+              copy_alike(to, &between, error);
+  release(&between);
+  return done;
+}
+
+// ---- Conversion
+
+static bool is_float_cell(Cell cell) { return cell == CELL_F64 || cell == CELL_F32; }
+
+// Turns an f64 or an integer into a value of ir_cell_type(cell), if a cell can hold it.
+static inline bool fit(Word *value, bool is_float, Cell cell) {
+  if (is_float_cell(cell)) {
+    double number = is_float ? value->f64 : (double)value->i;
+    *value = (Word){0};
+    if (cell == CELL_F32)
+      value->f32 = (float)number;
+    else
+      value->f64 = number;
+    return true;
+  }
+  int64_t integer = value->i;
+  if (is_float) {
+    if (!isgreaterequal(value->f64, -0x1p63) || !isless(value->f64, 0x1p63)) return false;
+    integer = (int64_t)value->f64;
+    if ((double)integer != value->f64) return false;
+  }
+  if (integer != (cell == CELL_I32 ? (int32_t)integer : cell == CELL_U8 ? (uint8_t)integer : integer))
+    return false;
+  value->i = integer;
+  return true;
+}
+
+static bool fail_to_fit(Word value, bool is_float, Cell cell, Error *error) {
+  if (!is_float)
+    return fail(error, WEFT_INVALID, "%" PRId64 " does not fit in a field of %s", value.i, cell_name(cell));
+  return fail(error, WEFT_INVALID, "%.17g does not fit in a field of %s", value.f64, cell_name(cell));
+}
+
+static inline Word read_cell(const void *cells, Cell cell, int64_t i) {
+  switch (cell) {
+  case CELL_F32: return (Word){.f64 = ((const float *)cells)[i]};
+  case CELL_I32: return (Word){.i = ((const int32_t *)cells)[i]};
+  case CELL_U8: return (Word){.i = ((const uint8_t *)cells)[i]};
+  default: return ((const Word *)cells)[i];
+  }
+}
+
+static inline void write_cell(void *cells, Cell cell, int64_t i, Word value) {
+  switch (cell) {
+  case CELL_F32: ((float *)cells)[i] = value.f32; break;
+  case CELL_I32: ((int32_t *)cells)[i] = (int32_t)value.i; break;
+  case CELL_U8: ((uint8_t *)cells)[i] = (uint8_t)value.i; break;
+  default: ((Word *)cells)[i] = value;
+  }
+}
+
+// Both are on the host, and packed alike.
+static bool convert(const Array *to, const Array *from, Error *error) {
+  const void *source = array_address(from);
+  void *target = array_address(to);
+  Cell from_cell = from->cell, to_cell = to->cell;
+  bool is_float = is_float_cell(from_cell);
+  int64_t cells = array_cells(to), misfit = cells;
+#pragma omp parallel for reduction(min : misfit) if (cells > 1 << 16)
+  for (int64_t i = 0; i < cells; i++) {
+    Word value = read_cell(source, from_cell, i);
+    if (fit(&value, is_float, to_cell))
+      write_cell(target, to_cell, i, value);
+    else
+      misfit = min64(misfit, i);
+  }
+  return misfit == cells || fail_to_fit(read_cell(source, from_cell, misfit), is_float, to_cell, error);
+}
+
+static bool copy_converting(const Array *to, const Array *from, Error *error) {
+  Array before = packed(*from, from->cell), after = packed(*from, to->cell);
+  bool ready = on_host(from) && same_strides(from, &before);
+  bool done = (ready || (allocate(&before, NULL, error) && copy_alike(&before, from, error))) &&
+              allocate(&after, NULL, error) && convert(&after, ready ? from : &before, error);
+  release(&before);
+  done = done && copy_alike(to, &after, error);
+  release(&after);
+  return done;
+}
+
+// ---- Entry points
+
+ShapeText shape_text(int rank, const int64_t *extent) {
+  ShapeText shape = {"a scalar"};
+  for (int k = 0, length = 0; k < rank; k++)
+    length +=
+        snprintf(shape.text + length, sizeof shape.text - length, "%s%" PRId64, k ? " x " : "", extent[k]);
+  return shape;
+}
+
+bool array_copy(const Array *to, const Array *from, Error *error) {
+  if (to->rank != from->rank || memcmp(to->extent, from->extent, (size_t)to->rank * sizeof *to->extent) != 0)
+    return fail(error, WEFT_INVALID, "the shapes differ: cannot copy %s into %s",
+                shape_text(from->rank, from->extent).text, shape_text(to->rank, to->extent).text);
+  if (array_cells(to) == 0) return true;
+  return to->cell == from->cell ? copy_alike(to, from, error) : copy_converting(to, from, error);
+}
+
+bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
+  if (!fit(&value, is_float, to->cell)) return fail_to_fit(value, is_float, to->cell, error);
+  return array_cells(to) == 0 || write_on_device(to, NULL, value, error);
+}
