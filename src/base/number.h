@@ -32,3 +32,4 @@ static inline int64_t max64(int64_t a, int64_t b) { return a < b ? b : a; }
 static inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a ^ b) < 0); }
 static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0 && (a ^ b) >= 0); }
 static inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+static inline int64_t gcd64(int64_t a, int64_t b) { return b ? gcd64(b, a % b) : a < 0 ? -a : a; }

@@ -19,6 +19,11 @@ bool ir_within(const IrNode *node, const IrNode *loop) {
   return scope == loop;
 }
 
+bool ir_implies(const IrNode *guard, const IrNode *weaker) {
+  while (guard && guard != weaker && guard->op == IR_AND) guard = guard->in[0];
+  return !weaker || guard == weaker;
+}
+
 IrFunction *ir_function(Arena *arena, const char *name) {
   IrFunction *f = ARENA_NEW(arena, IrFunction, 1);
   f->arena = arena;

@@ -146,8 +146,12 @@ static inline IrType ir_cell_type(Cell cell) {
   return cell == CELL_F64 ? IR_F64 : cell == CELL_F32 ? IR_F32 : IR_I64;
 }
 static inline int ir_depth(const IrNode *scope) { return scope ? scope->loop->depth : 0; }
-bool ir_within(const IrNode *node, const IrNode *loop); // is its scope that loop, or one inside it?
+bool ir_within(const IrNode *node, const IrNode *loop);     // is its scope that loop, or one inside it?
+bool ir_implies(const IrNode *guard, const IrNode *weaker); // is `weaker` NULL, or a prefix of its ANDs?
 const char *ir_type_name(IrType type);
+
+// Fails with the message, the site's file, line and source text, and its chain of calls. (site.c)
+bool ir_fail_at(Error *error, weft_status status, const IrSite *site, const char *message);
 
 // How often live nodes use each node, by id. A live statement counts itself, so 0 means dead. (live.c)
 int *ir_count_uses(const IrFunction *f);

@@ -6,5 +6,6 @@ core_sources += files(
   'parse.c',
   'print.c',
   'rewrite.c',
+  'site.c',
   'verify.c',
 )

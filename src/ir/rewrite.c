@@ -41,8 +41,8 @@ static void map_on_demand(IrRewriter *r, IrNode *node) {
 
 IrNode *ir_mapped(IrRewriter *r, IrNode *node) {
   if (!node) return NULL;
+  if (node->op == IR_CONST) return ir_const(r->to, node->type, node->imm);
   if (r->map[node->id]) return r->map[node->id];
-  if (node->op == IR_CONST) return r->map[node->id] = ir_const(r->to, node->type, node->imm);
   if (r->import) return r->map[node->id] = r->import(r, node);
   if (ir_is_statement(node) || ir_ops[node->op].class == IR_LEAF)
     arena_raise(r->to->arena, WEFT_INTERNAL, "a pass used a '%s' that it had not copied",
@@ -86,20 +86,20 @@ void ir_copy_rounds(IrRewriter *r, IrNode *loop) {
   ir_close(r->to, ir_mapped(r, loop->loop->again));
 }
 
-static IrNode *copy_loop(IrRewriter *r, IrNode *loop) {
-  IrNode *copy = ir_statement(r->to, ir_model(r, loop));
-  for (int axis = 0; axis < MAX_RANK && loop->loop->counter[axis]; axis++) {
-    copy->loop->counter[axis]->name = loop->loop->counter[axis]->name;
-    r->map[loop->loop->counter[axis]->id] = copy->loop->counter[axis];
+IrNode *ir_copy_as(IrRewriter *r, IrNode *statement, IrNode model) {
+  IrNode *copy = ir_statement(r->to, model);
+  if (!statement->loop) return copy;
+  for (int axis = 0; axis < MAX_RANK && statement->loop->counter[axis]; axis++) {
+    copy->loop->counter[axis]->name = statement->loop->counter[axis]->name;
+    r->map[statement->loop->counter[axis]->id] = copy->loop->counter[axis];
   }
-  ir_copy_rounds(r, loop);
+  ir_copy_rounds(r, statement);
   return copy;
 }
 
 IrNode *ir_copy(IrRewriter *r, IrNode *node) {
   if (node->op == IR_CONST) return ir_mapped(r, node);
-  if (node->loop) return copy_loop(r, node);
-  if (ir_is_statement(node)) return ir_statement(r->to, ir_model(r, node));
+  if (ir_is_statement(node)) return ir_copy_as(r, node, ir_model(r, node));
   if (node->op == IR_FINAL && never_changes(node->in[0])) return ir_mapped(r, node->in[0]);
   IrNode *in[3];
   for (int k = 0; k < node->count; k++) in[k] = ir_mapped(r, node->in[k]);

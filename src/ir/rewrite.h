@@ -27,6 +27,7 @@ IrFunction *ir_rewrite(const IrFunction *from, IrRule *rule, void *data);
 IrNode *ir_copy(IrRewriter *r, IrNode *node); // the node unchanged but for its operands; a loop with its body
 IrNode *ir_mapped(IrRewriter *r, IrNode *node); // what stands for an earlier node; NULL for NULL
 IrNode ir_model(IrRewriter *r, IrNode *node);   // a statement with mapped operands, to alter for ir_statement
+IrNode *ir_copy_as(IrRewriter *r, IrNode *statement, IrNode model); // a loop gets its old body
 
 // Copies the body of a loop into whatever loop is open, as often as wanted. The caller first puts its
 // counters and live carries in `map`, and afterwards reads their next values with ir_mapped. If the carries

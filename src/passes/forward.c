@@ -37,16 +37,11 @@ static bool different_cells(const IrNode *a, const IrNode *b) {
   return false;
 }
 
-static bool implies(const IrNode *guard, const IrNode *weaker) {
-  while (guard && guard != weaker && guard->op == IR_AND) guard = guard->in[0];
-  return !weaker || guard == weaker;
-}
-
 // Has `known` been established whenever `access` runs?
 static bool holds_at(const Known *known, const IrNode *access) {
   for (; access && access->scope != known->access->scope; access = access->scope) {
   }
-  return access && implies(access->guard, known->guard);
+  return access && ir_implies(access->guard, known->guard);
 }
 
 static const Known *recall(const Memory *memory, const IrNode *access) {

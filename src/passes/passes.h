@@ -10,6 +10,9 @@ IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
 // left with no axes.
 IrFunction *pass_serialise(const IrFunction *f, bool outermost);
 
+// Unrolls FOR loops of a few rounds, if the code stays small.
+IrFunction *pass_unroll(const IrFunction *f);
+
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
 

@@ -42,6 +42,11 @@ Buffer *buffer_scratch(Queue *queue, size_t bytes, Error *error); // not zeroed
 void buffer_retain(Buffer *buffer);
 void buffer_release(Buffer *buffer);
 
+// The host program may lend memory twice, or lend back what weft has pinned.
+static inline bool buffers_may_overlap(const Buffer *a, const Buffer *b) {
+  return a == b || (a->kind >= BUFFER_PINNED && b->kind >= BUFFER_PINNED);
+}
+
 // Sets the strides and offset of a new array from its cell, rank, order and extents, padded for alignment and
 // against cache aliasing, and gives the bytes that its buffer needs. Fails if that overflows.
 bool array_lay_out(Array *array, size_t *bytes, Error *error);

@@ -1,2 +1,8 @@
 core_sources += files('box.c')
 core_sources += files('chain.c')
+core_sources += files('bounds.c')
+core_sources += files('lower.c')
+core_sources += files('outline.c')
+core_sources += files('overlap.c')
+core_sources += files('survey.c')
+core_sources += files('variant.c')

@@ -15,7 +15,8 @@ typedef struct {
 // subscript = edge(sum of slope[a] * counter[a] + rest), over the task's axes in their own order.
 typedef struct {
   int64_t slope[MAX_RANK];
-  Interval rest; // one value for a stencil access; wider if it follows an inner loop or data
+  Interval rest;     // one value for a stencil access; wider if it follows an inner loop or data
+  int64_t rest_step; // the values in `rest` lie this far apart
   enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP } edge;
   Interval span;  // what `edge` wraps or clamps into
   Interval range; // holds every value that the subscript takes, and lies within the array

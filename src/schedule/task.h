@@ -3,6 +3,7 @@
 
 #include "base/digest.h"
 #include "ir/ir.h"
+#include "schedule/options.h"
 
 // The function's body is a single EACH, whose counts are parameters or constants, with no EACH inside it.
 // Sequential code that touches fields is an EACH with no axes. The results are the finals of its carries.
@@ -13,6 +14,8 @@ typedef struct {
   IrNode *loop;
   IrNodes accesses; // to parameters, in program order
   IrNodes checks;   // in program order
+  bool *steers;     // per parameter: a number that a count, subscript, guard or check depends on
+  bool *written;    // per parameter
   bool ordered;     // its reductions must run in index order, on one thread
   Digest digest;    // equal for tasks that compute the same
   struct Variant *variants;
@@ -23,3 +26,6 @@ typedef struct {
   IrFunction *host;
   VEC(Task *) tasks;
 } Program;
+
+// Runs the passes that do not depend on a launch, in the kernel's arena, and may raise there. (lower.c)
+Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma);

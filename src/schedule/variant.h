@@ -41,13 +41,15 @@ typedef struct Variant {
   // identity, or of an IR_LAST carry if the EACH has no axes. A statement that can fault has its index in
   // `faults` as imm.
   IrFunction *function;
-  IrNode *loop;
+  IrNode *loop; // NULL if nothing is left to do
   VEC(const IrSite *) faults;
   Digest digest; // of the function and `exact`
   void *code;    // the device's, once built
+  _Atomic enum { VARIANT_NEW, VARIANT_BUILDING, VARIANT_BUILT } state;
   Arena arena;
   struct Variant *next;
 } Variant;
 
 // The task's variant for a recipe, made if no existing one serves. Not yet built. Safe on any thread.
 Variant *variant_for(Task *task, const Recipe *recipe, const Options *options, Error *error);
+void variant_free(Variant *variant); // once its device has forgotten it

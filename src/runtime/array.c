@@ -1,0 +1,85 @@
+#include "runtime/array.h"
+
+#include "runtime/device.h"
+
+#include <stdlib.h>
+
+static Buffer *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
+  Buffer *buffer = malloc(sizeof *buffer);
+  if (!buffer) {
+    fail_memory(error);
+    return NULL;
+  }
+  *buffer = (Buffer){.device = device,
+                     .queue = queue,
+                     .kind = queue ? BUFFER_SCRATCH : BUFFER_OWNED,
+                     .bytes = bytes ? bytes : 1,
+                     .references = 1};
+  buffer->data = device->ops->allocate(device, queue, buffer->bytes, error);
+  if (buffer->data) return buffer;
+  free(buffer);
+  return NULL;
+}
+
+Buffer *buffer_new(Device *device, size_t bytes, Error *error) {
+  return allocate(device, NULL, bytes, error);
+}
+Buffer *buffer_scratch(Queue *queue, size_t bytes, Error *error) {
+  return allocate(queue->device, queue, bytes, error);
+}
+
+void buffer_retain(Buffer *buffer) {
+  atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+}
+
+void buffer_release(Buffer *buffer) {
+  if (!buffer || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1) return;
+  if (buffer->kind != BUFFER_BORROWED)
+    buffer->device->ops->release(buffer->device, buffer->queue, buffer->data, buffer->bytes);
+  free(buffer);
+}
+
+// Rows start on a cache line, or on a GPU's memory transaction, once that wastes little. A stride that is a
+// multiple of a large power of two would send neighbouring rows or planes to the same few sets of a cache.
+static int64_t padded(int64_t bytes) {
+  enum { LINE = 64, TRANSACTION = 128, CACHE_PERIOD = 2048 };
+  if (bytes >= 2 * LINE)
+    bytes = round_up(bytes, bytes >= 8 * TRANSACTION ? TRANSACTION : bytes >= 4 * LINE ? LINE : 16);
+  return bytes > 0 && bytes % CACHE_PERIOD == 0 ? bytes + TRANSACTION : bytes;
+}
+
+bool array_lay_out(Array *array, size_t *bytes, Error *error) {
+  const int64_t most_bytes = INT64_C(1) << 52;
+  int64_t cell = cell_bytes(array->cell), size = cell;
+  bool empty = false, too_large = false;
+  for (int k = 0; k < array->rank; k++) {
+    int axis = array->order[k];
+    if (k > 0) size = padded(size);
+    array->stride[axis] = size / cell;
+    empty |= array->extent[axis] == 0;
+    too_large |= array->extent[axis] > most_bytes / size;
+    if (!too_large) size *= max64(array->extent[axis], 1);
+  }
+  array->offset = 0;
+  *bytes = empty ? 0 : (size_t)size;
+  return empty || !too_large ||
+         fail(error, WEFT_LIMIT, "the field is too large: its extents come to over 2^52 bytes");
+}
+
+bool array_span(const Array *array, int64_t *lowest, int64_t *highest) {
+  *lowest = *highest = 0;
+  for (int axis = 0; axis < array->rank; axis++) {
+    if (array->extent[axis] == 0) return false;
+    *(array->stride[axis] < 0 ? lowest : highest) += array->stride[axis] * (array->extent[axis] - 1);
+  }
+  return true;
+}
+
+void bindings_pack(const Bindings *bindings, const Word *arguments, Word *packed) {
+  VEC_EACH (binding, *bindings) {
+    Word argument = arguments[binding.param];
+    if (binding.what == BIND_ADDRESS) argument.pointer = array_address(argument.pointer);
+    if (binding.what == BIND_STRIDE) argument.i = ((const Array *)argument.pointer)->stride[binding.axis];
+    *packed++ = argument;
+  }
+}

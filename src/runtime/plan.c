@@ -1,0 +1,61 @@
+#include "runtime/run.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  Plan *plan;
+  IrFunction *kernel;
+} Planning;
+
+static void prepare(void *data) {
+  Plan *plan = ((Planning *)data)->plan;
+  plan->program = program_lower(((Planning *)data)->kernel, &plan->options, plan->device->has_fma);
+  plan->code = host_compile(plan->program.host);
+  VEC_EACH (node, plan->program.host->nodes)
+    if (node->type == IR_ARRAY && node->op != IR_PARAM) VEC_PUSH(&plan->arena, plan->array_slots, node->id);
+}
+
+Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error *error) {
+  Arena *donor = kernel->arena;
+  Plan *plan = calloc(1, sizeof *plan);
+  if (!plan) {
+    arena_free(donor);
+    fail_memory(error);
+    return NULL;
+  }
+  plan->device = device;
+  plan->options = *options;
+  plan->arena = *donor;
+  *donor = (Arena){0};
+  kernel->arena = &plan->arena;
+  if (arena_protect(&plan->arena, prepare, &(Planning){plan, kernel}, error)) return plan;
+  plan_free(plan);
+  return NULL;
+}
+
+void plan_free(Plan *plan) {
+  if (!plan) return;
+  for (int k = 0; k < IDLE_RUNS; k++) run_free(plan->idle[k]);
+  VEC_EACH (task, plan->program.tasks) {
+    while (task->variants) {
+      Variant *variant = task->variants;
+      task->variants = variant->next;
+      if (variant->state == VARIANT_BUILT) plan->device->ops->forget(plan->device, variant);
+      variant_free(variant);
+    }
+  }
+  arena_free(&plan->arena);
+  free(plan);
+}
+
+bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error) {
+  Run *run = NULL;
+  for (int k = 0; !run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], NULL);
+  if (!run && !(run = run_new(plan, false, error))) return false;
+  bool succeeded = run_call(run, arguments, results, error);
+  for (int k = 0; run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], run);
+  run_free(run);
+  return succeeded;
+}
+
+const Program *plan_program(const Plan *plan) { return &plan->program; }

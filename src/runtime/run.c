@@ -1,0 +1,224 @@
+// The plan interpreter: it runs a kernel's host code, and hands each launch to the window.
+#include "runtime/run.h"
+
+#include <stdlib.h>
+
+static bool execute(Run *run, const Instructions *code);
+
+// ---- Launches
+
+// Compiling one loop at a time, as each is reached, would leave the other cores idle. So the first miss of a
+// call rehearses the whole kernel. A wrong guess costs only a compile, and the call itself reports any error.
+static void rehearse(Run *run) {
+  Error ignored;
+  Run *rehearsal = run_new(run->plan, true, &ignored);
+  if (!rehearsal) return;
+  run_call(rehearsal, run->arguments, NULL, &ignored);
+  variants_build(run->plan->device, rehearsal->wanted, rehearsal->wanted_count, &ignored);
+  run_free(rehearsal);
+}
+
+static bool build(Run *run, Variant *variant) {
+  if (run->rehearsal) {
+    run->wanted[run->wanted_count++] = variant;
+    return true;
+  }
+  if (variant->state == VARIANT_BUILT) return true;
+  if (!run->rehearsed && run->plan->program.tasks.count > 1) rehearse(run);
+  run->rehearsed = true;
+  return variants_build(run->plan->device, &variant, 1, run->error);
+}
+
+static Survey *find_survey(Run *run, Memo *memo) {
+  Survey *survey = memo_find(memo, run->inputs);
+  if (survey) return survey;
+  survey = survey_new(memo->task, run->inputs, &run->plan->options, run->error);
+  if (survey && !survey->empty && !build(run, survey->variant)) {
+    survey_release(survey);
+    return NULL;
+  }
+  return survey && memo_add(memo, survey, run->error) ? survey : NULL;
+}
+
+static bool launch(Run *run, const IrNode *node) {
+  Memo *memo = &run->memos[node->imm.i];
+  for (int k = 0; k < node->count; k++) run->inputs[k] = run->slots[node->in[k]->id];
+  Survey *survey = find_survey(run, memo);
+  if (!survey) return false;
+  if (!survey->empty && !run->rehearsal)
+    return window_submit(run->window, &(Launch){memo->task, survey, run->inputs, run->results}, run->error);
+
+  const IrNodes *results = &memo->task->function->results;
+  for (int k = 0; k < results->count; k++) {
+    const IrNode *first = results->at[k]->in[0]->in[0];
+    run->results[k] = first->op == IR_CONST ? first->imm : run->inputs[first->imm.i];
+  }
+  run->guessing |= results->count > 0;
+  return true;
+}
+
+// ---- Other statements
+
+static bool report(Run *run, const IrNode *check) {
+  if (run->rehearsal) return run->guessing;
+  Fault fault = {.site = check->site};
+  for (int k = 1; k < check->count; k++) fault.details[k - 1] = run->slots[check->in[k]->id];
+  return fault_report(&fault, run->error);
+}
+
+static bool repeat(Run *run, const Instruction *instruction) {
+  Word *slots = run->slots;
+  const IrNode *node = instruction->node;
+  const IrNodes *carries = &node->loop->carries;
+  int64_t count = node->count ? slots[instruction->a].i : INT64_MAX;
+  if (run->rehearsal) {
+    count = min64(count, 1);
+    run->guessing = true;
+  }
+  Word next[carries->count + 1];
+  VEC_EACH (carry, *carries) slots[carry->id] = slots[carry->in[0]->id];
+  for (int64_t round = 0; round < count; round++) {
+    slots[node->loop->counter[0]->id].i = round;
+    if (!execute(run, &instruction->body)) return false;
+    bool again = !node->loop->again || slots[node->loop->again->id].i;
+    for (int k = 0; k < carries->count; k++) next[k] = slots[carries->at[k]->in[1]->id];
+    for (int k = 0; k < carries->count; k++) slots[carries->at[k]->id] = next[k];
+    if (!again) break;
+  }
+  return true;
+}
+
+// The slot beside the program's own, in which each array's stand-in is kept.
+static Word *absent(Run *run, const IrNode *array) {
+  return &run->slots[run->plan->program.host->nodes.count + array->id];
+}
+
+static bool create(Run *run, const IrNode *temp) {
+  run->slots[temp->id] = *absent(run, temp);
+  Array *array = temp_create(run, temp);
+  if (array) run->slots[temp->id].pointer = array;
+  return array != NULL;
+}
+
+static void release(Run *run, const IrNode *temp) {
+  Array *array = run->slots[temp->id].pointer;
+  run->slots[temp->id] = *absent(run, temp);
+  if (array != run->slots[temp->id].pointer) temp_release(run, array);
+}
+
+static bool execute_statement(Run *run, const Instruction *i) {
+  Word *slots = run->slots;
+  switch (i->op) {
+  case HOST_IF:
+  case HOST_UNLESS: {
+    bool taken = slots[i->a].i == (i->op == HOST_IF) || (run->rehearsal && run->guessing);
+    return !taken || execute(run, &i->body);
+  }
+  case IR_FOR: return repeat(run, i);
+  case IR_LAUNCH: return launch(run, i->node);
+  case IR_TEMP: return create(run, i->node);
+  case IR_RELEASE: release(run, i->node->in[0]); return true;
+  case IR_RESULT: slots[i->to] = run->results[i->node->imm.i]; return true;
+  default: return slots[i->a].i || report(run, i->node);
+  }
+}
+
+static bool execute(Run *run, const Instructions *code) {
+  Word *slots = run->slots;
+  for (int k = 0; k < code->count; k++) {
+    const Instruction *i = &code->at[k];
+    Word a = slots[i->a], b = slots[i->b];
+    if (i->op >= IR_LOAD) {
+      if (!execute_statement(run, i)) return false;
+    } else if (i->op == IR_EXTENT) {
+      slots[i->to].i = ((const Array *)a.pointer)->extent[b.i];
+    } else {
+      slots[i->to] = i->op == IR_FINAL ? a : ir_evaluate(i->op, i->type, i->operand, a, b, slots[i->c]);
+    }
+  }
+  return true;
+}
+
+// ---- Calls
+
+// Launches that were held back come before the error in hand, so theirs would be the first.
+static bool conclude(Run *run, bool succeeded) {
+  Error earlier;
+  temps_release_all(run);
+  bool flushed = window_flush(run->window, &earlier);
+  if (!flushed) window_abandon(run->window);
+  if (run->queue->device->ops->finish(run->queue, &earlier) && flushed) return succeeded;
+  *run->error = earlier;
+  return false;
+}
+
+bool run_call(Run *run, const Word *arguments, Word *results, Error *error) {
+  const Plan *plan = run->plan;
+  const IrFunction *host = plan->program.host;
+  run->arguments = arguments;
+  run->error = error;
+  run->rehearsed = false;
+  VEC_EACH (slot, plan->array_slots) run->slots[slot] = *absent(run, host->nodes.at[slot]);
+  for (int k = 0; k < host->params.count; k++) run->slots[host->params.at[k]->id] = arguments[k];
+
+  bool succeeded = execute(run, &plan->code);
+  if (run->rehearsal) return succeeded;
+  for (int k = 0; succeeded && k < host->results.count; k++) results[k] = run->slots[host->results.at[k]->id];
+  return conclude(run, succeeded);
+}
+
+static void allocate_state(void *data) {
+  Run *run = data;
+  Arena *arena = &run->arena;
+  const Program *program = &run->plan->program;
+  run->slots = ARENA_NEW(arena, Word, 2 * program->host->nodes.count + 1);
+  VEC_EACH (node, program->host->nodes) {
+    if (node->op == IR_CONST) run->slots[node->id] = node->imm;
+    if (node->type == IR_ARRAY)
+      *absent(run, node) = run->slots[node->id] = (Word){.pointer = temp_absent(arena, node->array)};
+  }
+  int64_t inputs = 0, results = 0;
+  run->memos = ARENA_NEW(arena, Memo, program->tasks.count);
+  for (int k = 0; k < program->tasks.count; k++) {
+    Task *task = program->tasks.at[k];
+    run->memos[k] = memo_new(arena, task);
+    inputs = max64(inputs, task->function->params.count);
+    results = max64(results, task->function->results.count);
+  }
+  run->inputs = ARENA_NEW(arena, Word, inputs);
+  run->results = ARENA_NEW(arena, Word, results);
+  if (run->rehearsal) run->wanted = ARENA_NEW(arena, Variant *, program->tasks.count);
+}
+
+Run *run_new(Plan *plan, bool rehearsal, Error *error) {
+  Run *run = calloc(1, sizeof *run);
+  if (!run) {
+    fail_memory(error);
+    return NULL;
+  }
+  run->plan = plan;
+  run->rehearsal = rehearsal;
+  if (arena_protect(&run->arena, allocate_state, run, error)) {
+    if (rehearsal) return run;
+    run->queue = plan->device->ops->queue_new(plan->device, error);
+    run->window = run->queue ? window_new(run->queue, &plan->options, error) : NULL;
+    if (run->window) return run;
+  }
+  run_free(run);
+  return NULL;
+}
+
+void run_free(Run *run) {
+  if (!run) return;
+  temps_release_all(run);
+  while (run->temps) {
+    Temp *next = run->temps->next;
+    free(run->temps);
+    run->temps = next;
+  }
+  if (run->window) window_free(run->window);
+  if (run->queue) run->plan->device->ops->queue_free(run->queue);
+  for (int k = 0; run->memos && k < run->plan->program.tasks.count; k++) memo_free(&run->memos[k]);
+  arena_free(&run->arena);
+  free(run);
+}

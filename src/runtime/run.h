@@ -1,0 +1,57 @@
+// What plan.c, run.c and temps.c share.
+#pragma once
+
+#include "runtime/host.h"
+#include "runtime/launch.h"
+#include "runtime/memo.h"
+#include "runtime/plan.h"
+
+typedef struct Run Run;
+
+enum { IDLE_RUNS = 64 };
+
+struct Plan {
+  Arena arena;
+  Device *device;
+  Options options;
+  Program program;
+  Instructions code;
+  VEC(int) array_slots;
+  _Atomic(Run *) idle[IDLE_RUNS]; // the states of earlier calls, kept for later ones
+};
+
+typedef struct Temp Temp;
+struct Temp {
+  Array array; // has no buffer if this entry is free
+  Temp *next;
+};
+
+// The state of one call.
+struct Run {
+  Plan *plan;
+  Arena arena;
+  Queue *queue;
+  Window *window;
+  Word *slots;
+  Word *inputs, *results; // of the launch in hand
+  Memo *memos;            // per task
+  Temp *temps;
+  const Word *arguments;
+  Error *error;
+  bool rehearsed; // this call has already looked ahead
+
+  // A rehearsal only collects the variants that a call will need. It has no queue and its temps no memory.
+  bool rehearsal;
+  bool guessing;    // it has passed a loop or a result, so a branch not taken now may yet be
+  Variant **wanted; // it reaches each task at most once
+  int wanted_count;
+};
+
+Run *run_new(Plan *plan, bool rehearsal, Error *error);
+void run_free(Run *run);
+bool run_call(Run *run, const Word *arguments, Word *results, Error *error);
+
+Array *temp_create(Run *run, const IrNode *node);
+void temp_release(Run *run, Array *array);
+void temps_release_all(Run *run);
+Array *temp_absent(Arena *arena, const IrArray *declared); // what the slot of a temp holds until it is made

@@ -1,0 +1,71 @@
+// The passes between the front end's IR and tasks, in order. variant.c has those that follow a launch's
+// survey.
+#include "passes/passes.h"
+#include "schedule/outline.h"
+#include "schedule/task.h"
+
+static bool is_integral(const IrNode *node) { return node->type == IR_I64 || node->type == IR_BOOL; }
+
+// Which parameters can change what a survey finds? It follows integers and booleans through pure operations.
+static bool *find_steering(const IrFunction *f, const int *uses) {
+  bool *steers = ARENA_NEW(f->arena, bool, f->nodes.count),
+       *by_param = ARENA_NEW(f->arena, bool, f->params.count);
+  for (int id = f->nodes.count - 1; id >= 0; id--) {
+    const IrNode *node = f->nodes.at[id];
+    if (!uses[id]) continue;
+    if (node->guard) steers[node->guard->id] = true;
+    if (node->op == IR_PARAM) by_param[node->imm.i] = steers[id];
+    bool pure = ir_ops[node->op].class == IR_PURE;
+    int followed = ir_is_access(node)                   ? 1 + node->in[0]->array->rank
+                   : node->op == IR_CHECK               ? 1
+                   : node->loop || (pure && steers[id]) ? node->count
+                                                        : 0;
+    for (int k = 0; k < followed; k++) steers[node->in[k]->id] |= is_integral(node->in[k]);
+  }
+  return by_param;
+}
+
+static Task *describe(IrFunction *f, const Options *options) {
+  const int *uses = ir_count_uses(f);
+  Task *task = ARENA_NEW(f->arena, Task, 1);
+  task->function = f;
+  task->steers = find_steering(f, uses);
+  task->written = ARENA_NEW(f->arena, bool, f->params.count);
+  task->digest = ir_digest(f);
+  task->loop = f->body.count ? f->body.at[0] : ir_statement(f, (IrNode){.op = IR_EACH});
+  if (f->open) ir_close(f, NULL); // folding left nothing to do
+  VEC_EACH (node, f->nodes) {
+    if (!uses[node->id]) continue;
+    if (node->op == IR_CHECK) VEC_PUSH(f->arena, task->checks, node);
+    if (!ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
+    VEC_PUSH(f->arena, task->accesses, node);
+    task->written[node->in[0]->imm.i] |= ir_is_write(node);
+  }
+  VEC_EACH (result, f->results)
+    task->ordered |= options->exact && ir_is_float(result->type) && task->loop->count > 0;
+  return task;
+}
+
+static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fma) {
+  // Constant offsets and folded tables are what the survey and fusion work from.
+  f = pass_unroll(f);
+  // Before there are variants, so that all of them round alike.
+  if (!options->exact) f = pass_relax_rounding(f, has_fma);
+  return f;
+}
+
+Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma) {
+  ir_verify(kernel);
+  // Only the outermost parallel loop of a nest is a task.
+  IrFunction *f = pass_serialise(kernel, false);
+
+  IrFunctions outlined = {0};
+  Program program = {.host = outline(f, options->exact, &outlined)};
+  ir_verify(program.host);
+  VEC_EACH (function, outlined) {
+    IrFunction *lowered = lower_task(function, options, has_fma);
+    ir_verify(lowered);
+    VEC_PUSH(kernel->arena, program.tasks, describe(lowered, options));
+  }
+  return program;
+}
