@@ -6,6 +6,7 @@ endif
 test_env = {
   'LUA_CPATH_5_4': meson.project_build_root() / '?.so',
   'OMP_WAIT_POLICY': 'passive',
+  'WEFT_BUILD_DIR': meson.project_build_root(),
   'WEFT_CACHE_DIR': meson.current_build_dir() / 'cache',
 }
 

@@ -68,8 +68,9 @@ SPECIALISED void move(Block block, int64_t bytes) {
 SPECIALISED void turn_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                              int64_t bytes) {
   __m128 rows[4];
+  int side = bytes == 4 ? 4 : 2;
 #pragma GCC unroll 4
-  for (int k = 0; k < 16 / bytes; k++) rows[k] = _mm_loadu_ps((const float *)(from + k * from_stride));
+  for (int k = 0; k < side; k++) rows[k] = _mm_loadu_ps((const float *)(from + k * from_stride));
   if (bytes == 4) {
     _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
   } else {
@@ -78,7 +79,7 @@ SPECIALISED void turn_square(char *to, int64_t to_stride, const char *from, int6
     rows[0] = lows;
   }
 #pragma GCC unroll 4
-  for (int k = 0; k < 16 / bytes; k++) _mm_storeu_ps((float *)(to + k * to_stride), rows[k]);
+  for (int k = 0; k < side; k++) _mm_storeu_ps((float *)(to + k * to_stride), rows[k]);
 }
 
 SPECIALISED void transpose(Block block, int64_t bytes) {

@@ -66,4 +66,29 @@ function harness.raises(text, body, ...)
   return message
 end
 
+--- The build under test.
+harness.build = os.getenv("WEFT_BUILD_DIR") or "build"
+
+--- Runs a program, given as a list of words. Returns whether it succeeded, and all that it printed.
+function harness.execute(words)
+  local quoted = {}
+  for i, word in ipairs(words) do quoted[i] = "'" .. tostring(word):gsub("'", [['\'']]) .. "'" end
+  local pipe = assert(io.popen(table.concat(quoted, " ") .. " 2>&1"))
+  local output = pipe:read "a"
+  return pipe:close() == true, output
+end
+
+--- The same, for a program that must succeed. Returns what it printed.
+function harness.output_of(words)
+  local succeeded, output = harness.execute(words)
+  if not succeeded then error(table.concat(words, " ") .. " failed:\n" .. output, 2) end
+  return output
+end
+
+--- A temporary folder, `.path`, that is removed when the result is closed.
+function harness.scratch()
+  local path = harness.output_of { "mktemp", "-d" }:gsub("\n$", "")
+  return setmetatable({ path = path }, { __close = function() harness.output_of { "rm", "-rf", path } end })
+end
+
 return harness

@@ -1,0 +1,13 @@
+-- Has NVRTC compile every kernel of the programs in tests/programs, which needs no GPU.
+local t = require "harness"
+
+local has_nvrtc = t.output_of { t.build .. "/weft", "info" }:find("NVRTC %d")
+
+for _, name in ipairs { "columns", "coulomb", "edge_errors", "edge_lua", "miniweather", "tealeaf" } do
+  t.test(name .. " becomes CUDA C that compiles", function()
+    if not has_nvrtc then t.skip("NVRTC is not installed") end
+    local folder <close> = t.scratch()
+    t.output_of { t.build .. "/weft", "emit", "--target", "cuda", "--out", folder.path, "tests/programs/" .. name .. ".lua" }
+    assert(t.output_of { "grep", "-rl", "__global__", folder.path } ~= "")
+  end)
+end
