@@ -15,7 +15,7 @@ typedef struct {
 
 // In device memory, one per queue.
 typedef struct {
-  uint32_t stopped; // a kernel has faulted, and later ones must do nothing
+  uint32_t stopped; // the serial number of a launch that has faulted, or 0; later ones must do nothing
   uint32_t arrived; // how many blocks of the running kernel have finished their share of its reductions
   GpuFaultRecord *record;
 } GpuState;
@@ -24,5 +24,37 @@ typedef struct {
 typedef struct {
   GpuState *state;
   const IrSite *const *sites; // of this kernel; the GPU only hands the pointer back
-  int64_t wary;               // an earlier kernel may have faulted, so `stopped` is worth reading
+  uint32_t serial;            // of this launch; never 0
+  uint32_t wary;              // an earlier kernel may have faulted, so `stopped` is worth reading
 } GpuLink;
+
+// A result on its way to the host. Each half holds 32 bits of it, and above them a 1 to show that it has
+// come. So the GPU needs no fence between the data and a flag, which would cost a trip over the bus.
+typedef struct {
+  uint64_t halves[2];
+} GpuResult;
+
+// Division by multiplication: n / by == high_word(2 n * magic) >> shift, for any n below 2^63.
+typedef struct {
+  int64_t by;
+  uint64_t magic, shift;
+} GpuDivisor;
+
+// The same for numbers below 4096: n / by == n * magic >> 24, in 64 bits.
+typedef struct {
+  uint32_t by, magic;
+} GpuWidth;
+
+// How one axis of a box is cut into tiles, of which a block computes one at a time.
+typedef struct {
+  GpuDivisor tiles;
+  GpuWidth threads; // along this axis of a tile
+} GpuAxis;
+
+// A copy in shared memory of a small array that a kernel adds to.
+typedef struct {
+  int64_t lowest;  // the subscript of its first cell
+  uint32_t cells;  // 0 if the kernel is to add straight to the array
+  uint32_t copies; // of each cell, a power of two, so that neighbouring threads do not collide
+  uint64_t offset; // in words, within the block's shared memory
+} GpuBins;

@@ -2,6 +2,7 @@
 // iterations meet threads, is the caller's: kernel.c for one loop on a GPU.
 #pragma once
 
+#include "codegen/gpu/expression.h"
 #include "codegen/gpu/source.h"
 #include "passes/place.h"
 
@@ -22,6 +23,7 @@ struct Printer {
   int first_fault;
   const char *on_fault;
   struct Note *notes; // by id
+  int line;           // of the user's source, as last mentioned
 };
 
 // Several printers may share a source, and one may print the same steps again with other `values`.
@@ -31,14 +33,15 @@ void print_steps(Printer *printer, Steps steps);
 void print_next_values(Printer *printer, const IrNode *loop); // assigns its live carries, all at once
 
 const char *print_value(Printer *printer, const IrNode *node);
+const char *print_bare(Printer *printer, const IrNode *node); // the same, where it needs no parentheses
 const char *print_name(Printer *printer, const IrNode *node); // names the node afresh, and gives that name
 // Gives the node a variable that holds `expression`.
 void print_definition(Printer *printer, const IrNode *node, const char *expression);
+// Gives a carry its variable, holding its first value.
+void print_carry(Printer *printer, const IrNode *carry);
+// The cells of that LOCAL lie `pitch` apart.
+void print_set_pitch(Printer *printer, const IrNode *local, int pitch);
+// Reports a fault at that statement, and leaves, unless the C expression `condition` holds.
+void print_check(Printer *printer, const IrNode *statement, const char *condition);
 // Names a parameter, and gives its declaration: with const and restrict, if the function's accesses allow.
 const char *print_parameter(Printer *printer, const IrNode *parameter);
-
-const char *c_type(IrType type);
-const char *c_cell_type(Cell cell);
-const char *c_constant(Arena *arena, IrType type, Word value);
-// A pure op on operands that are already printed. `operand` is the type of the first.
-const char *c_operation(Arena *arena, IrOp op, IrType type, IrType operand, const char *const *in);

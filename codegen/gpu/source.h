@@ -24,6 +24,7 @@ Source *source_new(Arena *arena, Dialect dialect, bool hints);
 
 PRINTF_LIKE(2, 3) void source_line(Source *source, const char *format, ...);
 PRINTF_LIKE(2, 3) void source_open(Source *source, const char *format, ...); // the line, then " {"
+void source_gap(Source *source);                                             // an empty line
 void source_else(Source *source);
 void source_close(Source *source);
 
@@ -31,6 +32,6 @@ void source_close(Source *source);
 // as in `u_1`, so it meets no keyword and none of the caller's own names that do not.
 const char *source_name(Source *source, const char *hint, const char *fallback);
 
-// The whole file: the types i64, u64, i32, u32 and u8, each helper of prelude.c that the text names, then the
-// text.
+// The whole file: the types f64, f32, i64, u64, i32, u32 and u8, each helper of prelude.c that the text
+// names, then the text.
 const char *source_finish(Source *source);

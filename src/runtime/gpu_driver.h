@@ -60,6 +60,7 @@ typedef struct {
 // Numbers that the two platforms share.
 enum {
   GPU_OUT_OF_MEMORY = 2,
+  GPU_NO_CONTEXT = 201,
   GPU_NOT_READY = 600,
   GPU_EVENT_UNTIMED = 2,
   GPU_HOST_PORTABLE_MAPPED = 3,

@@ -1,0 +1,53 @@
+// One variant as a GPU kernel.
+//
+// The box is cut into tiles. A block computes a tile at a time, and its threads fill the tile along the
+// fastest axis first. The shapes of tiles and blocks are arguments, so one kernel serves every size.
+#pragma once
+
+#include "codegen/gpu/source.h"
+#include "passes/passes.h"
+#include "schedule/variant.h"
+
+enum { GPU_USUAL_THREADS = 256, GPU_MOST_THREADS = 1024, GPU_MOST_ROWS = 16 };
+
+// What a schedule settles when compiling.
+typedef struct {
+  int rows; // 0 leaves it to the cost model
+  int most_threads;
+} GpuShape;
+
+GpuShape gpu_shape(const Schedule *schedule);
+
+// The kernel's parameters are, in order:
+//   - those of `function`;
+//   - GpuLink link;
+//   - if it has axes: i64 tiles, i64 skew, and a GpuAxis for each;
+//   - if it has results: a Word of scratch per block and carry, and a GpuResult for each;
+//   - the memory and the length of each of `lines`, and a GpuBins for each of `histograms`.
+typedef struct {
+  const IrFunction *function; // flattened
+  const IrNode *loop;         // NULL if it turns out to do nothing
+  int rank;
+  Bindings bindings; // unless rows are adjacent, one more argument follows the ports: their spacing
+  int most_threads;
+
+  int rows, row_axis;            // a thread computes so many cells along that axis
+  bool adjacent;                 // or else they lie a tile's width in threads apart
+  bool has_neighbours[MAX_RANK]; // iterations along that axis read the same cells
+  // Tiles are taken a band of axis 1 at a time, so that neighbours along later axes are still in the cache.
+  bool banded;
+  bool rounds;            // the order of its reductions shows in their bits, so no schedule may change it
+  bool is_simple;         // its body has no loop and no LOCAL
+  const IrNode *aligning; // the access to whose cache lines tiles are best aligned, or NULL
+
+  IrNodes lines;      // the LOCALs that need scratch memory; the others are the compiler's to place
+  int pitch;          // between the cells of a line
+  IrNodes histograms; // one ATOMIC_ADD for each array that is only added to, and never read
+} GpuLoop;
+
+// Both may raise in their arena.
+GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape);
+void gpu_print_kernel(Source *source, const GpuLoop *loop, const char *heading);
+
+// How the declaration of a source's one entry point begins.
+const char *gpu_entry_heading(Arena *arena, int most_threads);

@@ -1,0 +1,167 @@
+// Decides how a variant runs on a GPU, from what its body does.
+#include "codegen/gpu/abi.h"
+#include "codegen/gpu/loop.h"
+#include "passes/place.h"
+#include "passes/rows.h"
+
+enum {
+  ROWS_COST = 400,       // as place.h counts: more work than this in a thread hides latency by itself
+  ROWS_LOADS = 72,       // each in flight holds a register or two
+  COMPARED_LOADS = 256,  // keeps the search for neighbours quick
+  PRIVATE_BYTES = 512,   // of LOCALs in a thread's registers or stack
+  INTERLEAVED_LINES = 32 // enough for whole cache lines; any number would be correct
+};
+
+GpuShape gpu_shape(const Schedule *schedule) {
+  int64_t threads = max64(schedule->block_x, 1) * max64(schedule->block_y, 1);
+  return (GpuShape){.rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
+                    .most_threads = threads > GPU_USUAL_THREADS ? GPU_MOST_THREADS : GPU_USUAL_THREADS};
+}
+
+const char *gpu_entry_heading(Arena *arena, int most_threads) {
+  return text_format(arena, "extern \"C\" __global__ void __launch_bounds__(%d) " GPU_ENTRY, most_threads);
+}
+
+static IrNodes live_statements(const IrFunction *f) {
+  const int *uses = ir_count_uses(f);
+  IrNodes statements = {0};
+  VEC_EACH (n, f->nodes)
+    if (uses[n->id] && ir_is_statement(n) && n->op != IR_EACH) VEC_PUSH(f->arena, statements, n);
+  return statements;
+}
+
+// ---- Rows
+
+// By id: a bit for each axis of the loop that a value follows by arithmetic alone.
+static const uint8_t *find_axes(const IrFunction *f) {
+  uint8_t *axes = ARENA_NEW(f->arena, uint8_t, f->nodes.count);
+  VEC_EACH (n, f->nodes) {
+    if (n->op == IR_COUNTER && n->scope->op == IR_EACH) axes[n->id] = 1 << n->imm.i;
+    for (int k = 0; ir_ops[n->op].class == IR_PURE && k < n->count; k++) axes[n->id] |= axes[n->in[k]->id];
+  }
+  return axes;
+}
+
+// The axis along which two loads are neighbours, or -1.
+static int axis_between(const IrNode *a, const IrNode *b, const uint8_t *axes) {
+  if (a->in[0] != b->in[0]) return -1;
+  int found = -1;
+  for (int k = 1; k < a->count; k++) {
+    if (a->in[k] == b->in[k]) continue;
+    unsigned followed = axes[a->in[k]->id];
+    if (found >= 0 || followed != axes[b->in[k]->id] || __builtin_popcount(followed) != 1) return -1;
+    found = __builtin_ctz(followed);
+  }
+  return found;
+}
+
+// Per axis: how many loads have an earlier one as a neighbour.
+static void count_neighbours(const IrFunction *f, IrNodes loads, int *neighbours) {
+  const uint8_t *axes = find_axes(f);
+  for (int i = 0; i < loads.count && i < COMPARED_LOADS; i++) {
+    bool has[MAX_RANK] = {0};
+    for (int j = 0; j < i; j++) {
+      int axis = axis_between(loads.at[i], loads.at[j], axes);
+      if (axis >= 0) has[axis] = true;
+    }
+    for (int axis = 0; axis < MAX_RANK; axis++) neighbours[axis] += has[axis];
+  }
+}
+
+static int usual_rows(const IrFunction *f, int loads) {
+  int cost = 0, rows = 4;
+  VEC_EACH (step, place(f).body)
+    if (step->node && step->node->op == IR_EACH)
+      VEC_EACH (inner, step->body) cost += inner->cost;
+  while (rows > 1 && (rows * (int64_t)cost > ROWS_COST || rows * loads > ROWS_LOADS)) rows /= 2;
+  return rows;
+}
+
+// Rows go along the axis on which they share most loads. The fastest axis is for the lanes of a warp.
+static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
+  int rank = g->rank, neighbours[MAX_RANK] = {0};
+  IrNodes loads = {0};
+  g->is_simple = true;
+  VEC_EACH (n, live_statements(f)) {
+    if (n->op == IR_LOAD) VEC_PUSH(f->arena, loads, n);
+    if (n->op == IR_FOR || n->op == IR_LOCAL) g->is_simple = false;
+  }
+  count_neighbours(f, loads, neighbours);
+
+  g->row_axis = rank > 1;
+  for (int axis = 0; axis < rank; axis++) {
+    g->has_neighbours[axis] = neighbours[axis] > 0;
+    if (axis < 2 || !neighbours[axis]) continue;
+    g->banded = true;
+    if (neighbours[axis] >= neighbours[g->row_axis]) g->row_axis = axis;
+  }
+  g->adjacent = g->row_axis > 0 && neighbours[g->row_axis];
+  g->rows = !rank || !g->is_simple ? 1 : asked && !g->rounds ? asked : usual_rows(f, loads.count);
+}
+
+// ---- Memory
+
+static void find_lines(GpuLoop *g, IrNodes statements) {
+  int64_t room = PRIVATE_BYTES;
+  g->pitch = g->rank ? INTERLEAVED_LINES : 1;
+  VEC_EACH (n, statements) {
+    if (n->op != IR_LOCAL) continue;
+    int bytes = cell_bytes(n->array->cell);
+    if (n->in[0]->op == IR_CONST && n->in[0]->imm.i <= room / bytes)
+      room -= max64(n->in[0]->imm.i, 0) * bytes;
+    else
+      VEC_PUSH(g->function->arena, g->lines, n);
+  }
+}
+
+static void find_histograms(GpuLoop *g, IrNodes statements) {
+  const int *uses = ir_count_uses(g->function);
+  VEC_EACH (array, g->function->params) {
+    IrNode *first = NULL;
+    bool only_added_to = array->array && g->rank;
+    VEC_EACH (n, statements) {
+      if (!only_added_to) break;
+      if (!ir_is_access(n) || n->in[0]->op != IR_PARAM || n->in[0]->array->alias != array->array->alias)
+        continue;
+      only_added_to = n->op == IR_ATOMIC_ADD && uses[n->id] == 1;
+      if (!first && n->in[0] == array) first = n;
+    }
+    if (first && only_added_to) VEC_PUSH(g->function->arena, g->histograms, first);
+  }
+}
+
+// A store to part of a cache line costs more than a load from one.
+static const IrNode *first_store(IrNodes statements) {
+  VEC_EACH (n, statements)
+    if (n->op == IR_STORE && n->in[0]->op == IR_PARAM) return n;
+  return NULL;
+}
+
+static bool has_rounded_reduction(const IrNode *loop) {
+  // Even a minimum shows the order, in the sign of a zero.
+  VEC_EACH (carry, loop->loop->carries)
+    if (ir_is_float(carry->type)) return true;
+  return false;
+}
+
+GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
+  IrFunction *f = arena_copy(arena, variant->function, sizeof *f);
+  f->arena = arena;
+  GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
+  g->rank = variant->loop->count;
+  g->rounds = has_rounded_reduction(variant->loop);
+  g->most_threads = g->rounds ? GPU_USUAL_THREADS : shape.most_threads;
+
+  choose_rows(g, f, shape.rows);
+  if (g->rows > 1) f = pass_jam_rows(f, g->row_axis, g->rows, g->adjacent);
+  g->function = pass_flatten(f, &g->bindings);
+  g->loop = g->function->body.count ? g->function->body.at[0] : NULL;
+  if (!g->loop) g->rank = 0;
+
+  IrNodes statements = live_statements(g->function);
+  find_lines(g, statements);
+  find_histograms(g, statements);
+  bool spaced_along_lanes = g->row_axis == 0 && g->rows > 1;
+  if (g->rank && g->is_simple && !g->rounds && !spaced_along_lanes) g->aligning = first_store(statements);
+  return g;
+}

@@ -1,0 +1,286 @@
+// The library of generated code. A helper may use only those above it.
+#include "codegen/gpu/prelude.h"
+
+#include <string.h>
+
+enum {
+  CUDA = 1 << DIALECT_CUDA,
+  HIP = 1 << DIALECT_HIP,
+  OPENMP = 1 << DIALECT_OPENMP | 1 << DIALECT_OPENMP_TARGET,
+  OPENACC = 1 << DIALECT_OPENACC,
+  GPU = CUDA | HIP,
+  PLAIN_C = OPENMP | OPENACC,
+  ALL = GPU | PLAIN_C,
+};
+
+// With `types`, there is one helper for each, and $ stands for it.
+typedef struct {
+  int dialects;
+  const char *name;
+  const char *types[4];
+  const char *text;
+} Helper;
+
+// clang-format off
+static const Helper helpers[] = {
+  // ---- Numbers
+  {ALL, "$_to_bits", {"f64", "f32"},
+   "HELPER u64 $_to_bits($ x) { union { u64 bits; $ x; } word = {0}; word.x = x; return word.bits; }\n"},
+  {ALL, "$_from_bits", {"f64", "f32"},
+   "HELPER $ $_from_bits(u64 bits) { union { u64 bits; $ x; } word = {bits}; return word.x; }\n"},
+  {ALL, "wrapping_add", {0}, "HELPER i64 wrapping_add(i64 a, i64 b) { return (u64)a + b; }\n"},
+  {ALL, "wrapping_sub", {0}, "HELPER i64 wrapping_sub(i64 a, i64 b) { return (u64)a - b; }\n"},
+  {ALL, "wrapping_mul", {0}, "HELPER i64 wrapping_mul(i64 a, i64 b) { return (u64)a * b; }\n"},
+  {ALL, "wrapping_abs", {0}, "HELPER i64 wrapping_abs(i64 a) { return a < 0 ? wrapping_sub(0, a) : a; }\n"},
+  {ALL, "shift_left", {0}, "HELPER i64 shift_left(i64 a, i64 b) { return (u64)a << (b & 63); }\n"},
+  {ALL, "shift_right", {0}, "HELPER i64 shift_right(i64 a, i64 b) { return (u64)a >> (b & 63); }\n"},
+  {ALL, "min_$", {"f64", "f32", "i64"}, "HELPER $ min_$($ a, $ b) { return b < a ? b : a; }\n"},
+  {ALL, "max_$", {"f64", "f32", "i64"}, "HELPER $ max_$($ a, $ b) { return a < b ? b : a; }\n"},
+  {ALL, "floor_div", {0},
+   "HELPER i64 floor_div(i64 a, i64 b) {\n"
+   "  if (b == 0 || b == -1) return wrapping_mul(a, b);\n"
+   "  return a / b - (a % b != 0 && (a ^ b) < 0);\n"
+   "}\n"},
+  {ALL, "floor_mod", {0},
+   "HELPER i64 floor_mod(i64 a, i64 b) {\n"
+   "  if (b == 0 || b == -1) return 0;\n"
+   "  const i64 rest = a % b;\n"
+   "  return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;\n"
+   "}\n"},
+  {ALL, "wrap_index", {0},
+   "HELPER i64 wrap_index(i64 i, i64 n) {\n"
+   "  const i64 near = i < 0 ? wrapping_add(i, n) : i >= n ? wrapping_sub(i, n) : i;\n"
+   "  return (u64)near < (u64)n ? near : floor_mod(i, n);\n"
+   "}\n"},
+  {GPU, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return rsqrt(x); }\n"},
+  {GPU, "rsqrt_f32", {0}, "HELPER f32 rsqrt_f32(f32 x) { return rsqrtf(x); }\n"},
+  {PLAIN_C, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }\n"},
+  {PLAIN_C, "rsqrt_f32", {0}, "HELPER f32 rsqrt_f32(f32 x) { return 1 / sqrtf(x); }\n"},
+  {ALL, "sum_fits_$", {"i32", "u8"},
+   "HELPER bool sum_fits_$(i64 a, i64 b) { return wrapping_add(a, b) == ($)wrapping_add(a, b); }\n"},
+
+  // ---- Faults (abi.h)
+  {GPU, "weft_link", {0},
+   "struct weft_fault_record { const void *sites; i64 fault; u64 details[10]; };\n"
+   "struct weft_state { u32 stopped, arrived; volatile weft_fault_record *record; };\n"
+   "struct weft_link { weft_state *state; const void *sites; u32 serial, wary; };\n"},
+  {GPU, "weft_stopped", {0},
+   "// Has an earlier kernel failed?\n"
+   "HELPER bool weft_stopped(const weft_link &link) {\n"
+   "  return link.wary && link.state->stopped && link.state->stopped != link.serial;\n"
+   "}\n"},
+  {GPU, "weft_fault", {0},
+   "// Only the first fault is recorded.\n"
+   "HELPER void weft_fault(const weft_link &link, int site, const u64 *details, int count) {\n"
+   "  if (*(volatile u32 *)&link.state->stopped || atomicCAS(&link.state->stopped, 0u, link.serial)) return;\n"
+   "  volatile weft_fault_record *record = link.state->record;\n"
+   "  record->sites = link.sites;\n"
+   "  for (int i = 0; i < count; i++) record->details[i] = details[i];\n"
+   "  __threadfence_system();\n"
+   "  record->fault = site + 1;\n"
+   "  __threadfence_system();\n"
+   "}\n"},
+
+  // ---- Atomics
+  {GPU, "atomic_add_$", {"f64", "f32", "i32"},
+   "HELPER $ atomic_add_$($ *cell, $ x) { return atomicAdd(cell, x); }\n"},
+  {GPU, "atomic_add_i64", {0},
+   "HELPER i64 atomic_add_i64(i64 *cell, i64 x) { return atomicAdd((u64 *)cell, (u64)x); }\n"},
+  {GPU, "atomic_swap_i64", {0},
+   "HELPER i64 atomic_swap_i64(i64 *cell, i64 x) { return atomicExch((u64 *)cell, (u64)x); }\n"},
+  {GPU, "update_cell", {0},
+   "// Changes a cell by way of the aligned word that holds it. A change that does nothing costs only a load.\n"
+   "template <class Word, class Cell, class Change> HELPER Cell update_cell(Cell *cell, Change change) {\n"
+   "  const u64 skip = (u64)cell % sizeof(Word);\n"
+   "  Word *word = (Word *)((char *)cell - skip);\n"
+   "  union { Word word; Cell cell; } old, next;\n"
+   "  for (Word seen = *(volatile Word *)word;;) {\n"
+   "    old.word = next.word = seen >> 8 * skip;\n"
+   "    next.cell = change(old.cell);\n"
+   "    const Word expected = seen, flips = (old.word ^ next.word) << 8 * skip;\n"
+   "    if (!flips || (seen = atomicCAS(word, expected, expected ^ flips)) == expected) return old.cell;\n"
+   "  }\n"
+   "}\n"},
+  {GPU, "atomic_add_u8", {0},
+   "HELPER u8 atomic_add_u8(u8 *cell, u8 x) { return update_cell<u32>(cell, [=](u8 old) { return old + x; }); }\n"},
+  {GPU, "atomic_min_u8", {0},
+   "HELPER u8 atomic_min_u8(u8 *cell, u8 x) { return update_cell<u32>(cell, [=](u8 old) { return x < old ? x : old; }); }\n"},
+  {GPU, "atomic_max_u8", {0},
+   "HELPER u8 atomic_max_u8(u8 *cell, u8 x) { return update_cell<u32>(cell, [=](u8 old) { return old < x ? x : old; }); }\n"},
+  {GPU, "raise_cell", {0},
+   "// Floats order as their bits do: forwards as signed integers if positive, else backwards as unsigned ones.\n"
+   "// Most calls change nothing, so a load comes first. It also deals with NaN on either side.\n"
+   "template <class Signed, class Unsigned, class T> HELPER T raise_cell(T *cell, T x, bool up) {\n"
+   "  union { T value; Signed bits; } old = {*(volatile T *)cell}, offer = {x};\n"
+   "  if (!(up ? old.value < x : x < old.value)) return old.value;\n"
+   "  const bool is_float = (T)0.5 != 0;\n"
+   "  if (!is_float || offer.bits >= 0)\n"
+   "    old.bits = up ? atomicMax((Signed *)cell, offer.bits) : atomicMin((Signed *)cell, offer.bits);\n"
+   "  else\n"
+   "    old.bits = up ? atomicMin((Unsigned *)cell, (Unsigned)offer.bits) : atomicMax((Unsigned *)cell, (Unsigned)offer.bits);\n"
+   "  return old.value;\n"
+   "}\n"},
+  {GPU, "atomic_min_$", {"f32", "i32"},
+   "HELPER $ atomic_min_$($ *cell, $ x) { return raise_cell<i32, u32>(cell, x, false); }\n"},
+  {GPU, "atomic_max_$", {"f32", "i32"},
+   "HELPER $ atomic_max_$($ *cell, $ x) { return raise_cell<i32, u32>(cell, x, true); }\n"},
+  {CUDA, "atomic_min_$", {"f64", "i64"},
+   "HELPER $ atomic_min_$($ *cell, $ x) { return raise_cell<i64, u64>(cell, x, false); }\n"},
+  {CUDA, "atomic_max_$", {"f64", "i64"},
+   "HELPER $ atomic_max_$($ *cell, $ x) { return raise_cell<i64, u64>(cell, x, true); }\n"},
+  {HIP, "atomic_min_$", {"f64", "i64"},
+   "HELPER $ atomic_min_$($ *cell, $ x) { return update_cell<u64>(cell, [=]($ old) { return min_$(old, x); }); }\n"},
+  {HIP, "atomic_max_$", {"f64", "i64"},
+   "HELPER $ atomic_max_$($ *cell, $ x) { return update_cell<u64>(cell, [=]($ old) { return max_$(old, x); }); }\n"},
+
+  // ---- Histograms
+  {GPU, "weft_bins", {0},
+   "struct weft_bins { i64 lowest; u32 cells, copies; u64 offset; };\n"
+   "extern __shared__ u64 weft_shared[];\n"
+   "template <class T> HELPER T *bin(const weft_bins &bins, u32 cell, u32 copy) {\n"
+   "  return (T *)(weft_shared + bins.offset) + cell * bins.copies + (copy & (bins.copies - 1));\n"
+   "}\n"
+   "template <class T> HELPER void bins_clear(const weft_bins &bins, T nothing) {\n"
+   "  for (u32 i = threadIdx.x; i < bins.cells * bins.copies; i += blockDim.x) bin<T>(bins, 0, 0)[i] = nothing;\n"
+   "}\n"
+   "template <class T> HELPER T bins_total(const weft_bins &bins, u32 cell) {\n"
+   "  T total = *bin<T>(bins, cell, threadIdx.x);\n"
+   "  for (u32 i = 1; i < bins.copies; i++) total += *bin<T>(bins, cell, threadIdx.x + i);\n"
+   "  return total;\n"
+   "}\n"},
+  {GPU, "bins_add_$", {"f64", "f32"},
+   "HELPER void bins_add_$(const weft_bins &bins, i64 at, $ x) {\n"
+   "  atomicAdd(bin<$>(bins, at - bins.lowest, threadIdx.x), x);\n"
+   "}\n"},
+  {GPU, "bins_add_i64", {0},
+   "// Shared memory adds only 32 bits natively, and the high half seldom changes.\n"
+   "HELPER void bins_add_i64(const weft_bins &bins, i64 at, i64 x) {\n"
+   "  u32 *halves = (u32 *)bin<u64>(bins, at - bins.lowest, threadIdx.x);\n"
+   "  const u32 low = x, high = (u32)(x >> 32) + (atomicAdd(halves, low) + low < low);\n"
+   "  if (high) atomicAdd(halves + 1, high);\n"
+   "}\n"},
+
+  // ---- Tiles (abi.h)
+  {GPU, "weft_axis", {0},
+   "struct weft_divisor { i64 by; u64 magic, shift; };\n"
+   "struct weft_width { u32 by, magic; };\n"
+   "struct weft_axis { weft_divisor tiles; weft_width threads; };\n"},
+  {GPU, "split", {0},
+   "// Each divides `n`, and gives the remainder.\n"
+   "HELPER i64 split(i64 &n, const weft_divisor &d) {\n"
+   "  const i64 before = n;\n"
+   "  n = __umul64hi(2 * (u64)n, d.magic) >> (u32)d.shift;\n"
+   "  return before - n * d.by;\n"
+   "}\n"
+   "HELPER u32 split(u32 &n, const weft_width &d) {\n"
+   "  const u32 before = n;\n"
+   "  n = (u64)n * d.magic >> 24;\n"
+   "  return before - n * d.by;\n"
+   "}\n"},
+  {GPU, "private_line", {0},
+   "// The lines of `pitch` neighbouring threads are interleaved, so that their accesses coalesce.\n"
+   "template <class T> HELPER T *private_line(T *scratch, i64 cells, u32 pitch) {\n"
+   "  const i64 thread = (i64)blockIdx.x * blockDim.x + threadIdx.x;\n"
+   "  return scratch + thread / pitch * pitch * cells + threadIdx.x % pitch;\n"
+   "}\n"},
+
+  // ---- Reductions
+  {CUDA, "shuffle_down", {0},
+   "HELPER u64 shuffle_down(u64 x, int by) { return __shfl_down_sync(~0u, x, by); }\n"},
+  {HIP, "shuffle_down", {0}, "HELPER u64 shuffle_down(u64 x, int by) { return __shfl_down(x, by); }\n"},
+  {GPU, "to_word", {0},
+   "template <class T> HELPER u64 to_word(T x) { union { u64 bits; T x; } word = {0}; word.x = x; return word.bits; }\n"},
+  {GPU, "from_word", {0},
+   "template <class T> HELPER T from_word(u64 bits) { union { u64 bits; T x; } word = {bits}; return word.x; }\n"},
+  {GPU, "reduce_block", {0},
+   "// A fixed tree over the block's threads. The first of them gets the answer.\n"
+   "template <class T, class Op> HELPER T reduce_block(T x, T identity, Op op) {\n"
+   "  __shared__ T of_warp[32];\n"
+   "  for (int by = warpSize / 2; by; by /= 2) x = op(x, from_word<T>(shuffle_down(to_word(x), by)));\n"
+   "  __syncthreads();\n"
+   "  if (threadIdx.x % warpSize == 0) of_warp[threadIdx.x / warpSize] = x;\n"
+   "  __syncthreads();\n"
+   "  if (threadIdx.x >= warpSize) return x;\n"
+   "  x = threadIdx.x < blockDim.x / warpSize ? of_warp[threadIdx.x] : identity;\n"
+   "  for (int by = 16; by; by /= 2) x = op(x, from_word<T>(shuffle_down(to_word(x), by)));\n"
+   "  return x;\n"
+   "}\n"},
+  {GPU, "reduce_grid", {0},
+   "template <class T, class Op> HELPER T reduce_grid(const volatile u64 *of_block, T identity, Op op) {\n"
+   "  T x = identity;\n"
+   "  for (u32 first = threadIdx.x; first < gridDim.x; first += 4 * blockDim.x) {\n"
+   "    u64 words[4];\n"
+   "    for (u32 k = 0, at = first; k < 4; k++, at += blockDim.x)\n"
+   "      words[k] = at < gridDim.x ? of_block[at] : to_word(identity);\n"
+   "    for (u32 k = 0; k < 4; k++) x = op(x, from_word<T>(words[k]));\n"
+   "  }\n"
+   "  return reduce_block(x, identity, op);\n"
+   "}\n"},
+  {GPU, "arrives_last", {0},
+   "// True in one block, once all have come here. It then sees what their first threads have stored.\n"
+   "HELPER bool arrives_last(const weft_link &link) {\n"
+   "  __shared__ bool last;\n"
+   "  __syncthreads();\n"
+   "  if (threadIdx.x == 0) {\n"
+   "    __threadfence();\n"
+   "    last = atomicInc(&link.state->arrived, gridDim.x - 1) == gridDim.x - 1;\n"
+   "    if (last) __threadfence();\n"
+   "  }\n"
+   "  __syncthreads();\n"
+   "  return last;\n"
+   "}\n"},
+  {GPU, "weft_result", {0},
+   "struct weft_result { volatile u64 halves[2]; };\n"
+   "HELPER void publish(weft_result &result, u64 word) {\n"
+   "  result.halves[0] = 1ULL << 32 | (u32)word;\n"
+   "  result.halves[1] = 1ULL << 32 | word >> 32;\n"
+   "}\n"},
+};
+// clang-format on
+
+static const char *const openings[] = {
+    [DIALECT_CUDA] = "#define HELPER static __device__ __forceinline__\n",
+    [DIALECT_HIP] = "#ifndef __HIPCC_RTC__\n#include <hip/hip_runtime.h>\n#endif\n"
+                    "#define HELPER static __device__ inline __attribute__((always_inline))\n",
+    [DIALECT_OPENMP] = "#include <math.h>\n#include <stdbool.h>\n#define HELPER static inline\n",
+};
+
+static const char types[] = "typedef double f64;\n"
+                            "typedef float f32;\n"
+                            "typedef long long i64;\n"
+                            "typedef unsigned long long u64;\n"
+                            "typedef int i32;\n"
+                            "typedef unsigned u32;\n"
+                            "typedef unsigned char u8;\n\n";
+
+static const char *instantiate(Arena *arena, const char *pattern, const char *type) {
+  Text text = text_new(arena);
+  for (const char *mark; (mark = strchr(pattern, '$')); pattern = mark + 1)
+    text_printf(&text, "%.*s%s", (int)(mark - pattern), pattern, type);
+  text_printf(&text, "%s", pattern);
+  return text.data;
+}
+
+static bool continues_name(char c) {
+  return c == '_' || (c >= '0' && c <= '9') || ((c | ' ') >= 'a' && (c | ' ') <= 'z');
+}
+
+static bool mentions(const char *code, const char *name) {
+  for (const char *at = code; (at = strstr(at, name)); at++)
+    if ((at == code || !continues_name(at[-1])) && !continues_name(at[strlen(name)])) return true;
+  return false;
+}
+
+void prelude_print(Text *out, Dialect dialect, const char *code) {
+  const char *chosen = "";
+  for (int i = COUNT_OF(helpers) - 1; i >= 0; i--) {
+    const Helper *helper = &helpers[i];
+    for (int k = 0; (helper->dialects >> dialect & 1) && (k == 0 || helper->types[k]); k++) {
+      const char *name = instantiate(out->arena, helper->name, helper->types[k]);
+      if (mentions(code, name) || mentions(chosen, name))
+        chosen =
+            text_format(out->arena, "%s%s", instantiate(out->arena, helper->text, helper->types[k]), chosen);
+    }
+  }
+  text_printf(out, "%s%s%s\n", openings[dialect_is_gpu(dialect) ? dialect : DIALECT_OPENMP], types, chosen);
+}

@@ -1,0 +1,7 @@
+// The helpers that generated code may call. A file gets those that it names, so it stands alone.
+#pragma once
+
+#include "codegen/gpu/source.h"
+
+// Appends the types, and the helpers that `code` needs, directly or through each other.
+void prelude_print(Text *out, Dialect dialect, const char *code);

@@ -1,0 +1,114 @@
+// Unroll and jam. The new body is:
+//     if (the last row is in the box) each statement, for all the rows
+//     else for (the rows that are) the old body
+#include "passes/rows.h"
+
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+typedef struct {
+  int axis, rows;
+  IrNode *spacing;
+  IrNode *from, *to; // the loop
+  IrNodes carries;   // of the old loop, those that are live
+} Jam;
+
+static IrNode *row_index(IrRewriter *r, IrNode *row) {
+  const Jam *jam = r->data;
+  IrNode *distance = ir_binary(r->to, IR_MUL, row, jam->spacing);
+  return ir_binary(r->to, IR_ADD, jam->to->loop->counter[jam->axis], distance);
+}
+
+static IrNode *row_exists(IrRewriter *r, IrNode *row) {
+  const Jam *jam = r->data;
+  return ir_binary(r->to, IR_LT, row_index(r, row), jam->to->in[jam->axis]);
+}
+
+static IrRewriter row_rewriter(IrRewriter *r, IrNode *row) {
+  const Jam *jam = r->data;
+  IrRewriter copy = *r;
+  copy.map = arena_copy(r->to->arena, r->map, sizeof(IrNode *) * (size_t)r->from->nodes.count);
+  for (int axis = 0; axis < jam->from->count; axis++)
+    copy.map[jam->from->loop->counter[axis]->id] =
+        axis == jam->axis ? row_index(r, row) : jam->to->loop->counter[axis];
+  return copy;
+}
+
+// Takes `values`, one per carry, from before a row to after it.
+static void reduce_row(IrRewriter *row, IrNode **values) {
+  const Jam *jam = row->data;
+  for (int k = 0; k < jam->carries.count; k++) row->map[jam->carries.at[k]->id] = values[k];
+  for (int k = 0; k < jam->carries.count; k++) values[k] = ir_mapped(row, jam->carries.at[k]->in[1]);
+}
+
+// No statement depends on a carry, so values can be copied as they are asked for.
+static void copy_in_lockstep(IrRewriter *rows, int count, IrNode *guard) {
+  const Jam *jam = rows->data;
+  VEC_EACH (statement, jam->from->loop->body) {
+    for (int k = 0; k < count && rows->uses[statement->id]; k++) {
+      IrNode model = ir_model(&rows[k], statement);
+      model.guard = ir_both(rows->to, guard, model.guard);
+      rows[k].map[statement->id] = ir_statement(rows->to, model);
+    }
+  }
+}
+
+static void copy_all_rows(IrRewriter *r, IrNode *guard, IrNode **values) {
+  const Jam *jam = r->data;
+  IrRewriter *rows = ARENA_NEW(r->to->arena, IrRewriter, jam->rows);
+  for (int k = 0; k < jam->rows; k++) rows[k] = row_rewriter(r, ir_int(r->to, k));
+  copy_in_lockstep(rows, jam->rows, guard);
+  for (int k = 0; k < jam->rows; k++) reduce_row(&rows[k], values);
+}
+
+static void copy_some_rows(IrRewriter *r, IrNode *guard, IrNode **values) {
+  const Jam *jam = r->data;
+  IrNode *loop = ir_statement(r->to, (IrNode){.op = IR_FOR, .guard = guard});
+  IrNode *counter = loop->loop->counter[0];
+  counter->name = "row";
+  for (int k = 0; k < jam->carries.count; k++) values[k] = ir_carry(r->to, values[k], IR_LAST);
+
+  IrRewriter row = row_rewriter(r, counter);
+  copy_in_lockstep(&row, 1, NULL);
+  reduce_row(&row, values);
+  for (int k = 0; k < jam->carries.count; k++) ir_set_next(loop->loop->carries.at[k], values[k]);
+  ir_close(r->to, row_exists(r, ir_binary(r->to, IR_ADD, counter, ir_int(r->to, 1))));
+  for (int k = 0; k < jam->carries.count; k++)
+    values[k] = ir_unary(r->to, IR_FINAL, loop->loop->carries.at[k]);
+}
+
+static IrNode *jam_loop(IrRewriter *r, IrNode *node) {
+  if (node->op != IR_EACH) return ir_copy(r, node);
+  Arena *arena = r->to->arena;
+  Jam *jam = r->data;
+  jam->from = node;
+  jam->to = ir_statement(r->to, ir_model(r, node));
+  for (int axis = 0; axis < node->count; axis++)
+    jam->to->loop->counter[axis]->name = node->loop->counter[axis]->name;
+  VEC_EACH (carry, node->loop->carries) {
+    if (!r->uses[carry->id]) continue;
+    VEC_PUSH(arena, jam->carries, carry);
+    r->map[carry->id] = ir_carry(r->to, ir_mapped(r, carry->in[0]), (IrReduction)carry->imm.i);
+    r->map[carry->id]->name = carry->name;
+  }
+
+  IrNodes carries = jam->to->loop->carries;
+  IrNode **some = arena_copy(arena, carries.at, sizeof(IrNode *) * (size_t)carries.count);
+  IrNode **all = arena_copy(arena, carries.at, sizeof(IrNode *) * (size_t)carries.count);
+  IrNode *whole = row_exists(r, ir_int(r->to, jam->rows - 1));
+  copy_some_rows(r, ir_unary(r->to, IR_NOT, whole), some);
+  copy_all_rows(r, whole, all);
+  for (int k = 0; k < carries.count; k++)
+    ir_set_next(carries.at[k], ir_select(r->to, whole, all[k], some[k]));
+  ir_close(r->to, NULL);
+  return jam->to;
+}
+
+IrFunction *pass_jam_rows(const IrFunction *f, int axis, int rows, bool adjacent) {
+  Jam jam = {.axis = axis, .rows = rows};
+  IrRewriter r = ir_rewriter(f, ir_function(f->arena, f->name), jam_loop, &jam);
+  VEC_EACH (param, f->params) ir_copy_param(&r, param);
+  jam.spacing = adjacent ? ir_int(r.to, 1) : ir_param(r.to, IR_I64, NULL);
+  if (!adjacent) jam.spacing->name = "spacing";
+  return pass_forward_loads(ir_rewrite_all(&r));
+}

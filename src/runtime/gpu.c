@@ -1,0 +1,200 @@
+// A GPU as a device: its context, its streams and its memory.
+//
+// All memory comes from one stream-ordered pool, so that a field can trade its memory for a shadow's.
+#include "runtime/gpu_private.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  MOST_GPUS = 64,
+  WORD_BYTES = 8,         // an atomic on a narrow cell touches the whole word that holds it
+  LARGE_BYTES = 32 << 20, // freeing a field of this size gives the pool's spare memory back to the driver
+};
+
+static _Thread_local void *streams[MOST_GPUS];
+
+bool gpu_enter(const Gpu *gpu) { return !gpu->driver->context_push(gpu->context); }
+
+int gpu_leave(const Gpu *gpu, int code) {
+  void *popped;
+  gpu->driver->context_pop(&popped);
+  return code;
+}
+
+bool gpu_succeeded(const Gpu *gpu, int code, const char *doing, Error *error) {
+  if (!code) return true;
+  return fail(error, code == GPU_OUT_OF_MEMORY ? WEFT_NO_MEMORY : WEFT_NO_DEVICE, "%s failed while %s: %s",
+              gpu->device.name, doing, gpu->driver->explain(code));
+}
+
+Dialect gpu_dialect(const Device *device) { return ((const Gpu *)device)->platform; }
+const GpuTraits *gpu_traits(const Device *device) { return &((const Gpu *)device)->traits; }
+
+// ---- Streams
+
+void *gpu_thread_stream(const Gpu *gpu) { return streams[gpu->number]; }
+
+void gpu_use_stream(Device *device, void *stream) {
+  Gpu *gpu = (Gpu *)device;
+  // So far, work such as zeroing a new field has relied on the default stream to keep it in order.
+  if (stream && !atomic_exchange(&gpu->has_streams, true)) (void)GPU_CALL(gpu, stream_wait, NULL);
+  streams[gpu->number] = stream;
+}
+
+static bool wait(Device *device, Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  return gpu_succeeded(gpu, GPU_CALL(gpu, context_wait), "running", error);
+}
+
+// Puts the default stream after all of weft's work.
+static int join_streams(Gpu *gpu) { return gpu->has_streams ? GPU_CALL(gpu, context_wait) : 0; }
+
+// ---- Memory
+
+static void trim_pool(Gpu *gpu) {
+  (void)GPU_CALL(gpu, context_wait);
+  (void)GPU_CALL(gpu, pool_trim, gpu->pool, 0);
+}
+
+static int allocate_or_trim(Gpu *gpu, void *stream, size_t bytes, void **data) {
+  if (bytes > INT64_MAX / 2) return GPU_OUT_OF_MEMORY;
+  size_t padded = round_up(max64((int64_t)bytes, 1), WORD_BYTES);
+  int code = GPU_CALL(gpu, pool_allocate, data, padded, gpu->pool, stream);
+  if (code == GPU_OUT_OF_MEMORY) trim_pool(gpu);
+  return code;
+}
+
+void *gpu_allocate_on(Gpu *gpu, void *stream, size_t bytes, Error *error) {
+  void *data = NULL;
+  int code = allocate_or_trim(gpu, stream, bytes, &data);
+  if (code == GPU_OUT_OF_MEMORY) code = allocate_or_trim(gpu, stream, bytes, &data);
+  if (code != GPU_OUT_OF_MEMORY) return gpu_succeeded(gpu, code, "allocating memory", error) ? data : NULL;
+  fail(error, WEFT_NO_MEMORY, "not enough memory on %s for %zu bytes", gpu->device.name, bytes);
+  return NULL;
+}
+
+static void release(Device *device, Queue *queue, void *data, size_t bytes) {
+  Gpu *gpu = (Gpu *)device;
+  if (queue) {
+    (void)GPU_CALL(gpu, pool_free, data, gpu_queue_stream(queue));
+    ((GpuQueue *)queue)->scratch_held--;
+    return;
+  }
+  join_streams(gpu);
+  (void)GPU_CALL(gpu, pool_free, data, NULL);
+  if (bytes >= LARGE_BYTES) trim_pool(gpu);
+}
+
+static void *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  void *data = gpu_allocate_on(gpu, queue ? gpu_queue_stream(queue) : NULL, bytes, error);
+  if (!data) return NULL;
+  if (queue) {
+    ((GpuQueue *)queue)->scratch_held++;
+    return data;
+  }
+  int code = GPU_CALL(gpu, set, data, 0, bytes, NULL);
+  if (!code && gpu->has_streams) code = GPU_CALL(gpu, stream_wait, NULL);
+  if (gpu_succeeded(gpu, code, "zeroing memory", error)) return data;
+  release(device, NULL, data, bytes);
+  return NULL;
+}
+
+static bool upload(Device *device, void *to, const void *from, size_t bytes, Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  int code = join_streams(gpu);
+  if (!code) code = GPU_CALL(gpu, upload, to, from, bytes, NULL);
+  if (!code) code = GPU_CALL(gpu, stream_wait, NULL);
+  return gpu_succeeded(gpu, code, "copying from the host", error);
+}
+
+static bool download(Device *device, void *to, const void *from, size_t bytes, Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  int code = join_streams(gpu);
+  if (!code) code = GPU_CALL(gpu, download, to, from, bytes, NULL);
+  if (!code) code = GPU_CALL(gpu, stream_wait, NULL);
+  return gpu_succeeded(gpu, code, "copying to the host", error);
+}
+
+bool gpu_check_pointer(Device *device, const void *pointer, Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  void *seen = NULL;
+  if (!GPU_CALL(gpu, pointer_attribute, &seen, gpu->driver->device_pointer_attribute, pointer) &&
+      seen == pointer)
+    return true;
+  return fail(error, WEFT_INVALID, "%p is not an address on %s: is it a host pointer?", pointer,
+              device->name);
+}
+
+// ---- Opening
+
+static const DeviceOps gpu_ops = {
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .wait = wait,
+    .build = gpu_build,
+    .forget = gpu_forget,
+    .queue_new = gpu_queue_new,
+    .queue_free = gpu_queue_free,
+    .copy = gpu_copy,
+    .fill = gpu_fill,
+    .dispatch = gpu_dispatch,
+    .finish = gpu_finish,
+};
+
+// The thread's current context, if it is on that device. Otherwise the primary one, as the runtime API uses.
+static int choose_context(Gpu *gpu, int device) {
+  const GpuDriver *driver = gpu->driver;
+  int current = -1;
+  if (!driver->context_current(&gpu->context) && gpu->context && !driver->context_device(&current) &&
+      current == device)
+    return 0;
+  return driver->primary_retain(&gpu->context, device);
+}
+
+static int start(Gpu *gpu, int ordinal) {
+  const GpuPoolProperties properties = {
+      .allocation_type = GPU_POOL_PINNED, .location_type = GPU_POOL_ON_DEVICE, .location = ordinal};
+  uint64_t keep = UINT64_MAX;
+  int device, code = gpu->driver->device_get(&device, ordinal);
+  if (!code) code = gpu->driver->describe(gpu->driver, device, &gpu->traits);
+  if (!code) code = choose_context(gpu, device);
+  if (!code) code = GPU_CALL(gpu, pool_create, &gpu->pool, &properties);
+  if (!code) code = GPU_CALL(gpu, pool_set, gpu->pool, GPU_POOL_RELEASE_THRESHOLD, &keep);
+  return code;
+}
+
+Device *gpu_open(const char *platform, int ordinal, Error *error) {
+  static atomic_int opened;
+  Dialect dialect = strcmp(platform, "hip") ? DIALECT_CUDA : DIALECT_HIP;
+  const GpuDriver *driver = gpu_driver(dialect, error);
+  if (!driver) return NULL;
+  int count = 0;
+  if (driver->device_count(&count) || ordinal < 0 || ordinal >= count || opened >= MOST_GPUS) {
+    fail(error, WEFT_NO_DEVICE, "there is no %s:%d: the driver sees %d GPU%s", platform, ordinal, count,
+         count == 1 ? "" : "s");
+    return NULL;
+  }
+
+  Gpu *gpu = malloc(sizeof *gpu);
+  if (!gpu) {
+    fail_memory(error);
+    return NULL;
+  }
+  *gpu = (Gpu){.device = {.ops = &gpu_ops, .has_fma = true},
+               .compiler = gpu_compiler,
+               .platform = dialect,
+               .driver = driver,
+               .lock = PTHREAD_MUTEX_INITIALIZER};
+  snprintf(gpu->device.name, sizeof gpu->device.name, "%s:%d", platform, ordinal);
+  if (!gpu_succeeded(gpu, start(gpu, ordinal), "starting", error)) {
+    free(gpu);
+    return NULL;
+  }
+  gpu->number = opened++;
+  return &gpu->device;
+}

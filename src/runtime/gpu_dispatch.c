@@ -1,0 +1,290 @@
+// Builds variants for a GPU, and launches them.
+#include "runtime/gpu_private.h"
+#include "runtime/gpu_tiles.h"
+
+#include <stdlib.h>
+
+enum {
+  LINE_BYTES = 128,       // of the cache
+  WORTH_ALIGNING = 512,   // cells along the fastest axis
+  BIN_WORDS = 4096,       // of shared memory, for all of a kernel's histograms
+  COPIED_BIN_WORDS = 2048 // copies of a cell are added only up to here
+};
+
+// A variant's `code` is a list of these: first for the usual shape, then for any that schedules have asked
+// for.
+typedef struct Code {
+  struct Code *_Atomic next;
+  Arena arena;
+  const Variant *variant;
+  Dialect platform;
+  GpuShape shape;
+  GpuLoop *loop;
+  IrNodes host_values; // what the host must compute for a launch, in order
+  const char *source;
+  GpuKernel *kernel;
+} Code;
+
+// ---- Building
+
+static IrNodes find_host_values(Arena *arena, const GpuLoop *loop) {
+  IrNodes nodes = loop->function->nodes, found = {0};
+  bool *needed = ARENA_NEW(arena, bool, nodes.count);
+  VEC_EACH (line, loop->lines) needed[line->in[0]->id] = true;
+  if (loop->aligning) needed[loop->aligning->in[0]->id] = needed[loop->aligning->in[1]->id] = true;
+  for (int id = nodes.count - 1; id >= 0; id--)
+    for (int k = 0; needed[id] && ir_ops[nodes.at[id]->op].class != IR_LEAF && k < nodes.at[id]->count; k++)
+      needed[nodes.at[id]->in[k]->id] |= !ir_is_statement(nodes.at[id]);
+  VEC_EACH (n, nodes)
+    if (needed[n->id]) VEC_PUSH(arena, found, n);
+  return found;
+}
+
+static void translate(void *data) {
+  Code *code = data;
+  code->loop = gpu_lower(&code->arena, code->variant, code->shape);
+  code->host_values = find_host_values(&code->arena, code->loop);
+  Source *source = source_new(&code->arena, code->platform, false);
+  gpu_print_kernel(source, code->loop, gpu_entry_heading(&code->arena, code->loop->most_threads));
+  code->source = source_finish(source);
+}
+
+static void free_codes(Device *device, Code *code) {
+  while (code) {
+    Code *next = code->next;
+    gpu_kernel_release(device, code->kernel);
+    arena_free(&code->arena);
+    free(code);
+    code = next;
+  }
+}
+
+// Not yet compiled.
+static Code *code_new(Device *device, const Variant *variant, GpuShape shape, Error *error) {
+  Code *code = malloc(sizeof *code);
+  if (!code) {
+    fail_memory(error);
+    return NULL;
+  }
+  *code = (Code){.variant = variant, .platform = gpu_dialect(device), .shape = shape};
+  if (arena_protect(&code->arena, translate, code, error)) return code;
+  free_codes(device, code);
+  return NULL;
+}
+
+bool gpu_build(Device *device, Variant *const *variants, int count, Error *error) {
+  Code **codes = calloc((size_t)count + 1, sizeof *codes);
+  const char **sources = calloc((size_t)count + 1, sizeof *sources);
+  GpuKernel **kernels = calloc((size_t)count + 1, sizeof *kernels);
+  bool ok = (codes && sources && kernels) || fail_memory(error);
+  for (int i = 0; ok && i < count; i++) {
+    codes[i] = code_new(device, variants[i], gpu_shape(&(Schedule){0}), error);
+    ok = codes[i];
+    if (ok) sources[i] = codes[i]->source;
+  }
+  ok = ok && gpu_kernels_obtain(device, sources, kernels, count, error);
+  for (int i = 0; codes && i < count; i++) {
+    if (ok) {
+      codes[i]->kernel = kernels[i];
+      variants[i]->code = codes[i];
+    } else {
+      free_codes(device, codes[i]);
+    }
+  }
+  free(codes);
+  free(sources);
+  free(kernels);
+  return ok;
+}
+
+void gpu_forget(Device *device, Variant *variant) {
+  free_codes(device, variant->code);
+  variant->code = NULL;
+}
+
+static const Code *code_for(Device *device, const Variant *variant, GpuShape shape, Error *error) {
+  Code *usual = variant->code;
+  for (Code *code = usual; code; code = code->next)
+    if (code->shape.rows == shape.rows && code->shape.most_threads == shape.most_threads) return code;
+
+  Code *code = code_new(device, variant, shape, error);
+  if (!code || !gpu_kernels_obtain(device, &code->source, &code->kernel, 1, error)) {
+    free_codes(device, code);
+    return NULL;
+  }
+  Code *next = usual->next;
+  do code->next = next;
+  while (!atomic_compare_exchange_weak(&usual->next, &next, code));
+  return code;
+}
+
+// ---- Launching
+
+typedef struct {
+  Word memory, cells;
+} Line;
+
+// A launch's arguments, as loop.h lists them. Its lists lie in the queue's `words`.
+typedef struct {
+  const GpuLoop *loop;
+  Word *ports, *packed, *values; // the last by id
+  Line *lines;
+  GpuBins *bins;
+  void **parameters;
+  GpuLink link;
+  GpuBox box;
+  GpuTiles tiles;
+  unsigned shared_bytes;
+} Arguments;
+
+enum { FIXED_PARAMETERS = 5 + MAX_RANK };
+
+static bool find_room(GpuQueue *q, Arguments *a, int ports, Error *error) {
+  const GpuLoop *loop = a->loop;
+  size_t parameters =
+      FIXED_PARAMETERS + loop->bindings.count + 2 * loop->lines.count + loop->histograms.count;
+  size_t bytes = sizeof(Word) * (ports + 1 + loop->bindings.count + loop->function->nodes.count) +
+                 sizeof(Line) * loop->lines.count + sizeof(GpuBins) * loop->histograms.count +
+                 sizeof(void *) * parameters;
+  if (bytes > q->words.bytes) {
+    void *grown = realloc(q->words.data, bytes);
+    if (!grown) return fail_memory(error);
+    q->words = (Reserve){grown, bytes};
+  }
+  a->ports = q->words.data;
+  a->packed = a->ports + ports + 1;
+  a->values = a->packed + loop->bindings.count;
+  a->lines = (Line *)(a->values + loop->function->nodes.count);
+  a->bins = (GpuBins *)(a->lines + loop->lines.count);
+  a->parameters = (void **)(a->bins + loop->histograms.count);
+  return true;
+}
+
+// What only a running kernel knows counts as zero: that gives the first iteration, which will do for
+// aligning.
+static void compute_host_values(const Code *code, Arguments *a) {
+  VEC_EACH (n, code->host_values) {
+    Word *value = &a->values[n->id], in[3] = {0};
+    if (ir_ops[n->op].class == IR_LEAF || ir_is_statement(n) || n->op == IR_FINAL) {
+      *value = n->op == IR_CONST ? n->imm : n->op == IR_PARAM ? a->packed[n->imm.i] : (Word){0};
+      continue;
+    }
+    for (int k = 0; k < n->count; k++) in[k] = a->values[n->in[k]->id];
+    *value = ir_evaluate(n->op, n->type, n->in[0]->type, in[0], in[1], in[2]);
+  }
+}
+
+static int64_t skew(const Arguments *a) {
+  const IrNode *store = a->loop->aligning;
+  if (!store || a->box.count[0] < WORTH_ALIGNING) return 0;
+  uint64_t bytes = cell_bytes(store->in[0]->array->cell);
+  uint64_t address =
+      (uint64_t)a->values[store->in[0]->id].i + (uint64_t)a->values[store->in[1]->id].i * bytes;
+  return (int64_t)(address % LINE_BYTES / bytes);
+}
+
+static bool measure_lines(Arguments *a, Error *error) {
+  IrNodes lines = a->loop->lines;
+  for (int k = 0; k < lines.count; k++) {
+    int64_t cells = a->lines[k].cells.i = max64(a->values[lines.at[k]->in[0]->id].i, 0);
+    if (cells > INT64_MAX / (int)sizeof(Word) / GPU_MOST_THREADS / lines.count)
+      return fail(error, WEFT_NO_MEMORY, "not enough memory for a temp of %lld cells", (long long)cells);
+    a->box.line_bytes += round_up(cells * cell_bytes(lines.at[k]->array->cell), sizeof(Word));
+  }
+  return true;
+}
+
+static void place_lines(Arguments *a, char *scratch) {
+  IrNodes lines = a->loop->lines;
+  for (int k = 0; k < lines.count; k++) {
+    a->lines[k].memory.pointer = scratch;
+    int64_t bytes = round_up(a->lines[k].cells.i * cell_bytes(lines.at[k]->array->cell), sizeof(Word));
+    scratch += bytes * a->tiles.blocks * a->tiles.threads;
+  }
+}
+
+static void place_bins(Arguments *a) {
+  IrNodes histograms = a->loop->histograms;
+  uint64_t words = 0;
+  for (int k = 0; k < histograms.count; k++) {
+    const Array *array = a->ports[a->loop->bindings.at[histograms.at[k]->in[0]->imm.i].param].pointer;
+    int64_t lowest, highest;
+    GpuBins *bins = &a->bins[k];
+    *bins = (GpuBins){.copies = 1, .offset = words};
+    if (!array_span(array, &lowest, &highest) || highest - lowest >= BIN_WORDS / histograms.count) continue;
+    bins->lowest = lowest;
+    bins->cells = (uint32_t)(highest - lowest + 1);
+    while ((int)bins->copies < a->box.lanes &&
+           2 * bins->copies * bins->cells * histograms.count <= COPIED_BIN_WORDS)
+      bins->copies *= 2;
+    words += bins->cells * bins->copies;
+  }
+  a->shared_bytes = (unsigned)(words * sizeof(Word));
+}
+
+static void list_parameters(GpuQueue *q, Arguments *a) {
+  const GpuLoop *loop = a->loop;
+  void **next = a->parameters;
+  for (int k = 0; k < loop->bindings.count; k++) *next++ = &a->packed[k];
+  *next++ = &a->link;
+  if (loop->rank) {
+    *next++ = &a->tiles.tiles;
+    *next++ = &a->box.skew;
+  }
+  for (int axis = 0; axis < loop->rank; axis++) *next++ = &a->tiles.axes[axis];
+  if (loop->function->results.count) {
+    *next++ = &q->partials.data;
+    *next++ = &q->results.data;
+  }
+  for (int k = 0; k < loop->lines.count; k++) {
+    *next++ = &a->lines[k].memory;
+    *next++ = &a->lines[k].cells;
+  }
+  for (int k = 0; k < loop->histograms.count; k++) *next++ = &a->bins[k];
+}
+
+static bool prepare(GpuQueue *q, const Code *code, const Dispatch *dispatch, Arguments *a, Error *error) {
+  const GpuLoop *loop = a->loop;
+  int ports = dispatch->variant->function->params.count;
+  if (!find_room(q, a, ports, error)) return false;
+  for (int k = 0; k < ports; k++) a->ports[k] = dispatch->arguments[k];
+  a->ports[ports].i = 0;
+  bindings_pack(&loop->bindings, a->ports, a->packed);
+  if (loop->lines.count || (loop->aligning && a->box.count[0] >= WORTH_ALIGNING))
+    compute_host_values(code, a);
+
+  a->box.skew = skew(a);
+  if (!measure_lines(a, error)) return false;
+  if (!gpu_cut_tiles(loop, &a->box, dispatch->schedule, &a->tiles))
+    return fail(error, WEFT_LIMIT, "a parallel loop has too many iterations");
+  // The spacing of the rows is the last argument, if it is one.
+  if (loop->bindings.count && loop->bindings.at[loop->bindings.count - 1].param == ports)
+    a->packed[loop->bindings.count - 1].i = a->tiles.axes[loop->row_axis].threads.by;
+  place_bins(a);
+  list_parameters(q, a);
+
+  int results = loop->function->results.count;
+  return !results || gpu_expect_results(q, results, sizeof(Word) * results * a->tiles.blocks, error);
+}
+
+bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
+  Device *device = queue->device;
+  GpuQueue *q = (GpuQueue *)queue;
+  const Variant *variant = dispatch->variant;
+  const Code *code = code_for(device, variant, gpu_shape(dispatch->schedule), error);
+  if (!code) return false;
+  Arguments a = {.loop = code->loop, .box = {.count = dispatch->count, .lanes = gpu_traits(device)->lanes}};
+  if (!prepare(q, code, dispatch, &a, error)) return false;
+
+  size_t scratch_bytes = (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
+  char *scratch = scratch_bytes ? device->ops->allocate(device, queue, scratch_bytes, error) : NULL;
+  if (scratch_bytes && !scratch) return false;
+  if (scratch) place_lines(&a, scratch);
+
+  a.link = gpu_link(queue, variant->faults.count ? variant->faults.at : NULL);
+  GpuGrid grid = {{a.tiles.blocks, 1, 1}, {a.tiles.threads, 1, 1}, a.shared_bytes};
+  bool ok = gpu_launch(queue, code->kernel, &grid, a.parameters, error);
+  if (scratch) device->ops->release(device, queue, scratch, scratch_bytes);
+  int results = code->loop->function->results.count;
+  return ok && (!results || gpu_await_results(q, dispatch->results, results, error));
+}

@@ -1,0 +1,91 @@
+// From GPU source to a loaded kernel, through the cache.
+#include "codegen/gpu/rtc.h"
+#include "runtime/gpu_private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static Gpu *owner(Compiler *compiler) { return (Gpu *)((char *)compiler - offsetof(Gpu, compiler)); }
+
+static const char *identity(Compiler *compiler) {
+  return rtc_identity(owner(compiler)->platform, &(Error){0});
+}
+
+static bool compile(Compiler *compiler, const void *source, Blob *binary, Error *error) {
+  const Gpu *gpu = owner(compiler);
+  return rtc_compile(gpu->platform, gpu->traits.architecture, source, binary, error);
+}
+
+static void unload(Compiler *compiler, void *loaded) {
+  Gpu *gpu = owner(compiler);
+  GpuKernel *kernel = loaded;
+  if (kernel->module) {
+    (void)GPU_CALL(gpu, context_wait); // it may still be running
+    (void)GPU_CALL(gpu, module_unload, kernel->module);
+  }
+  free(kernel);
+}
+
+static int inspect(Gpu *gpu, GpuKernel *kernel) {
+  int fixed = 0, code = GPU_CALL(gpu, module_function, &kernel->function, kernel->module, GPU_ENTRY);
+  if (!code) code = GPU_CALL(gpu, function_get, &kernel->registers, GPU_FUNCTION_REGISTERS, kernel->function);
+  if (!code)
+    code = GPU_CALL(gpu, function_get, &kernel->local_bytes, GPU_FUNCTION_LOCAL_BYTES, kernel->function);
+  if (!code) code = GPU_CALL(gpu, function_get, &fixed, GPU_FUNCTION_STATIC_SHARED, kernel->function);
+  // CUDA holds a kernel to 48 KB of shared memory unless it asks for more.
+  if (!code && gpu->platform == DIALECT_CUDA)
+    code = GPU_CALL(gpu, function_set, kernel->function, GPU_FUNCTION_DYNAMIC_SHARED,
+                    gpu->traits.shared_bytes - fixed);
+  return code;
+}
+
+static void *load(Compiler *compiler, Blob binary, Error *error) {
+  Gpu *gpu = owner(compiler);
+  GpuKernel *kernel = calloc(1, sizeof *kernel);
+  if (!kernel) {
+    fail_memory(error);
+    return NULL;
+  }
+  void *module;
+  int code = GPU_CALL(gpu, module_load, &module, binary.data);
+  if (!code) {
+    kernel->module = module;
+    code = inspect(gpu, kernel);
+  }
+  if (gpu_succeeded(gpu, code, "loading a kernel", error)) return kernel;
+  unload(compiler, kernel);
+  return NULL;
+}
+
+const Compiler gpu_compiler = {.identity = identity, .compile = compile, .load = load, .unload = unload};
+
+bool gpu_kernels_obtain(Device *device, const char *const *sources, GpuKernel **kernels, int count,
+                        Error *error) {
+  Gpu *gpu = (Gpu *)device;
+  CacheJob *jobs = calloc((size_t)count + 1, sizeof *jobs);
+  if (!jobs) return fail_memory(error);
+  Digest target = digest_add((Digest){0}, gpu->traits.architecture, strlen(gpu->traits.architecture));
+  for (int i = 0; i < count; i++)
+    jobs[i] = (CacheJob){.key = digest_add(target, sources[i], strlen(sources[i])), .source = sources[i]};
+
+  bool ok = cache_obtain(&gpu->compiler, jobs, count, error);
+  pthread_mutex_lock(&gpu->lock); // other threads may have been given the same kernels
+  for (int i = 0; ok && i < count; i++) {
+    kernels[i] = jobs[i].loaded;
+    if (!digest_equal(kernels[i]->key, jobs[i].key)) kernels[i]->key = jobs[i].key;
+  }
+  pthread_mutex_unlock(&gpu->lock);
+  free(jobs);
+  return ok;
+}
+
+void gpu_kernel_release(Device *device, GpuKernel *kernel) {
+  if (kernel) cache_release(&((Gpu *)device)->compiler, kernel->key);
+}
+
+int gpu_resident_blocks(Device *device, const GpuKernel *kernel, int threads, size_t shared_bytes) {
+  Gpu *gpu = (Gpu *)device;
+  int blocks = 0;
+  if (GPU_CALL(gpu, occupancy, &blocks, kernel->function, threads, shared_bytes)) return 0;
+  return blocks * gpu->traits.processors;
+}

@@ -1,0 +1,85 @@
+// What the files of the GPU device share.
+#pragma once
+
+#include "cache/cache.h"
+#include "runtime/gpu.h"
+
+#include <pthread.h>
+
+typedef struct GpuQueue GpuQueue;
+
+typedef struct {
+  Device device;
+  Compiler compiler;
+  Dialect platform;
+  const GpuDriver *driver;
+  GpuTraits traits;
+  int number; // among the GPUs that are open
+  void *context, *pool;
+  atomic_bool has_streams; // some thread has named a stream, so the default one no longer orders all work
+
+  pthread_mutex_t lock;
+  GpuQueue *idle; // queues are kept for reuse, since mapping host memory is slow
+  GpuKernel *_Atomic movers[CELL_COUNT];
+} Gpu;
+
+// Memory that a queue keeps between launches, and grows at need.
+typedef struct {
+  void *data;
+  size_t bytes;
+} Reserve;
+
+struct GpuQueue {
+  Queue queue;
+  GpuQueue *next_idle;
+
+  void *stream; // that its latest work went on
+  void *event;  // marks the end of that work, if `marked`
+  bool marked;
+  int scratch_held; // allocations
+
+  GpuState *state;
+  GpuFaultRecord *record;
+  uint32_t serial;
+  bool wary; // work that is not known to be done could fault
+
+  Reserve results;  // mapped
+  Reserve partials; // on the device
+  Reserve words;    // on the host
+};
+
+static inline Gpu *gpu_of(const Queue *queue) { return (Gpu *)queue->device; }
+
+// ---- gpu.c
+
+// Calls the driver in the device's context, and gives its code. The thread's own context is left as it was.
+#define GPU_CALL(gpu, call, ...)                                                                             \
+  (gpu_enter(gpu) ? gpu_leave(gpu, (gpu)->driver->call(__VA_ARGS__)) : GPU_NO_CONTEXT)
+bool gpu_enter(const Gpu *gpu);
+int gpu_leave(const Gpu *gpu, int code);
+bool gpu_succeeded(const Gpu *gpu, int code, const char *doing, Error *error);
+
+void *gpu_thread_stream(const Gpu *gpu);
+void *gpu_allocate_on(Gpu *gpu, void *stream, size_t bytes, Error *error);
+
+// ---- gpu_queue.c
+
+Queue *gpu_queue_new(Device *device, Error *error);
+void gpu_queue_free(Queue *queue);
+bool gpu_finish(Queue *queue, Error *error);
+void *gpu_queue_stream(Queue *queue); // the thread's, ordered after the queue's earlier work
+
+// Makes room for a launch's results and its blocks' shares of them, and afterwards waits for the results.
+bool gpu_expect_results(GpuQueue *queue, int count, size_t partial_bytes, Error *error);
+bool gpu_await_results(GpuQueue *queue, Word *results, int count, Error *error);
+
+// ---- gpu_kernel.c, gpu_dispatch.c, gpu_move.c
+
+extern const Compiler gpu_compiler;
+
+bool gpu_build(Device *device, Variant *const *variants, int count, Error *error);
+void gpu_forget(Device *device, Variant *variant);
+bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
+
+bool gpu_copy(Queue *queue, const Array *to, const Array *from, Error *error);
+bool gpu_fill(Queue *queue, const Array *to, Word value, Error *error);

@@ -1,0 +1,105 @@
+// The numbers here are constants, not traits of the device, so that a sum has the same bits on any size of
+// GPU.
+#include "runtime/gpu_tiles.h"
+
+enum {
+  LEAST_THREADS = 64,
+  ENOUGH_BLOCKS = 1056, // to fill a large GPU once
+  MOST_BLOCKS = 1 << 21,
+  TILES_PER_MEETING = 8,   // a block that ends in a reduction should have this much to do first
+  BAND_CELLS = 1 << 17,    // of one plane
+  SCRATCH_BYTES = 1 << 30, // for private lines, unless one block needs more
+};
+
+GpuDivisor gpu_divisor(int64_t by) {
+  unsigned shift = by > 1 ? 64 - __builtin_clzll((uint64_t)by - 1) : 0;
+  unsigned __int128 scale = (unsigned __int128)1 << (63 + shift);
+  return (GpuDivisor){by, (uint64_t)((scale + (uint64_t)by - 1) / (uint64_t)by), shift};
+}
+
+GpuWidth gpu_width(int64_t by) {
+  return (GpuWidth){(uint32_t)by, ((1 << 24) + (uint32_t)by - 1) / (uint32_t)by};
+}
+
+// The narrowest width that needs no more pieces than `widest` does.
+static int64_t even_width(int64_t length, int64_t widest) {
+  return ceil_div(length, ceil_div(length, widest));
+}
+
+static int64_t saturating_product(int64_t a, int64_t b) {
+  int64_t product;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+// Small blocks spread a small box over more processors, but a tiny one is best done by a single block.
+static int64_t usual_threads(const GpuLoop *loop, const int64_t *length) {
+  int64_t all = 1,
+          threads = loop->is_simple || loop->histograms.count ? GPU_USUAL_THREADS : GPU_USUAL_THREADS / 2;
+  for (int axis = 0; axis < loop->rank; axis++) all = saturating_product(all, length[axis]);
+  if (loop->is_simple && all <= threads) return threads;
+  int64_t enough = loop->is_simple ? ENOUGH_BLOCKS / 8 : ENOUGH_BLOCKS;
+  while (threads > LEAST_THREADS && all / threads < enough) threads /= 2;
+  return threads;
+}
+
+static void choose_widths(const GpuLoop *loop, const int64_t *length, const Schedule *schedule, int lanes,
+                          int64_t *width) {
+  int64_t threads = usual_threads(loop, length);
+  // Threads that are stacked along axis 1 share their neighbours in the first-level cache.
+  int64_t widest = loop->has_neighbours[1] && loop->row_axis != 1 ? 64 : 128;
+  if (schedule->block_x > 0) widest = min64(schedule->block_x, loop->most_threads);
+  threads = schedule->block_y > 0 ? min64(widest * schedule->block_y, loop->most_threads) : threads;
+  if (schedule->block_x > 0) threads = max64(threads, widest);
+
+  int64_t across = 1;
+  for (int axis = 1; axis < loop->rank; axis++) across = saturating_product(across, length[axis]);
+  if (schedule->block_x <= 0) widest = min64(max64(widest, threads / across), threads);
+  width[0] = length[0] <= widest ? length[0] : min64(round_up(even_width(length[0], widest), lanes), widest);
+  int64_t room = threads / width[0];
+  for (int axis = 1; axis < loop->rank; axis++) {
+    width[axis] = even_width(length[axis], room);
+    room /= width[axis];
+  }
+}
+
+static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const GpuTiles *t) {
+  int64_t most = MOST_BLOCKS;
+  if (loop->histograms.count)
+    most = ENOUGH_BLOCKS;
+  else if (loop->function->results.count && loop->is_simple)
+    most = ENOUGH_BLOCKS * min64(max64(t->tiles / ENOUGH_BLOCKS / TILES_PER_MEETING, 1), 4);
+  else if (loop->function->results.count)
+    most = 16 * ENOUGH_BLOCKS;
+  if (box->line_bytes) most = min64(most, max64(SCRATCH_BYTES / box->line_bytes / t->threads, 1));
+  return most;
+}
+
+bool gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *t) {
+  static const Schedule usual;
+  if (loop->rounds) schedule = &usual;
+  t->tiles = t->blocks = t->threads = 1;
+  if (!loop->rank) return true;
+
+  int64_t length[MAX_RANK], width[MAX_RANK], threads = 1; // in threads
+  for (int axis = 0; axis < loop->rank; axis++) {
+    if (box->count[axis] > INT64_MAX / 2) return false;
+    length[axis] =
+        ceil_div(box->count[axis] + (axis ? 0 : box->skew), axis == loop->row_axis ? loop->rows : 1);
+  }
+  choose_widths(loop, length, schedule, box->lanes, width);
+
+  for (int axis = 0; axis < loop->rank; axis++) {
+    int64_t tiles = ceil_div(length[axis], width[axis]), bands = 1;
+    if (axis == 1 && loop->banded) {
+      int64_t rows = schedule->tile_y > 0 ? schedule->tile_y : BAND_CELLS / box->count[0];
+      bands = ceil_div(tiles, max64(rows / width[1] / (loop->row_axis == 1 ? loop->rows : 1), 1));
+      tiles = ceil_div(tiles, bands);
+    }
+    t->axes[axis] = (GpuAxis){gpu_divisor(tiles), gpu_width(width[axis])};
+    t->tiles = saturating_product(t->tiles, tiles * bands);
+    threads *= width[axis];
+  }
+  t->threads = (unsigned)round_up(threads, max64(box->lanes, loop->pitch));
+  t->blocks = (unsigned)min64(t->tiles, most_blocks(loop, box, t));
+  return t->tiles < INT64_MAX / 2;
+}

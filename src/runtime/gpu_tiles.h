@@ -1,0 +1,24 @@
+// How a box of iterations is shared among a GPU's blocks and threads.
+#pragma once
+
+#include "codegen/gpu/abi.h"
+#include "codegen/gpu/loop.h"
+
+GpuDivisor gpu_divisor(int64_t by);
+GpuWidth gpu_width(int64_t by);
+
+typedef struct {
+  const int64_t *count; // per axis, above zero
+  int64_t skew;         // the tiles begin so many iterations before the box, along axis 0
+  int64_t line_bytes;   // of scratch, per thread
+  int lanes;
+} GpuBox;
+
+typedef struct {
+  GpuAxis axes[MAX_RANK];
+  int64_t tiles;
+  unsigned blocks, threads;
+} GpuTiles;
+
+// If the loop `rounds`, the answer does not depend on the schedule. False if the tiles are past counting.
+bool gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *tiles);
