@@ -13,7 +13,7 @@ bool same_shape(const Array *a, const Array *b) {
 
 static bool same_stage(const Stage *a, const Stage *b) {
   return a->survey == b->survey && a->born == b->born && a->dies == b->dies &&
-         !memcmp(a->fields, b->fields, (size_t)a->task->function->params.count);
+         !memcmp(a->fields, b->fields, sizeof(int) * a->task->function->params.count);
 }
 
 // Whether the stages that a group was made for come again at `first`.
@@ -30,6 +30,8 @@ typedef struct {
   Device *device;
   const Trace *trace;
   const Options *options;
+  Error *error;
+  bool made;
 } Request;
 
 static Group group_at(const Request *request, int first) {
@@ -47,7 +49,7 @@ static Group group_at(const Request *request, int first) {
 
 static void copy_trace(Grouping *grouping, const Trace *trace) {
   Chain *chain = &grouping->chain;
-  grouping->input_fields = arena_copy(&chain->arena, trace->input_fields, (size_t)trace->input_count);
+  grouping->input_fields = arena_copy(&chain->arena, trace->input_fields, sizeof(int) * trace->input_count);
   chain->fields = ARENA_NEW(&chain->arena, Field, trace->field_count);
   chain->stages = ARENA_NEW(&chain->arena, Stage, trace->count);
   chain->field_count = trace->field_count;
@@ -81,12 +83,19 @@ static void make_groups(void *data) {
   }
 }
 
+static void make_groups_with_scratch(void *data) {
+  Request *request = data;
+  request->made = arena_protect(&request->grouping->chain.scratch, make_groups, request, request->error);
+}
+
 Grouping *grouping_new(Device *device, const Trace *trace, const Options *options, Error *error) {
   Grouping *grouping = calloc(1, sizeof *grouping);
   if (!grouping) return fail_memory(error), NULL;
   grouping->schedule = options->schedule;
-  Request request = {grouping, device, trace, options};
-  if (arena_protect(&grouping->chain.arena, make_groups, &request, error)) return grouping;
+  Request request = {grouping, device, trace, options, error, false};
+  arena_protect(&grouping->chain.arena, make_groups_with_scratch, &request, error);
+  arena_free(&grouping->chain.scratch);
+  if (request.made) return grouping;
   grouping_free(grouping);
   return NULL;
 }
@@ -107,7 +116,7 @@ bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedul
   }
   for (int f = 0; f < trace->field_count; f++)
     if (!same_shape(&chain->fields[f].shape, &trace->fields[f])) return false;
-  return !memcmp(grouping->input_fields, trace->input_fields, (size_t)trace->input_count) &&
+  return !memcmp(grouping->input_fields, trace->input_fields, sizeof(int) * trace->input_count) &&
          !memcmp(&grouping->schedule, schedule, sizeof *schedule);
 }
 

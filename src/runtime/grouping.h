@@ -15,15 +15,15 @@ typedef struct {
 typedef struct {
   int count, input_count, field_count;
   Held *launches;
-  Word *inputs;         // an array's points into `fields`
-  int8_t *input_fields; // the field of each input, or -1
+  Word *inputs;      // an array's points into `fields`
+  int *input_fields; // the field of each input, or -1
   Array fields[CHAIN_MAX_FIELDS];
 } Trace;
 
 typedef struct Grouping {
   Chain chain;
   Schedule schedule;
-  const int8_t *input_fields; // as in the trace
+  const int *input_fields; // as in the trace
   VEC(Group) groups;
   struct Grouping *next;
 } Grouping;

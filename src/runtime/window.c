@@ -194,7 +194,7 @@ static bool hold(Window *window, const Launch *launch) {
   Trace *trace = &window->trace;
   const IrNodes *params = &launch->task->function->params;
   Word *inputs = trace->inputs + trace->input_count;
-  int8_t *fields = trace->input_fields + trace->input_count;
+  int *fields = trace->input_fields + trace->input_count;
   for (int k = 0; k < params->count; k++) {
     inputs[k] = launch->inputs[k];
     fields[k] = -1;
@@ -203,7 +203,7 @@ static bool hold(Window *window, const Launch *launch) {
     int f = find_field(trace, array);
     if (f < 0) f = is_unborn(window, array) ? add_temp(window, array) : add_field(window, array);
     if (f < 0) return false;
-    fields[k] = (int8_t)f;
+    fields[k] = f;
     inputs[k].pointer = &trace->fields[f];
   }
   FieldSet born = 0;
@@ -236,7 +236,7 @@ static bool make_room(Window *window, int inputs, Error *error) {
   }
   if (trace->input_count + inputs >= window->input_capacity) {
     int capacity = 2 * (trace->input_count + inputs) + 8;
-    if (!grow(&trace->inputs, capacity, sizeof(Word)) || !grow(&trace->input_fields, capacity, 1))
+    if (!grow(&trace->inputs, capacity, sizeof(Word)) || !grow(&trace->input_fields, capacity, sizeof(int)))
       return fail_memory(error);
     window->input_capacity = capacity;
   }

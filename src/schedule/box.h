@@ -7,6 +7,7 @@ static inline int64_t interval_length(Interval a) { return max64(0, a.high - a.l
 static inline Interval interval_meet(Interval a, Interval b) {
   return (Interval){max64(a.low, b.low), min64(a.high, b.high)};
 }
+static inline Interval interval_shift(Interval a, int64_t by) { return (Interval){a.low + by, a.high + by}; }
 // Neither may be empty, unless it is NO_INTERVAL.
 static inline Interval interval_hull(Interval a, Interval b) {
   return (Interval){min64(a.low, b.low), max64(a.high, b.high)};

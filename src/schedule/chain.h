@@ -12,6 +12,10 @@ enum { CHAIN_MAX_FIELDS = 64, NO_AXIS = -1, NO_STAGE = -1 };
 typedef uint64_t FieldSet;
 
 static inline FieldSet field_bit(int field) { return (FieldSet)1 << field; }
+#define FIELDS_EACH(field, set)                                                                              \
+  for (int64_t field##_left = (int64_t)(set), field;                                                         \
+       field##_left && ((field) = __builtin_ctzll(field##_left), 1);                                         \
+       field##_left &= ~(int64_t)field_bit(field))
 
 // Where the axes of a field or a stage lie: index i along axis a is at i + origin[a] on grid axis axis[a].
 // No two share a grid axis.
@@ -46,9 +50,9 @@ typedef struct {
 typedef struct {
   Task *task;
   Survey *survey;
-  const int8_t *fields; // per parameter of the task; -1 for a scalar
-  FieldSet born;        // temps that read as zeros just before this stage, whatever their memory holds
-  FieldSet dies;        // temps that nothing reads after this stage, unless they are born again
+  const int *fields; // per parameter of the task; -1 for a scalar
+  FieldSet born;     // temps that read as zeros just before this stage, whatever their memory holds
+  FieldSet dies;     // temps that nothing reads after this stage, unless they are born again
 
   // The rest follows from the above.
   Tap *taps; // per access of the task
@@ -62,6 +66,7 @@ static inline int stage_rank(const Stage *stage) { return stage->task->loop->cou
 
 typedef struct Chain {
   Arena arena;
+  Arena scratch; // freed once the groups are made
   int field_count, stage_count;
   Field *fields;
   Stage *stages;

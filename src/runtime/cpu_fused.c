@@ -1,0 +1,328 @@
+// Runs a blocked group: walks its tiles, and calls the stages' variants on the pieces of each.
+#include "runtime/cpu_fused.h"
+
+#include "runtime/cpu.h"
+#include "schedule/cpu/wavefront.h"
+
+#include <pthread.h>
+#include <string.h>
+
+static double iteration_cycles(const Stage *stage) {
+  const CpuCode *code = cpu_code(stage->survey->variant);
+  return (double)code->cost / code->lanes;
+}
+
+void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group) {
+  (void)device;
+  CpuCaches caches = cpu_caches();
+  Machine machine = {cpu_threads(&options->schedule), caches.core, caches.shared, iteration_cycles};
+  wavefront_plan(chain, &machine, &options->schedule, group);
+}
+
+// What the threads share.
+typedef struct {
+  const GroupRun *run;
+  const Wavefront *wavefront;
+  Array stores[MAX_STORES];
+  Buffer *pockets;
+  size_t pocket_bytes; // for each thread
+  int phase;
+
+  // After a fault only earlier sweeps go on, in case they hold the fault that the plain order would meet
+  // first.
+  atomic_int sweep_limit;
+  pthread_mutex_t mutex;
+  Fault fault;
+} Pass;
+
+// A pocket as it moves from tile to tile.
+typedef struct {
+  Array cells;  // under the store's own subscripts
+  int64_t base; // the offset of its memory
+  bool filled;
+  Box held, final;
+} Carried;
+
+// One thread's way through a parallel tile.
+typedef struct {
+  Pass *pass;
+  CpuWorker *worker;
+  int tiles[MAX_CUTS];
+  const Piece *next[MAX_CUTS], *end[MAX_CUTS]; // the pieces of those tiles that are still to run
+  const Array *stores[MAX_STORES];             // or their pockets
+  Carried *carried;
+} Walk;
+
+// ---- Moving cells
+
+static char *cell_address(const Array *array, const Box *box) {
+  int64_t offset = array->offset;
+  for (int d = 0; d < box->rank; d++) offset += box->along[d].low * array->stride[d];
+  return array->buffer->data + offset * cell_bytes(array->cell);
+}
+
+static void move_line(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                      int bytes) {
+#define MOVE_CELLS(size)                                                                                     \
+  for (int64_t i = 0; i < count; i++) memmove(to + i * to_step, from + i * from_step, size)
+  if (to_step == bytes && from_step == bytes)
+    memmove(to, from, (size_t)(count * bytes));
+  else if (to_step == bytes && !from_step)
+    memset(to, 0, (size_t)(count * bytes));
+  else if (bytes == 8)
+    MOVE_CELLS(8);
+  else if (bytes == 4)
+    MOVE_CELLS(4);
+  else
+    MOVE_CELLS(1);
+#undef MOVE_CELLS
+}
+
+// Copies a box, or zeroes it if `from` is NULL. The two may overlap if `to` is lower in memory.
+static void move_cells(const Array *to, const Array *from, const Box *box) {
+  static const int64_t zero = 0;
+  int bytes = cell_bytes(to->cell), rank = 0;
+  int64_t count[MAX_RANK + 1] = {1}, to_step[MAX_RANK + 1] = {bytes}, from_step[MAX_RANK + 1] = {0};
+  for (int i = 0; i < box->rank; i++) {
+    int d = to->order[i];
+    if (interval_length(box->along[d]) == 1) continue;
+    count[rank] = interval_length(box->along[d]);
+    to_step[rank] = to->stride[d] * bytes;
+    from_step[rank++] = from ? from->stride[d] * bytes : 0;
+  }
+  char *target = cell_address(to, box);
+  const char *source = from ? cell_address(from, box) : (const char *)&zero;
+  int64_t index[MAX_RANK + 1] = {0};
+  for (int i = 0; i < max64(rank, 1);) {
+    move_line(target, to_step[0], source, from_step[0], count[0], bytes);
+    for (i = 1; i < rank && ++index[i] == count[i]; i++) {
+      index[i] = 0;
+      target -= (count[i] - 1) * to_step[i];
+      source -= (count[i] - 1) * from_step[i];
+    }
+    target += to_step[i];
+    source += from_step[i];
+  }
+}
+
+// Copies what lies in `box` but in neither of the holes.
+static void move_around(const Array *to, const Array *from, const Box *box, const Box *hole,
+                        const Box *other_hole) {
+  Box parts[2 * MAX_RANK], pieces[2 * MAX_RANK];
+  for (int p = 0, part_count = box_subtract(box, hole, to->order, parts); p < part_count; p++)
+    for (int i = 0, count = box_subtract(&parts[p], other_hole, to->order, pieces); i < count; i++)
+      move_cells(to, from, &pieces[i]);
+}
+
+// ---- Pockets
+
+static void empty_pocket(Walk *walk, const Pocket *pocket, Carried *carried) {
+  const Array *store = &walk->pass->stores[pocket->store];
+  if (carried->filled) move_around(store, &carried->cells, &carried->held, &carried->final, &carried->final);
+  carried->filled = false;
+  walk->stores[pocket->store] = store;
+}
+
+// Brings a pocket to the current tile. Cells that it keeps slide down in it.
+static void move_pocket(Walk *walk, const Pocket *pocket, Carried *carried) {
+  const Wavefront *wavefront = walk->pass->wavefront;
+  const Array *store = &walk->pass->stores[pocket->store];
+  Box touched = wavefront->script.stores[pocket->store].touched, fresh = touched, final = touched;
+  bool scattered = false;
+  for (int c = 0; c < wavefront->cut_count; c++) {
+    int d = pocket->rounds[c].axis;
+    const Visit *visit = &pocket->rounds[c].visits[walk->tiles[c]];
+    touched.along[d] = interval_meet(touched.along[d], visit->touched);
+    fresh.along[d] = interval_meet(fresh.along[d], visit->fresh);
+    final.along[d] = interval_meet(final.along[d], visit->final);
+    scattered |= visit->scattered;
+  }
+  if (box_is_empty(&touched)) return;
+  if (scattered) return empty_pocket(walk, pocket, carried);
+
+  Array cells = carried->cells;
+  cells.offset = carried->base;
+  for (int i = 0; i < cells.rank; i++) {
+    int64_t low = touched.along[cells.order[i]].low;
+    cells.offset -= (i ? low : low - low % pocket->alignment) * cells.stride[cells.order[i]];
+  }
+  if (cells.offset > carried->cells.offset) empty_pocket(walk, pocket, carried);
+  if (carried->filled) {
+    Box kept = box_meet(&carried->held, &touched);
+    move_around(store, &carried->cells, &carried->held, &kept, &carried->final);
+    if (!box_is_empty(&kept)) move_cells(&cells, &carried->cells, &kept);
+  }
+  move_around(&cells, store, &touched, carried->filled ? &carried->held : &fresh, &fresh);
+  *carried = (Carried){cells, carried->base, true, touched, final};
+  walk->stores[pocket->store] = &carried->cells;
+}
+
+// ---- Sweeps
+
+// Takes a fault off the worker's hands. Fails if what stopped it was lack of memory.
+static bool note_fault(Pass *pass, int sweep, CpuWorker *worker) {
+  if (worker->frame.fault == CPU_NEEDS_SCRATCH) return false;
+  pthread_mutex_lock(&pass->mutex);
+  if (sweep < pass->sweep_limit) {
+    pass->sweep_limit = sweep;
+    pass->fault.site = worker->failed->faults.at[worker->frame.fault];
+    memcpy(pass->fault.details, worker->frame.details, sizeof pass->fault.details);
+  }
+  pthread_mutex_unlock(&pass->mutex);
+  worker->failed = NULL;
+  return true;
+}
+
+static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
+  const Stage *stage = sweep_stage(&walk->pass->wavefront->script, sweep);
+  const Survey *survey = stage->survey;
+  const Recipe *recipe = &survey->recipe;
+  const Bindings *bindings = &cpu_code(survey->variant)->bindings;
+  const Word *inputs = walk->pass->run->inputs[sweep->stage];
+  Word ports[recipe->port_count + 1], packed[bindings->count + 1];
+  for (int p = 0; p < recipe->port_count; p++) {
+    int input = p < stage->task->function->params.count ? p : recipe->ports[p].input,
+        f = stage->fields[input];
+    ports[p] = inputs[input];
+    if (f >= 0)
+      ports[p].pointer = (void *)walk->stores[sweep_store(sweep, f, p != input && survey->prepare[p])];
+  }
+  bindings_pack(bindings, ports, packed);
+  CpuFrame *frame = &walk->worker->frame;
+  for (int a = 0; a < box->rank; a++) {
+    frame->low[a] = box->along[recipe->order[a]].low;
+    frame->high[a] = box->along[recipe->order[a]].high + 1;
+  }
+  frame->stream = 0;
+  return cpu_run(walk->worker, survey->variant, packed);
+}
+
+static bool run_box(Walk *walk, int index, const Box *box) {
+  const Sweep *sweep = &walk->pass->wavefront->script.sweeps.at[index];
+  if (sweep->kind != SWEEP_STAGE) {
+    const Array *from = sweep->kind == SWEEP_COPY ? walk->stores[store_twin(sweep->store)] : NULL;
+    move_cells(walk->stores[sweep->store], from, box);
+    return true;
+  }
+  return run_stage(walk, sweep, box) || note_fault(walk->pass, index, walk->worker);
+}
+
+// Runs what the current tiles of cuts 0 .. c have in common of one sweep, within a box.
+static bool run_sweep(Walk *walk, int sweep, int c, Box *box) {
+  if (c < 0) return run_box(walk, sweep, box);
+  while (walk->next[c] < walk->end[c] && walk->next[c]->sweep < sweep) walk->next[c]++;
+  bool ok = true;
+  for (const Piece *piece = walk->next[c]; ok && piece < walk->end[c] && piece->sweep == sweep; piece++) {
+    if (piece->axis == NO_AXIS) return run_sweep(walk, sweep, c - 1, box);
+    Interval whole = box->along[piece->axis];
+    box->along[piece->axis] = interval_meet(whole, piece->indices);
+    if (interval_length(box->along[piece->axis])) ok = run_sweep(walk, sweep, c - 1, box);
+    box->along[piece->axis] = whole;
+  }
+  return ok;
+}
+
+static bool run_tile(Walk *walk) {
+  const Wavefront *wavefront = walk->pass->wavefront;
+  for (int c = 0; c < wavefront->cut_count; c++) {
+    const Pieces *pieces = &wavefront->cuts[c].tiles[walk->tiles[c]].pieces;
+    walk->next[c] = pieces->at;
+    walk->end[c] = pieces->at + pieces->count;
+  }
+  for (int p = 0; p < wavefront->pockets.count; p++)
+    move_pocket(walk, &wavefront->pockets.at[p], &walk->carried[p]);
+  for (int i = 0; i < atomic_load_explicit(&walk->pass->sweep_limit, memory_order_relaxed); i++) {
+    Box box = wavefront->script.sweeps.at[i].box;
+    if (!run_sweep(walk, i, wavefront->cut_count - 1, &box)) return false;
+  }
+  return true;
+}
+
+// Whether tile t of cut c can share anything with the current tiles of the cuts around it.
+static bool may_share(const Walk *walk, int c, int t) {
+  const Cut *cuts = walk->pass->wavefront->cuts;
+  Interval places = cuts[c].tiles[t].places;
+  if (c > 0 && cuts[0].shape.axis == cuts[c].shape.axis)
+    places = interval_meet(places, cuts[0].tiles[walk->tiles[0]].places);
+  return interval_length(places) > 0;
+}
+
+// Runs the tiles of the cuts from c on, in order.
+static bool run_tiles(Walk *walk, int c) {
+  const Wavefront *wavefront = walk->pass->wavefront;
+  if (c == wavefront->cut_count) return run_tile(walk);
+  const Cut *cut = &wavefront->cuts[c];
+  int first = cut->shape.pairs ? walk->tiles[c] : 0, end = cut->shape.pairs ? first + 1 : cut->tile_count;
+  for (int t = first; t < end; t++) {
+    walk->tiles[c] = t;
+    if (may_share(walk, c, t) && !run_tiles(walk, c + 1)) return false;
+  }
+  return true;
+}
+
+static bool run_item(CpuWorker *worker, int64_t item, void *data) {
+  Pass *pass = data;
+  const Wavefront *wavefront = pass->wavefront;
+  Carried carried[wavefront->pockets.count + 1];
+  Walk walk;
+  walk.pass = pass;
+  walk.worker = worker;
+  walk.carried = carried;
+  walk.tiles[0] = pass->phase * wavefront->cuts[0].per_phase + (int)item;
+  for (int store = 0; store < 2 * pass->run->chain->field_count; store++)
+    walk.stores[store] = &pass->stores[store];
+  size_t at = (size_t)worker->index * pass->pocket_bytes;
+  for (int p = 0; p < wavefront->pockets.count; p++) {
+    const Pocket *pocket = &wavefront->pockets.at[p];
+    carried[p] = (Carried){.cells = pocket->shape, .base = (int64_t)at / cell_bytes(pocket->shape.cell)};
+    carried[p].cells.buffer = pass->pockets;
+    at += pocket->bytes;
+  }
+  if (!run_tiles(&walk, 0)) return false;
+  for (int p = 0; p < wavefront->pockets.count; p++)
+    empty_pocket(&walk, &wavefront->pockets.at[p], &carried[p]);
+  return true;
+}
+
+// ---- Passes
+
+// A field that has no shadow stands in for it, for the ports that are never used.
+static bool take_memory(Queue *queue, Pass *pass, int threads, Error *error) {
+  const Wavefront *wavefront = pass->wavefront;
+  bool ok = true;
+  for (int f = 0; f < pass->run->chain->field_count; f++) {
+    const Shadow *shadow = &wavefront->shadows[f];
+    Array *stores = &pass->stores[store_of(f, HOME)];
+    stores[HOME] = pass->run->fields[f];
+    stores[SHADOW] = shadow->bytes ? shadow->shape : stores[HOME];
+    if (shadow->bytes && ok) ok = (stores[SHADOW].buffer = buffer_scratch(queue, shadow->bytes, error));
+  }
+  pass->pocket_bytes = 0;
+  VEC_EACH (pocket, wavefront->pockets) pass->pocket_bytes += pocket.bytes;
+  pass->pockets = NULL;
+  if (pass->pocket_bytes && ok)
+    ok = (pass->pockets = buffer_scratch(queue, pass->pocket_bytes * (size_t)threads, error));
+  return ok;
+}
+
+static void return_memory(Pass *pass) {
+  buffer_release(pass->pockets);
+  for (int f = pass->run->chain->field_count - 1; f >= 0; f--)
+    if (pass->wavefront->shadows[f].bytes) buffer_release(pass->stores[store_of(f, SHADOW)].buffer);
+}
+
+bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
+  const Wavefront *wavefront = run->group->code;
+  int pairs = wavefront->cut_count ? wavefront->cuts[0].shape.pairs : 0;
+  int threads = pairs ? cpu_threads(run->schedule) : 1;
+  Pass pass;
+  pass.run = run;
+  pass.wavefront = wavefront;
+  pass.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  atomic_init(&pass.sweep_limit, wavefront->script.sweeps.count);
+  bool ok = take_memory(queue, &pass, threads, error);
+  for (pass.phase = 0; ok && pass.phase < (pairs ? 2 : 1); pass.phase++)
+    ok = cpu_parallel(queue, threads, pairs ? pairs : 1, run_item, &pass, error);
+  return_memory(&pass);
+  return ok && (pass.sweep_limit == wavefront->script.sweeps.count || fault_report(&pass.fault, error));
+}

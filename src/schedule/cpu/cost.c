@@ -1,0 +1,370 @@
+// Prices are rough: a choice depends mostly on what fits in which cache. No estimate can make a result wrong.
+#include "schedule/cpu/cost.h"
+
+#include <math.h>
+
+// In cycles.
+static const double CALL = 100, ROW = 12, BARRIER = 2500, BARRIER_PER_THREAD = 150;
+// In cycles per byte, for each thread.
+static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3;
+// The share of each cache that a tile can count on.
+static const double CORE_SHARE = 0.6, SHARED_SHARE = 0.35;
+// A row that starts afresh loses about this many cells to the prefetcher's slow start.
+static const double ROW_START = 64;
+
+// How a script's dependences run along one axis of the grid.
+typedef struct {
+  bool cuttable;
+  bool periodic;     // one end depends on the other
+  int64_t spread[2]; // how far a tile of a later phase grows, down and up, from the first sweep to the last
+  int64_t reach;     // the widest stencil, less one
+} Skew;
+
+typedef struct {
+  const Chain *chain;
+  const Machine *machine;
+  Skew skews[MAX_RANK];
+  int sweeps;
+  double work, rows;
+  double touched; // bytes, summed over sweeps
+  double bytes;   // in all stores
+  double traffic; // bytes that must come and go, if each cell does so once
+  double passing; // the part of that which pockets could save
+} Workload;
+
+static double store_bytes(const Chain *chain, int field, const Box *box) {
+  return box_volume(box) * cell_bytes(chain->fields[field].shape.cell);
+}
+
+double script_bytes(const Script *script) {
+  double bytes = 0;
+  for (int store = 0; store < 2 * script->chain->field_count; store++)
+    if (script->stores[store].used)
+      bytes += store_bytes(script->chain, store_field(store), &script->stores[store].touched);
+  return bytes;
+}
+
+// The bytes that a stage reads, and twice those that it writes, which are read first.
+static double stage_traffic(const Chain *chain, const Stage *stage, double iterations) {
+  double bytes = 0;
+  FIELDS_EACH(f, stage->reads | stage->writes) {
+    Box box = {0};
+    double taps = 0;
+    for (int t = 0; t < stage->task->accesses.count; t++) {
+      if (stage->taps[t].field != f) continue;
+      Box next = tap_box(chain, &stage->taps[t]);
+      box = taps ? box_hull(&box, &next) : next;
+      taps += stage->taps[t].reach->always ? iterations : box_volume(&next);
+    }
+    int passes = 1 + !!(stage->writes & field_bit(f)) + !!(stage->snapshots & field_bit(f));
+    bytes += passes * fmin(taps, box_volume(&box)) * cell_bytes(chain->fields[f].shape.cell);
+  }
+  return bytes;
+}
+
+static double stage_iterations(const Stage *stage) {
+  double iterations = 1;
+  for (int a = 0; a < stage_rank(stage); a++) iterations *= (double)stage->survey->count[a];
+  return iterations;
+}
+
+static double stage_rows(const Stage *stage) {
+  if (!stage_rank(stage)) return 1;
+  return stage_iterations(stage) / (double)stage->survey->count[stage->survey->recipe.order[0]];
+}
+
+// ---- Skew
+
+// A boundary loop, or a statement about one cell, adds no skew to speak of.
+static bool is_thin(Interval places, int64_t extent) {
+  return interval_length(places) <= min64(16, max64(1, extent / 4));
+}
+
+// Per store and direction, how far a later tile has spread over its cells.
+typedef struct {
+  int64_t written[MAX_STORES][2], used[MAX_STORES][2];
+} Fronts;
+
+static void advance(Fronts *fronts, const Profile *profile, int64_t grain, Skew *skew) {
+  for (int up = 0; up < 2; up++) {
+    int64_t spread = 0;
+    VEC_EACH (trail, profile->trails) {
+      int64_t front = (trail.writes ? fronts->used : fronts->written)[trail.store][up];
+      spread = max64(spread, front + round_up(up ? -trail.rest.low : trail.rest.high, grain));
+    }
+    VEC_EACH (trail, profile->trails) {
+      int64_t front = spread + round_up(up ? trail.rest.high : -trail.rest.low, grain);
+      fronts->used[trail.store][up] = max64(fronts->used[trail.store][up], front);
+      if (trail.writes) fronts->written[trail.store][up] = max64(fronts->written[trail.store][up], front);
+      skew->reach = max64(skew->reach, interval_length(trail.rest) - 1);
+    }
+    skew->spread[up] = max64(skew->spread[up], spread);
+  }
+}
+
+// A cheap forecast of what cut_script will find.
+static Skew find_skew(Arena *scratch, const Script *script, int axis, const double *work, double all_work) {
+  const Profile *profiles = script_profiles(scratch, script, axis);
+  int64_t extent = script->chain->extent[axis];
+  Fronts fronts;
+  for (int store = 0; store < 2 * script->chain->field_count; store++)
+    for (int up = 0; up < 2; up++) fronts.written[store][up] = fronts.used[store][up] = INT64_MIN / 4;
+  Skew skew = {0};
+  double uncut_work = 0;
+  for (int i = 0; i < script->sweeps.count; i++) {
+    bool thin = is_thin(profiles[i].places, extent);
+    Interval all = NO_INTERVAL;
+    VEC_EACH (trail, profiles[i].trails) {
+      if (thin ? !is_thin((Interval){trail.range.low, trail.range.high - 8}, extent) : trail.slope != 1)
+        return skew;
+      skew.periodic |= trail.edge == EDGE_WRAP;
+      all = interval_hull(all, trail.range);
+    }
+    if (!thin) advance(&fronts, &profiles[i], cut_grain(extent), &skew);
+    skew.periodic |= thin && interval_length(all) > extent / 2;
+    uncut_work += thin ? work[i] : 0;
+  }
+  skew.cuttable = uncut_work < all_work / 2;
+  return skew;
+}
+
+static Workload measure(Arena *scratch, const Script *script, const Machine *machine) {
+  const Chain *chain = script->chain;
+  Workload load = {
+      .chain = chain, .machine = machine, .sweeps = script->sweeps.count, .bytes = script_bytes(script)};
+  double *work = ARENA_NEW(scratch, double, load.sweeps);
+  for (int i = 0; i < load.sweeps; i++) {
+    const Sweep *sweep = &script->sweeps.at[i];
+    double iterations = box_volume(&sweep->box), touched;
+    if (sweep->kind == SWEEP_STAGE) {
+      const Stage *stage = sweep_stage(script, sweep);
+      touched = stage_traffic(chain, stage, iterations);
+      work[i] = iterations * machine->iteration_cycles(stage);
+      load.rows += stage_rows(stage);
+    } else {
+      int f = store_field(sweep->store);
+      touched = (sweep->kind == SWEEP_COPY ? 3 : 2) * store_bytes(chain, f, &sweep->box);
+      if (sweep->box.rank)
+        load.rows += iterations / (double)interval_length(sweep->box.along[chain->fields[f].shape.order[0]]);
+    }
+    work[i] += touched * FROM_CORE;
+    load.work += work[i];
+    load.touched += touched;
+  }
+  for (int store = 0; store < 2 * chain->field_count; store++) {
+    const StoreUse *use = &script->stores[store];
+    if (!use->used) continue;
+    double traffic = (1 + use->written) * store_bytes(chain, store_field(store), &use->touched);
+    load.traffic += traffic;
+    load.passing += use->wanted ? 0 : traffic;
+  }
+  load.traffic = fmin(load.traffic, load.touched);
+  load.passing = fmin(load.passing, load.traffic);
+  for (int g = 0; g < chain->rank; g++) load.skews[g] = find_skew(scratch, script, g, work, load.work);
+  return load;
+}
+
+// ---- Prices
+
+// The share of a working set that a cache fails to keep.
+static double misses(double bytes, double capacity) { return fmin(1, fmax(0, bytes / capacity - 1)); }
+
+// Cycles for each byte that comes round again after every thread has been through that many.
+static double byte_price(const Machine *machine, double bytes, int threads) {
+  double core = CORE_SHARE * (double)machine->core_cache;
+  double shared = core + SHARED_SHARE * (double)machine->shared_cache / threads;
+  return FROM_SHARED * misses(bytes, core) + (FROM_MEMORY - FROM_SHARED) * misses(bytes, shared);
+}
+
+static double barrier_price(const Machine *machine) {
+  return BARRIER + BARRIER_PER_THREAD * machine->threads;
+}
+
+double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes) {
+  double iterations = stage_iterations(stage), traffic = stage_traffic(chain, stage, iterations);
+  int passes = 1;
+  FIELDS_EACH(f, stage->snapshots) {
+    Box whole = box_of(&chain->fields[f].shape);
+    traffic += 3 * fmin(iterations, box_volume(&whole)) * cell_bytes(chain->fields[f].shape.cell);
+    passes++;
+  }
+  FIELDS_EACH(f, stage->born) {
+    Box whole = box_of(&chain->fields[f].shape);
+    traffic += stage->reads & field_bit(f) ? 2 * store_bytes(chain, f, &whole) : 0;
+  }
+  double work = iterations * machine->iteration_cycles(stage) + stage_rows(stage) * ROW + traffic * FROM_CORE;
+  int threads = machine->threads;
+  double serial = work + traffic * byte_price(machine, bytes, 1);
+  double parallel = (work + traffic * byte_price(machine, bytes / threads, threads)) / threads;
+  return passes * 2 * CALL + fmin(serial, parallel + passes * barrier_price(machine));
+}
+
+// A way of cutting, as the search varies it.
+typedef struct {
+  int parallel, stream;    // the axes of the outermost and the innermost cut; `parallel` may be NO_AXIS
+  int64_t pairs;           // of the parallel cut
+  int64_t width[MAX_RANK]; // of the serial cut along each axis; its extent if there is none
+} Choice;
+
+// Valleys must be wide enough to keep peaks apart, and may take half of the work.
+static int64_t valley_width(const Workload *load, const Choice *choice) {
+  const Skew *skew = &load->skews[choice->parallel];
+  int64_t extent = load->chain->extent[choice->parallel];
+  int64_t least = max64(max64(1, skew->reach), 2 * (cut_grain(extent) - 1));
+  if (choice->parallel == choice->stream) return least;
+  return max64(least, (extent / choice->pairs - skew->spread[0] - skew->spread[1]) / 2);
+}
+
+// The innermost cut slides through the script: a cell stays in use until the last sweep has passed it. Across
+// the other cuts, the cells in the skew are fetched twice.
+static double price(const Workload *load, const Choice *choice, bool *pockets) {
+  const Machine *machine = load->machine;
+  int threads = 1;
+  double tiles = 1, held = load->bytes, fetched = 1, private = 1, rows = load->rows, share = 1, barriers = 0;
+  double slide = (double)choice->width[choice->stream], depth = (double)load->skews[choice->stream].spread[0];
+  for (int g = 0; g < load->chain->rank; g++) {
+    const Skew *skew = &load->skews[g];
+    double extent = (double)load->chain->extent[g], width = (double)choice->width[g], seams = 0;
+    double lean = (double)skew->spread[0], reach = (double)skew->reach;
+    if (g == choice->parallel) {
+      int64_t period = load->chain->extent[g] / choice->pairs;
+      if (period - valley_width(load, choice) <= skew->spread[0] + skew->spread[1] + skew->reach)
+        return INFINITY;
+      threads = (int)min64(choice->pairs, machine->threads);
+      share = (double)ceil_div(choice->pairs, machine->threads) / (double)choice->pairs *
+              (1 + 1 / (double)period);
+      barriers = 2 * barrier_price(machine);
+      lean = (lean + (double)skew->spread[1]) / 2;
+      seams = 2 * (double)choice->pairs;
+      width = fmin(width, (double)period / (g == choice->stream ? 1 : 2));
+    } else if (g != choice->stream) {
+      seams = ceil(extent / width) - 1;
+    }
+    double pieces = g == choice->stream ? ceil(extent / width) + seams : fmax(1, ceil(extent / width));
+    tiles *= pieces;
+    if (g == 0) rows *= pieces;
+    held *= fmin(1, (width + reach + lean * (g == choice->stream ? 1 : slide / (slide + depth))) / extent);
+    fetched *= 1 + seams * (lean + reach + (g == 0 ? ROW_START : 0)) / extent;
+    private *= fmax(0, 1 - seams * (lean + reach) / extent);
+  }
+  double outer = byte_price(machine, load->bytes / threads, threads),
+         inner = byte_price(machine, held, threads);
+  double moved = load->traffic * fetched * outer;
+  if (threads > 1) moved += load->traffic * (fetched - 1) * fmax(0, FROM_SHARED - outer);
+  // A pocket copies the cells that stay in it as it slides, and those on the seams twice.
+  double overlap = (depth + (double)load->skews[choice->stream].reach) / slide;
+  double saved = load->passing * (private * outer - (overlap + 2 * (1 - private)) * 1.5 * FROM_CORE);
+  *pockets = saved > 0 && slide < (double)load->chain->extent[choice->stream];
+  moved += fmax(0, load->touched - load->traffic) * inner - (*pockets ? saved * (1 - inner / outer) : 0);
+  // Of two choices that seem alike, the one that leaves more of the cache free is safer.
+  double margin = 1 + 0.01 * log2(1 + held / (double)machine->core_cache);
+  return margin * share * (load->work + rows * ROW + tiles * load->sweeps * CALL + moved) + barriers;
+}
+
+// ---- Search
+
+typedef struct {
+  Choice choice;
+  double cycles;
+  bool pockets;
+} Best;
+
+static void consider(const Workload *load, const Choice *choice, Best *best) {
+  bool pockets = false;
+  double cycles = price(load, choice, &pockets);
+  if (cycles < best->cycles) *best = (Best){*choice, cycles, pockets};
+}
+
+// 1, 2, 3, 4, 6, 8, 12 ...
+static int64_t next_size(int64_t size) { return size + (size & (size - 1) ? size / 3 : max64(1, size / 2)); }
+
+static void vary_pairs(const Workload *load, Best *best) {
+  Choice choice = best->choice;
+  int64_t most = min64(load->chain->extent[choice.parallel] / 2, 4096), threads = load->machine->threads;
+  for (int64_t few = 2; few < threads && few <= most; few = next_size(few))
+    choice.pairs = few, consider(load, &choice, best);
+  for (int64_t each = 1; each * threads <= most; each = next_size(each))
+    choice.pairs = each * threads, consider(load, &choice, best);
+}
+
+static void vary_width(const Workload *load, int axis, Best *best) {
+  Choice choice = best->choice;
+  int64_t extent = load->chain->extent[axis];
+  for (int64_t size = cut_grain(extent); size < extent; size = next_size(size)) {
+    choice.width[axis] = ceil_div(extent, ceil_div(extent, size));
+    consider(load, &choice, best);
+  }
+  choice.width[axis] = extent;
+  consider(load, &choice, best);
+}
+
+// Improves one number at a time, starting from the smallest tiles, which surely fit in the cache.
+static Best search(const Workload *load, const Schedule *schedule, int parallel, int stream) {
+  const Chain *chain = load->chain;
+  const int64_t given[MAX_RANK] = {schedule->tile_x, schedule->tile_y, schedule->tile_z};
+  Choice start = {.parallel = parallel, .stream = stream, .pairs = load->machine->threads};
+  bool varies[MAX_RANK];
+  for (int g = 0; g < chain->rank; g++) {
+    bool serial = load->skews[g].cuttable && (g != parallel || g == stream);
+    int64_t small = g == stream ? cut_grain(chain->extent[g]) : g == 0 ? 1024 : 16;
+    start.width[g] = serial ? min64(given[g] > 0 ? given[g] : small, chain->extent[g]) : chain->extent[g];
+    varies[g] = serial && given[g] <= 0;
+  }
+  bool pairs_given = parallel != NO_AXIS && parallel != stream && given[parallel] > 0;
+  if (pairs_given) start.pairs = min64(max64(1, chain->extent[parallel] / (2 * given[parallel])), 4096);
+  Best best = {.choice = start, .cycles = INFINITY};
+  consider(load, &start, &best);
+  for (double before = INFINITY;; before = best.cycles) {
+    if (parallel != NO_AXIS && !pairs_given) vary_pairs(load, &best);
+    if (best.cycles == INFINITY) return best;
+    for (int g = chain->rank - 1; g >= 0; g--)
+      if (varies[g]) vary_width(load, g, &best);
+    if (best.cycles > 0.99 * before) return best;
+  }
+}
+
+static Estimate describe(const Workload *load, const Best *best) {
+  const Choice *choice = &best->choice;
+  Estimate estimate = {.cycles = best->cycles, .pockets = best->pockets};
+  if (choice->parallel != NO_AXIS) {
+    const Skew *skew = &load->skews[choice->parallel];
+    // At an open end the first peak does not narrow, nor the last valley grow.
+    int64_t shift = skew->periodic ? 0 : (skew->spread[0] + skew->spread[1]) / 4;
+    estimate.cuts[estimate.cut_count++] =
+        (CutShape){choice->parallel, valley_width(load, choice), (int)choice->pairs, shift};
+  }
+  for (int g = load->chain->rank - 1; g >= -1; g--) {
+    int axis = g < 0 ? choice->stream : g;
+    if (g != choice->stream && choice->width[axis] < load->chain->extent[axis])
+      estimate.cuts[estimate.cut_count++] = (CutShape){.axis = axis, .width = choice->width[axis]};
+  }
+  return estimate;
+}
+
+static Best best_for(const Workload *load, const Schedule *schedule, int parallel) {
+  Best best = {.cycles = INFINITY};
+  for (int stream = load->chain->rank - 1; stream >= 0; stream--) {
+    Best found = search(load, schedule, parallel, stream);
+    if (found.cycles < best.cycles) best = found;
+  }
+  return best;
+}
+
+Estimate cost_fused(Arena *scratch, const Script *script, const Machine *machine, const Schedule *schedule) {
+  Workload load = measure(scratch, script, machine);
+  if (!load.chain->rank) return (Estimate){.cycles = load.work + load.sweeps * CALL};
+  Best best = {.cycles = INFINITY};
+  bool threads_given = schedule->threads > 1;
+  if (machine->threads > 1 && (threads_given || load.work > 2 * barrier_price(machine))) {
+    for (int g = load.chain->rank - 1; g >= 0; g--) {
+      if (!load.skews[g].cuttable) continue;
+      Best found = best_for(&load, schedule, g);
+      if (found.cycles < best.cycles) best = found;
+    }
+  }
+  if (!threads_given || best.cycles == INFINITY) {
+    Best serial = best_for(&load, schedule, NO_AXIS);
+    if (serial.cycles < best.cycles) best = serial;
+  }
+  return describe(&load, &best);
+}

@@ -1,0 +1,28 @@
+// The CPU's cost model: what a script would cost under each way of cutting it, and the best way.
+#pragma once
+
+#include "schedule/cpu/cut.h"
+
+typedef struct {
+  int threads;
+  int64_t core_cache, shared_cache; // bytes
+  // Cycles for one iteration of a stage whose cells are at hand.
+  double (*iteration_cycles)(const Stage *stage);
+} Machine;
+
+enum { MAX_CUTS = MAX_RANK + 1 };
+
+typedef struct {
+  double cycles; // of wall time
+  int cut_count;
+  CutShape cuts[MAX_CUTS]; // outermost first; only the first may be parallel
+  bool pockets;            // whether they pay
+} Estimate;
+
+// The cheapest cuts that the schedule's knobs allow.
+Estimate cost_fused(Arena *scratch, const Script *script, const Machine *machine, const Schedule *schedule);
+
+// Cycles for a stage run by itself, where the stages around it touch that many bytes.
+double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes);
+
+double script_bytes(const Script *script);

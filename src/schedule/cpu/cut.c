@@ -1,0 +1,138 @@
+// Cuts a script by playing it along one axis, labelling each iteration with its tile and each cell with the
+// tiles that have touched it.
+#include "schedule/cpu/cut.h"
+
+enum { MAX_BLOCKS = 1 << 15 };
+
+// A phase from 1 in the upper half, and a tile of that phase in the lower. Zero is no tile.
+typedef uint32_t Label;
+enum { PHASE_SHIFT = 16, SEVERAL = (1 << PHASE_SHIFT) - 1 };
+
+static Label label_of(int64_t phase, int64_t tile) { return (Label)(phase + 1) << PHASE_SHIFT | (Label)tile; }
+
+static Label later_of(Label a, Label b) {
+  if (a != b && (a ^ b) <= SEVERAL) return a | SEVERAL;
+  return a < b ? b : a;
+}
+
+int64_t cut_grain(int64_t extent) {
+  int64_t grain = 1;
+  while (extent / grain > MAX_BLOCKS) grain *= 2;
+  return grain;
+}
+
+Ruler ruler_for(const Script *script, const Profile *profiles, int grid_axis) {
+  Interval all = {0, script->chain->extent[grid_axis] - 1};
+  for (int i = 0; i < script->sweeps.count; i++) {
+    all = interval_hull(all, profiles[i].places);
+    VEC_EACH (trail, profiles[i].trails) all = interval_hull(all, trail.range);
+  }
+  Ruler ruler = {.shift = __builtin_ctzll((uint64_t)cut_grain(interval_length(all)))};
+  ruler.first = all.low >> ruler.shift;
+  ruler.count = (all.high >> ruler.shift) - ruler.first + 1;
+  return ruler;
+}
+
+typedef struct {
+  Arena *scratch;
+  Ruler ruler;
+  Label *seeds, *iterations;                      // per block
+  Label *writers[MAX_STORES], *users[MAX_STORES]; // per block, once the store is touched
+} Labeller;
+
+static Label seed_at(const CutShape *shape, int64_t extent, int64_t place, int64_t grain) {
+  place = min64(max64(place, 0), extent - 1);
+  if (!shape->pairs) return label_of(place / max64(shape->width, grain), 0);
+  place += shape->shift;
+  int64_t pair = min64(place * shape->pairs / extent, shape->pairs - 1);
+  return label_of(place >= ceil_div((pair + 1) * extent, shape->pairs) - shape->width, pair);
+}
+
+static Label *cells_of(Labeller *labeller, Label **table, int store) {
+  if (!table[store]) table[store] = ARENA_NEW(labeller->scratch, Label, labeller->ruler.count);
+  return table[store];
+}
+
+// A trail that touches very many cells from each iteration is taken to touch them all from every one.
+static int64_t blocks_at_once(const Labeller *labeller, const Trail *trail) {
+  enum { WIDE = 64 };
+  double reach = (double)interval_length(trail->rest) / (double)((int64_t)1 << labeller->ruler.shift);
+  return !trail->slope || reach > WIDE ? labeller->ruler.count : 1;
+}
+
+// With `marking`, the cells that iterations touch take their labels; without, the iterations take those of
+// the cells.
+static void follow(Labeller *labeller, const Profile *profile, const Trail *trail, Label *cells,
+                   bool marking) {
+  const Ruler *ruler = &labeller->ruler;
+  Interval all = ruler_blocks(ruler, profile->places);
+  int64_t step = blocks_at_once(labeller, trail);
+  for (int64_t b = all.low; b <= all.high; b += step) {
+    Interval blocks = {b, min64(b + step - 1, all.high)}, image[2];
+    int parts = trail_image(trail, interval_meet(ruler_places(ruler, blocks), profile->places), image);
+    Label label = 0;
+    for (int64_t i = blocks.low; marking && i <= blocks.high; i++)
+      label = later_of(label, labeller->iterations[i]);
+    for (int p = 0; p < parts; p++) {
+      Interval touched = ruler_blocks(ruler, image[p]);
+      for (int64_t c = touched.low; c <= touched.high; c++) {
+        if (marking)
+          cells[c] = later_of(cells[c], label);
+        else
+          label = later_of(label, cells[c]);
+      }
+    }
+    for (int64_t i = blocks.low; !marking && i <= blocks.high; i++)
+      labeller->iterations[i] = later_of(labeller->iterations[i], label);
+  }
+}
+
+// A read follows the writes before it, and a write follows every access before it.
+static void label_sweep(Labeller *labeller, const Profile *profile) {
+  Interval all = ruler_blocks(&labeller->ruler, profile->places);
+  for (int64_t b = all.low; b <= all.high; b++) labeller->iterations[b] = labeller->seeds[b];
+  VEC_EACH (trail, profile->trails) {
+    Label *cells = (trail.writes ? labeller->users : labeller->writers)[trail.store];
+    if (cells) follow(labeller, profile, &trail, cells, false);
+  }
+  VEC_EACH (trail, profile->trails) {
+    follow(labeller, profile, &trail, cells_of(labeller, labeller->users, trail.store), true);
+    if (trail.writes)
+      follow(labeller, profile, &trail, cells_of(labeller, labeller->writers, trail.store), true);
+  }
+}
+
+static bool deal_sweep(Arena *arena, const Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
+  Interval all = ruler_blocks(&labeller->ruler, profile->places);
+  for (Interval run = {all.low, all.low}; run.low <= all.high; run.low = ++run.high) {
+    Label label = labeller->iterations[run.low];
+    if ((label & SEVERAL) == SEVERAL) return false;
+    while (run.high < all.high && labeller->iterations[run.high + 1] == label) run.high++;
+    Interval places = interval_meet(ruler_places(&labeller->ruler, run), profile->places);
+    Tile *tile = &cut->tiles[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
+    tile->places = interval_hull(tile->places, places);
+    VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(places, -profile->origin)});
+  }
+  return true;
+}
+
+int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
+               Cut *cut) {
+  Labeller labeller = {.scratch = scratch, .ruler = ruler_for(script, profiles, shape.axis)};
+  const Ruler *ruler = &labeller.ruler;
+  int64_t extent = script->chain->extent[shape.axis], grain = (int64_t)1 << ruler->shift;
+  labeller.seeds = ARENA_NEW(scratch, Label, ruler->count);
+  labeller.iterations = ARENA_NEW(scratch, Label, ruler->count);
+  for (int64_t b = 0; b < ruler->count; b++)
+    labeller.seeds[b] = seed_at(&shape, extent, ruler_places(ruler, (Interval){b, b}).low, grain);
+
+  *cut = (Cut){.shape = shape, .per_phase = shape.pairs ? shape.pairs : 1};
+  cut->tile_count = shape.pairs ? 2 * shape.pairs : (int)ceil_div(extent, max64(shape.width, grain));
+  cut->tiles = ARENA_NEW(arena, Tile, cut->tile_count);
+  for (int t = 0; t < cut->tile_count; t++) cut->tiles[t].places = NO_INTERVAL;
+  for (int i = 0; i < script->sweeps.count; i++) {
+    label_sweep(&labeller, &profiles[i]);
+    if (!deal_sweep(arena, &labeller, &profiles[i], i, cut)) return i;
+  }
+  return script->sweeps.count;
+}

@@ -1,0 +1,63 @@
+// A cut deals the iterations of a script into tiles, by their place along one axis of the grid.
+//
+// Each tile has a seed, a stretch of the axis, and a phase. An iteration belongs to the tile in whose seed it
+// lies, unless it depends on one in a later phase: then it joins that tile. So running the phases in order
+// keeps every dependence, whatever the loops do. Skewed tiles, trapezoids and the wedge at a periodic edge
+// all come from this one rule. Cuts nest freely: the iterations that two tiles share can be run together.
+#pragma once
+
+#include "schedule/cpu/script.h"
+
+typedef struct {
+  int axis; // of the grid
+  // A serial cut has seeds of this width, each in a phase of its own.
+  int64_t width;
+  // A parallel cut has two phases: this many peaks, which narrow from sweep to sweep, then as many valleys
+  // between them, whose seeds have the given width. The tiles of one phase do not depend on each other.
+  int pairs;
+  int64_t shift; // moves its seeds down the axis
+} CutShape;
+
+// Some iterations of one sweep.
+typedef struct {
+  int sweep;
+  int axis;         // the sweep's own that is cut, or NO_AXIS for all of the sweep
+  Interval indices; // along that axis
+} Piece;
+
+typedef VEC(Piece) Pieces; // in the order of their sweeps
+
+typedef struct {
+  Pieces pieces;
+  Interval places; // holds them all
+} Tile;
+
+typedef struct {
+  CutShape shape;
+  int tile_count, per_phase;
+  Tile *tiles; // phase by phase
+} Cut;
+
+// Long axes are cut in blocks of cells, so that planning stays cheap.
+int64_t cut_grain(int64_t extent);
+
+// Gives the number of sweeps dealt. That falls short if two tiles of one phase would meet.
+int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
+               Cut *cut);
+
+// The stretch of the axis that the script touches or iterates over, in blocks of 1 << shift places.
+typedef struct {
+  int64_t first, count;
+  int shift;
+} Ruler;
+
+Ruler ruler_for(const Script *script, const Profile *profiles, int grid_axis);
+
+static inline Interval ruler_blocks(const Ruler *ruler, Interval places) {
+  return (Interval){(places.low >> ruler->shift) - ruler->first,
+                    (places.high >> ruler->shift) - ruler->first};
+}
+static inline Interval ruler_places(const Ruler *ruler, Interval blocks) {
+  int64_t grain = (int64_t)1 << ruler->shift;
+  return (Interval){(blocks.low + ruler->first) * grain, (blocks.high + ruler->first + 1) * grain - 1};
+}

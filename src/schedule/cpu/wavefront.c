@@ -1,0 +1,143 @@
+// Chooses the stages of a group by the cost model, and cuts their script.
+#include "schedule/cpu/wavefront.h"
+
+#include <math.h>
+
+enum { MAX_SWEEPS = 4096 };
+
+typedef struct {
+  Chain *chain;
+  const Machine *machine;
+  const Schedule *schedule;
+  int first, period;
+} Planner;
+
+typedef struct {
+  int count;
+  Estimate estimate;
+  double ratio; // of its time to that of the same stages run one by one
+} Candidate;
+
+static Candidate appraise(const Planner *planner, int count) {
+  Chain *chain = planner->chain;
+  Script script = script_new(&chain->scratch, chain, planner->first, count);
+  if (script.sweeps.count > MAX_SWEEPS && count > 1) return (Candidate){.ratio = INFINITY};
+  Candidate candidate = {count, cost_fused(&chain->scratch, &script, planner->machine, planner->schedule), 0};
+  double alone = 0, bytes = script_bytes(&script);
+  for (int s = 0; s < count; s++)
+    alone += cost_alone(chain, &chain->stages[planner->first + s], planner->machine, bytes);
+  candidate.ratio = candidate.estimate.cycles / alone;
+  return candidate;
+}
+
+// Each of the first few stages, then whole steps, more and more at a time.
+static int next_count(int count, int period) {
+  static const int depths[] = {1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 30, 40, 60, 80, 120, 240, 480};
+  if (count < period || !period)
+    return count < 12 ? count + 1 : period ? (int)min64(count * 3 / 2, period) : count * 3 / 2;
+  for (int i = 0; i < COUNT_OF(depths); i++)
+    if (depths[i] * period > count) return depths[i] * period;
+  return 2 * count;
+}
+
+// Stages that would be left over count too: two even groups beat a long one and a short one.
+static double ratio_over(const Candidate *tried, int last, int stages) {
+  int left = stages % tried[last].count, short_one = 0;
+  while (short_one < last && tried[short_one].count < left) short_one++;
+  return ((stages - left) * tried[last].ratio + left * fmin(1, tried[short_one].ratio)) / stages;
+}
+
+static Candidate choose(const Planner *planner, int most) {
+  const Schedule *schedule = planner->schedule;
+  if (schedule->depth > 0)
+    return appraise(planner,
+                    planner->period ? (int)min64((int64_t)schedule->depth * planner->period, most) : most);
+  Candidate tried[64], best = {.ratio = INFINITY};
+  double best_ratio = INFINITY;
+  int worse = 0;
+  for (int i = 0, count = 1; worse < 4; i++, count = (int)min64(next_count(count, planner->period), most)) {
+    tried[i] = appraise(planner, count);
+    double ratio = planner->period ? ratio_over(tried, i, most) : tried[i].ratio;
+    // Without a time loop, a stage that gains nothing by itself must not hide the gain of those before it.
+    if (ratio < best_ratio * (planner->period ? 0.995 : 1.1)) best = tried[i];
+    worse = ratio < best_ratio || count < planner->period || !planner->period ? 0 : worse + 1;
+    best_ratio = fmin(best_ratio, ratio);
+    if (count == most) break;
+  }
+  return best;
+}
+
+static void plan_memory(Chain *chain, const Profile *const *profiles, bool pockets, Wavefront *wavefront) {
+  const Script *script = &wavefront->script;
+  wavefront->shadows = ARENA_NEW(&chain->arena, Shadow, chain->field_count);
+  for (int f = 0; f < chain->field_count; f++) {
+    const Array *shape = &chain->fields[f].shape;
+    Shadow *shadow = &wavefront->shadows[f];
+    if (script->stores[store_of(f, SHADOW)].used)
+      shadow->bytes = lay_out_like(&chain->arena, shape, shape->extent, &shadow->shape);
+  }
+  for (int store = 0; pockets && store < 2 * chain->field_count; store++) {
+    Pocket pocket;
+    if (pocket_plan(&chain->arena, &chain->scratch, script, wavefront->cuts, profiles, wavefront->cut_count,
+                    store, &pocket))
+      VEC_PUSH(&chain->arena, wavefront->pockets, pocket);
+  }
+}
+
+// Gives NULL if the parallel cut does not hold to the end, and then the number of stages for which it does.
+static Wavefront *build(const Planner *planner, const Candidate *candidate, int *held) {
+  Chain *chain = planner->chain;
+  Wavefront *wavefront = ARENA_NEW(&chain->arena, Wavefront, 1);
+  const Script *script = &wavefront->script;
+  wavefront->script = script_new(&chain->arena, chain, planner->first, candidate->count);
+  wavefront->cut_count = candidate->estimate.cut_count;
+  const Profile *profiles[MAX_CUTS];
+  for (int c = 0; c < wavefront->cut_count; c++) {
+    CutShape shape = candidate->estimate.cuts[c];
+    profiles[c] = script_profiles(&chain->scratch, script, shape.axis);
+    int dealt = cut_script(&chain->arena, &chain->scratch, script, profiles[c], shape, &wavefront->cuts[c]);
+    if (dealt == script->sweeps.count) continue;
+    *held = script->sweeps.at[dealt].stage;
+    return NULL;
+  }
+  plan_memory(chain, profiles, candidate->estimate.pockets, wavefront);
+  return wavefront;
+}
+
+static const char *describe(const Planner *planner, const Wavefront *wavefront) {
+  static const char *const axes[MAX_RANK] = {"fastest", "second", "third",   "fourth",
+                                             "fifth",   "sixth",  "seventh", "eighth"};
+  Text text = text_new(&planner->chain->arena);
+  int count = wavefront->script.count, period = planner->period;
+  if (period && count > period) text_printf(&text, "%d steps deep, ", count / period);
+  if (!wavefront->cut_count || !wavefront->cuts[0].shape.pairs) text_printf(&text, "on one thread");
+  for (int c = 0; c < wavefront->cut_count; c++) {
+    const CutShape *shape = &wavefront->cuts[c].shape;
+    if (shape->pairs)
+      text_printf(&text, "in %d parallel tiles along the %s axis", 2 * shape->pairs, axes[shape->axis]);
+    else
+      text_printf(&text, ", %lld at a time along the %s axis", (long long)shape->width, axes[shape->axis]);
+  }
+  return text.data;
+}
+
+void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedule, Group *group) {
+  Planner planner = {chain, machine, schedule, group->first, chain_period(chain, group->first)};
+  const Stage *stages = chain->stages + group->first;
+  bool forced = schedule->fuse > 0 || schedule->depth > 0;
+  int most = 1;
+  while (group->first + most < chain->stage_count && !stages[most].alone) most++;
+  group->note = "no loop next to it can join it";
+  if (most == 1 && !stages->snapshots && !stages->born && !forced) return;
+  while (most > 0) {
+    Candidate best = choose(&planner, most);
+    group->note = "fusing it would not be faster";
+    if (!best.count || (best.ratio > 0.97 && !forced)) return;
+    Wavefront *wavefront = build(&planner, &best, &most);
+    if (!wavefront) continue;
+    *group = (Group){
+        .first = group->first, .count = best.count, .code = wavefront, .note = describe(&planner, wavefront)};
+    return;
+  }
+  group->note = "its iterations depend on cells too far away";
+}
