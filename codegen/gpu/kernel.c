@@ -2,6 +2,7 @@
 // reductions. printer.c prints the body.
 #include "codegen/gpu/loop.h"
 #include "codegen/gpu/printer.h"
+#include "passes/cover.h"
 
 static const GpuLoop *loop_of(const Printer *p) { return p->data; }
 
@@ -37,6 +38,7 @@ static void declare_locals(Printer *p) {
 }
 
 static void clear_local(Printer *p, const IrNode *n) {
+  if (!local_needs_zeros(n)) return;
   int pitch = position_in(loop_of(p)->lines, n) < 0 ? 1 : loop_of(p)->pitch;
   source_line(p->source, "for (i64 k = 0; k < %s; k++) %s[k * %d] = 0;", print_value(p, n->in[0]),
               print_value(p, n), pitch);

@@ -148,8 +148,8 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   IrFunction *f = arena_copy(arena, variant->function, sizeof *f);
   f->arena = arena;
   GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
-  g->rank = variant->loop->count;
-  g->rounds = has_rounded_reduction(variant->loop);
+  g->rank = variant->loop ? variant->loop->count : 0;
+  g->rounds = g->rank && has_rounded_reduction(variant->loop);
   g->most_threads = g->rounds ? GPU_USUAL_THREADS : shape.most_threads;
 
   choose_rows(g, f, shape.rows);
