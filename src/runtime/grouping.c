@@ -1,6 +1,8 @@
 // Turns held launches into a chain, has the device split it into groups, and runs them.
 #include "runtime/grouping.h"
 
+#include "schedule/explain.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,25 +122,11 @@ bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedul
          !memcmp(&grouping->schedule, schedule, sizeof *schedule);
 }
 
-// Whether the stage writes all of a field and reads none of it.
-static bool overwrites(const Chain *chain, const Stage *stage, int field) {
-  if (stage->reads & field_bit(field)) return false;
-  Box whole = box_of(&chain->fields[field].shape);
-  for (int t = 0; t < stage->task->accesses.count; t++) {
-    const Tap *tap = &stage->taps[t];
-    if (tap->field != field || !tap_covers(chain, stage, tap)) continue;
-    Box written = tap_box(chain, tap);
-    if (box_volume(&written) == box_volume(&whole)) return true;
-  }
-  return false;
-}
-
 static bool run_alone(const Grouping *grouping, Queue *queue, const Trace *trace, int s, Word *results,
                       Error *error) {
   const Stage *stage = &grouping->chain.stages[s];
-  for (FieldSet born = stage->born; born; born &= born - 1) {
-    int f = __builtin_ctzll(born);
-    if (overwrites(&grouping->chain, stage, f)) continue;
+  FIELDS_EACH (f, stage->born) {
+    if (stage_overwrites(&grouping->chain, stage, f)) continue;
     if (!queue->device->ops->fill(queue, &trace->fields[f], (Word){0}, error)) return false;
   }
   Launch launch = {stage->task, stage->survey, trace->inputs + trace->launches[s].first_input, results};
@@ -157,6 +145,7 @@ static bool run_together(const Grouping *grouping, Queue *queue, const Trace *tr
 bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Word *results, Error *error) {
   for (int g = 0; g < grouping->groups.count; g++) {
     const Group *group = &grouping->groups.at[g];
+    if (explain_is_on()) explain_group(&grouping->chain, group);
     if (!(group->count ? run_together(grouping, queue, trace, group, error)
                        : run_alone(grouping, queue, trace, group->first, results, error)))
       return false;

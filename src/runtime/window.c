@@ -5,6 +5,8 @@
 // temps as one step does, and each stretch of it gives the same trace, which is planned once.
 #include "runtime/grouping.h"
 
+#include "schedule/explain.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,8 +83,7 @@ static const Grouping *find_grouping(Window *window, Error *error) {
 }
 
 static bool house_temps(Window *window, Error *error) {
-  for (FieldSet vacant = window->vacant; vacant; vacant &= vacant - 1) {
-    int f = __builtin_ctzll(vacant);
+  FIELDS_EACH (f, window->vacant) {
     window->trace.fields[f].buffer = buffer_scratch(window->queue, window->bytes[f], error);
     if (!window->trace.fields[f].buffer) return false;
   }
@@ -177,8 +178,7 @@ static bool is_unborn(const Window *window, const Array *array) {
 }
 
 static int add_temp(Window *window, const Array *temp) {
-  for (FieldSet vacant = window->vacant; vacant; vacant &= vacant - 1) {
-    int f = __builtin_ctzll(vacant);
+  FIELDS_EACH (f, window->vacant) {
     if (!same_shape(&window->trace.fields[f], temp)) continue;
     window->vacant &= ~field_bit(f);
     window->trace.fields[f] = *temp;
@@ -249,7 +249,8 @@ static bool is_full(const Trace *trace, const Launch *next) {
          (trace->count >= ENOUGH_LAUNCHES && next->task == trace->launches[0].task);
 }
 
-static bool run_at_once(Window *window, const Launch *launch, Error *error) {
+static bool run_at_once(Window *window, const Launch *launch, const char *why, Error *error) {
+  if (explain_is_on()) explain_launch(launch->task, launch->survey, why);
   const IrNodes *params = &launch->task->function->params;
   for (int k = 0; k < params->count && window->unborn_count; k++) {
     const Array *array = launch->inputs[k].pointer;
@@ -262,14 +263,19 @@ static bool run_at_once(Window *window, const Launch *launch, Error *error) {
 bool window_submit(Window *window, const Launch *launch, Error *error) {
   const IrFunction *function = launch->task->function;
   bool has_results = function->results.count > 0;
-  if (window->options->schedule.fuse < 0 || (has_results && !window->trace.count && !window->unborn_count))
-    return run_at_once(window, launch, error);
+  if (window->options->schedule.fuse < 0)
+    return run_at_once(window, launch, "the schedule turns fusion off", error);
+  if (has_results && !window->trace.count && !window->unborn_count)
+    return run_at_once(window, launch, WAITS_FOR_RESULT, error);
   if (is_full(&window->trace, launch) && !window_flush(window, error)) return false;
   if (!make_room(window, function->params.count, error)) return false;
   if (!hold(window, launch)) {
     if (!window_flush(window, error)) return false;
     clear(window);
-    if (!hold(window, launch)) return clear(window), run_at_once(window, launch, error);
+    if (!hold(window, launch)) {
+      clear(window);
+      return run_at_once(window, launch, "its arrays overlap without being the same, or are too many", error);
+    }
   }
   return !has_results || run_held(window, launch->results, error);
 }

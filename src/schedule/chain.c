@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 static const char *why_alone(const Stage *stage) {
-  if (stage->task->function->results.count) return "the program waits for its result";
+  if (stage->task->function->results.count) return WAITS_FOR_RESULT;
   VEC_EACH (access, stage->task->accesses)
     if (ir_is_atomic(access)) return "it has atomics";
   const Recipe *recipe = &stage->survey->recipe;
@@ -213,4 +213,16 @@ Box tap_box(const Chain *chain, const Tap *tap) {
   Box box = {.rank = chain->fields[tap->field].shape.rank};
   for (int d = 0; d < box.rank; d++) box.along[d] = tap->reach->subscripts[d].range;
   return box;
+}
+
+bool stage_overwrites(const Chain *chain, const Stage *stage, int field) {
+  if (stage->reads & field_bit(field)) return false;
+  Box whole = box_of(&chain->fields[field].shape);
+  for (int t = 0; t < stage->task->accesses.count; t++) {
+    const Tap *tap = &stage->taps[t];
+    if (tap->field != field || !tap_covers(chain, stage, tap)) continue;
+    Box written = tap_box(chain, tap);
+    if (box_volume(&written) == box_volume(&whole)) return true;
+  }
+  return false;
 }

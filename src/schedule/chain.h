@@ -12,10 +12,13 @@ enum { CHAIN_MAX_FIELDS = 64, NO_AXIS = -1, NO_STAGE = -1 };
 typedef uint64_t FieldSet;
 
 static inline FieldSet field_bit(int field) { return (FieldSet)1 << field; }
-#define FIELDS_EACH(field, set)                                                                              \
-  for (int64_t field##_left = (int64_t)(set), field;                                                         \
-       field##_left && ((field) = __builtin_ctzll(field##_left), 1);                                         \
-       field##_left &= ~(int64_t)field_bit(field))
+
+// The lowest field of a set that is above `after`, or -1.
+static inline int field_after(FieldSet set, int after) {
+  set = after < 0 ? set : set & ~(FieldSet)1 << after;
+  return set ? __builtin_ctzll(set) : -1;
+}
+#define FIELDS_EACH(field, set) for (int field = -1; ((field) = field_after(set, field)) >= 0;)
 
 // Where the axes of a field or a stage lie: index i along axis a is at i + origin[a] on grid axis axis[a].
 // No two share a grid axis.
@@ -62,6 +65,8 @@ typedef struct {
   const char *alone;  // why no device may run it with others, or NULL
 } Stage;
 
+#define WAITS_FOR_RESULT "the program waits for its result"
+
 static inline int stage_rank(const Stage *stage) { return stage->task->loop->count; }
 
 typedef struct Chain {
@@ -84,6 +89,8 @@ typedef struct {
   int lookahead;
   void *code;       // the device's own, in the chain's arena
   const char *note; // for `weft explain`: how the group is blocked, or why there is none
+  // While explain_is_on: per stage, a line for each copy or temp that goes with it. Any may be NULL.
+  const char **copies;
 } Group;
 
 // Fills in the grid, the placings and what follows in each stage. May raise in the chain's arena.
@@ -104,3 +111,6 @@ Box tap_box(const Chain *chain, const Tap *tap);
 
 // The one axis of its stage that a subscript depends on, or NO_AXIS if there are none or several.
 int subscript_axis(const Subscript *subscript, int stage_rank);
+
+// Whether the stage writes all of a field and reads none of it.
+bool stage_overwrites(const Chain *chain, const Stage *stage, int field);

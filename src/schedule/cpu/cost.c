@@ -47,7 +47,7 @@ double script_bytes(const Script *script) {
 // The bytes that a stage reads, and twice those that it writes, which are read first.
 static double stage_traffic(const Chain *chain, const Stage *stage, double iterations) {
   double bytes = 0;
-  FIELDS_EACH(f, stage->reads | stage->writes) {
+  FIELDS_EACH (f, stage->reads | stage->writes) {
     Box box = {0};
     double taps = 0;
     for (int t = 0; t < stage->task->accesses.count; t++) {
@@ -183,12 +183,12 @@ static double barrier_price(const Machine *machine) {
 double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes) {
   double iterations = stage_iterations(stage), traffic = stage_traffic(chain, stage, iterations);
   int passes = 1;
-  FIELDS_EACH(f, stage->snapshots) {
+  FIELDS_EACH (f, stage->snapshots) {
     Box whole = box_of(&chain->fields[f].shape);
     traffic += 3 * fmin(iterations, box_volume(&whole)) * cell_bytes(chain->fields[f].shape.cell);
     passes++;
   }
-  FIELDS_EACH(f, stage->born) {
+  FIELDS_EACH (f, stage->born) {
     Box whole = box_of(&chain->fields[f].shape);
     traffic += stage->reads & field_bit(f) ? 2 * store_bytes(chain, f, &whole) : 0;
   }
@@ -314,7 +314,8 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
   if (pairs_given) start.pairs = min64(max64(1, chain->extent[parallel] / (2 * given[parallel])), 4096);
   Best best = {.choice = start, .cycles = INFINITY};
   consider(load, &start, &best);
-  for (double before = INFINITY;; before = best.cycles) {
+  while (true) {
+    double before = best.cycles;
     if (parallel != NO_AXIS && !pairs_given) vary_pairs(load, &best);
     if (best.cycles == INFINITY) return best;
     for (int g = chain->rank - 1; g >= 0; g--)

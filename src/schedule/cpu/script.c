@@ -107,8 +107,8 @@ static void add_stage(Writer *writer, const Stage *stage) {
   const Chain *chain = writer->script.chain;
   Sweep sweep = {.kind = SWEEP_STAGE, .stage = writer->stage, .box = {.rank = stage_rank(stage)}};
   for (int a = 0; a < sweep.box.rank; a++) sweep.box.along[a] = (Interval){0, stage->survey->count[a] - 1};
-  FIELDS_EACH(f, stage->born) begin_field(writer, f, true);
-  FIELDS_EACH(f, stage->reads | stage->writes) {
+  FIELDS_EACH (f, stage->born) begin_field(writer, f, true);
+  FIELDS_EACH (f, stage->reads | stage->writes) {
     Needs needs = needs_of(chain, stage, f);
     if (choose_side(writer, f, &needs) == SHADOW) sweep.in_shadow |= field_bit(f);
     for (int old = 0; old < 2; old++)
@@ -133,18 +133,18 @@ Script script_new(Arena *arena, const Chain *chain, int first, int count) {
   for (int s = 0; s < count; s++) {
     const Stage *stage = &chain->stages[first + s];
     FieldSet met = (stage->reads | stage->writes) & ~(seen | stage->born);
-    FIELDS_EACH(f, met) begin_field(&writer, f, false);
+    FIELDS_EACH (f, met) begin_field(&writer, f, false);
     inherited |= met;
     seen |= met | stage->born;
     alive = (alive | met | stage->born) & ~stage->dies;
     writer.stage = s;
     add_stage(&writer, stage);
   }
-  FIELDS_EACH(f, alive) {
+  FIELDS_EACH (f, alive) {
     Box whole = box_of(&chain->fields[f].shape);
     refresh(&writer, store_of(f, HOME), &whole);
   }
-  FIELDS_EACH(f, alive | inherited) writer.script.stores[store_of(f, HOME)].wanted = true;
+  FIELDS_EACH (f, alive | inherited) writer.script.stores[store_of(f, HOME)].wanted = true;
   return writer.script;
 }
 

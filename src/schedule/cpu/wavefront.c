@@ -1,6 +1,8 @@
 // Chooses the stages of a group by the cost model, and cuts their script.
 #include "schedule/cpu/wavefront.h"
 
+#include "schedule/explain.h"
+
 #include <math.h>
 
 enum { MAX_SWEEPS = 4096 };
@@ -121,6 +123,44 @@ static const char *describe(const Planner *planner, const Wavefront *wavefront) 
   return text.data;
 }
 
+static bool has_pocket(const Wavefront *wavefront, int store) {
+  VEC_EACH (pocket, wavefront->pockets)
+    if (pocket.store == store) return true;
+  return false;
+}
+
+static void describe_field(Text *text, const Wavefront *wavefront, int s, int f) {
+  static const char *const chores[] = {"zeroes %lld cells of '%s'\n",
+                                       "copies %lld cells of '%s' back from its shadow\n",
+                                       "copies %lld cells of '%s' to its shadow\n"};
+  const Script *script = &wavefront->script;
+  const Stage *stage = &script->chain->stages[script->first + s];
+  const char *name = explain_field(script->chain, script->first + s, f);
+  if (stage->born & field_bit(f))
+    text_printf(text, "the temp '%s' %s\n", name,
+                has_pocket(wavefront, store_of(f, HOME)) ? "stays in the cache, but for the edges of tiles"
+                                                         : "has memory of its own");
+  if (stage->snapshots & field_bit(f))
+    text_printf(text, "'%s' is updated in place, by way of a shadow%s\n", name,
+                has_pocket(wavefront, store_of(f, SHADOW)) ? " that stays in the cache" : "");
+  double cells[COUNT_OF(chores)] = {0};
+  VEC_EACH (sweep, script->sweeps)
+    if (sweep.stage == s && sweep.kind != SWEEP_STAGE && store_field(sweep.store) == f)
+      cells[sweep.kind == SWEEP_ZERO ? 0 : 1 + store_side(sweep.store)] += box_volume(&sweep.box);
+  for (int i = 0; i < COUNT_OF(chores); i++)
+    if (cells[i] > 0) text_printf(text, chores[i], (long long)cells[i], name);
+}
+
+static const char **describe_copies(Chain *chain, const Wavefront *wavefront) {
+  const char **copies = ARENA_NEW(&chain->arena, const char *, wavefront->script.count);
+  for (int s = 0; s < wavefront->script.count; s++) {
+    Text text = text_new(&chain->arena);
+    for (int f = 0; f < chain->field_count; f++) describe_field(&text, wavefront, s, f);
+    copies[s] = text.data;
+  }
+  return copies;
+}
+
 void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedule, Group *group) {
   Planner planner = {chain, machine, schedule, group->first, chain_period(chain, group->first)};
   const Stage *stages = chain->stages + group->first;
@@ -137,6 +177,7 @@ void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedu
     if (!wavefront) continue;
     *group = (Group){
         .first = group->first, .count = best.count, .code = wavefront, .note = describe(&planner, wavefront)};
+    if (explain_is_on()) group->copies = describe_copies(chain, wavefront);
     return;
   }
   group->note = "its iterations depend on cells too far away";
