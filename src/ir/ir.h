@@ -99,7 +99,7 @@ IrNode *ir_float(IrFunction *f, IrType type, double value);
 IrNode *ir_bool(IrFunction *f, bool value);
 
 // Folding keeps every bit of a float result. `type` matters to CONVERT and BITCAST alone.
-IrNode *ir_pure(IrFunction *f, IrOp op, IrType type, IrNode *const *in);
+IrNode *ir_pure(IrFunction *f, IrOp op, IrType type, IrNode *const *operands);
 IrNode *ir_unary(IrFunction *f, IrOp op, IrNode *a);
 IrNode *ir_binary(IrFunction *f, IrOp op, IrNode *a, IrNode *b);
 IrNode *ir_select(IrFunction *f, IrNode *condition, IrNode *yes, IrNode *no);

@@ -26,7 +26,8 @@ static void print_node(Printer *p, const IrNode *node) {
     text_printf(p->out, " [%s %d %d %d]", cell_name(array->cell), array->rank, array->unit_axis,
                 array->alias);
   if (node->imm.i || node->op == IR_CONST)
-    text_printf(p->out, ir_is_float(node->type) ? " #0x%" PRIx64 : " #%" PRId64, node->imm.i);
+    text_printf(p->out, node->op == IR_CONST && ir_is_float(node->type) ? " #0x%" PRIx64 : " #%" PRId64,
+                node->imm.i);
   for (int k = 0; k < (node->op == IR_CARRY ? 1 : node->count); k++) print_operand(p, node->in[k]);
   if (node->guard) {
     text_printf(p->out, " if");

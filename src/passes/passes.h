@@ -10,6 +10,10 @@ IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
 // left with no axes.
 IrFunction *pass_serialise(const IrFunction *f, bool outermost);
 
+// Rewrites float sums so that no order or grouping of their iterations changes a bit. Parallel loops must not
+// nest.
+IrFunction *pass_reproducible_sums(const IrFunction *f);
+
 // Unrolls FOR loops of a few rounds, if the code stays small.
 IrFunction *pass_unroll(const IrFunction *f);
 

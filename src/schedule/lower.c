@@ -58,6 +58,8 @@ Program program_lower(const IrFunction *kernel, const Options *options, bool has
   ir_verify(kernel);
   // Only the outermost parallel loop of a nest is a task.
   IrFunction *f = pass_serialise(kernel, false);
+  // It adds loops and temps, so it comes before outlining. A sum in index order is reproducible already.
+  if (options->reproducible && !options->exact) f = pass_reproducible_sums(f);
 
   IrFunctions outlined = {0};
   Program program = {.host = outline(f, options->exact, &outlined)};

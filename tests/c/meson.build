@@ -2,6 +2,8 @@
 names = [
   'cache',
   'io',
+  'ir',
+  'survey',
   'locate',
   'transfer',
 ]
