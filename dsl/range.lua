@@ -117,7 +117,6 @@ function methods:clamp(i)
   return min(max(i, last(self)), self.first)
 end
 
-Range.__name = "range"
 Range.__len = count
 
 function Range.__index(r, key)

@@ -1,14 +1,28 @@
 ---@meta weft.core
 -- What the C bindings give the Lua modules. This file is only read by people and by the type checker.
 
+---@alias CellType "f64"|"f32"|"i64"|"i32"|"u8"
+
 ---@class View: userdata
+---@field first integer
+---@field last integer
+---@field shape integer[]
+---@field type CellType
+---@field device string
+---@field order string
+---@field [integer|Range] any
+---@field fill fun(view: View, value: number|function): View
+---@field copy fun(view: View, from: View|table): View
+---@field totable fun(view: View): table
+
 ---@class Kernel: userdata
+---@overload fun(...): ...
 
 --- Indexing takes the axis at `cursor`. A number removes that axis. A range keeps it, with the range's first
 --- index and a step of 1, and moves the cursor on. Past the last axis the cursor goes back to the first, and
 --- so it does when the view is bound to a kernel's parameter.
 ---@class ViewInfo
----@field cell "f64"|"f32"|"i64"|"i32"|"u8"
+---@field cell CellType
 ---@field device string
 ---@field rank integer
 ---@field cursor integer
@@ -17,12 +31,12 @@
 ---@field dimension (string|false)[] # per axis, the name of the dimension that it runs along
 
 ---@class KernelOptions
----@field precision "f64"|"f32"?
+---@field precision "f64"?
 ---@field device string?
 ---@field exact boolean?
 ---@field reproducible boolean?
 ---@field checks boolean?
----@field schedule table<string, integer|boolean>?
+---@field schedule table<string, integer>? # as in src/schedule/options.h
 
 --- A definition never changes: `kernel:with` makes another kernel.
 ---@class KernelDefinition
@@ -32,11 +46,66 @@
 ---@field declarations table<string, Range[]> # by parameter; each range has a step of 1
 ---@field options KernelOptions
 
+---@class FieldLayout
+---@field cell CellType
+---@field device string
+---@field rank integer
+---@field first integer[]
+---@field count integer[]
+---@field order integer[] # the axes, fastest first
+---@field dimension (string|false)[]
+---@field sizes table<string, integer> # for the ranges that index it outside kernels
+
+---@class Core
+---@field version string
+---@field max_rank integer
+---@field knobs table<string, string> # the meaning of each choice in a schedule
+---@field libm table<string, fun(...: number): number>
+---@field Range table # the metatable of ranges
+---@field Kernel table # the metatable of kernels
+---@field atomic_add fun(view: View, ...: number): number
+---@field atomic_min fun(view: View, ...: number): number
+---@field atomic_max fun(view: View, ...: number): number
+---@field enter_loop fun() # these three tell trace.c where the reference device stands
+---@field next_iteration fun()
+---@field leave_loop fun()
+---@field clock fun(): number
+---@field compiles fun(): integer
+---@field setting fun(name: string): string? # an environment variable, or its twin in the C API
 local core = {}
 
---- The metatable of ranges, which weft.range fills in.
----@type table
-core.Range = {}
+---@param name string
+---@return string # its full name. Raises if the device is absent
+function core.open_device(name) end
+
+---@param layout FieldLayout
+---@return View
+function core.new_field(layout) end
+
+---@param view View
+---@param axes Range[]
+---@return View # of the same cells, with indices that start where those ranges do
+function core.renumber(view, axes) end
+
+---@param definition KernelDefinition
+---@return Kernel
+function core.new_kernel(definition) end
+
+--- Sets the function that is called in place of every kernel, with the kernel and its arguments.
+---@param interceptor function?
+---@return function? # the one before
+function core.intercept(interceptor) end
+
+--- Calls a kernel, passing over any interceptor.
+---@param kernel Kernel
+---@param ... any
+---@return any ...
+function core.run(kernel, ...) end
+
+--- Sets the sizes that `size_of` gives.
+---@param sizes table<string, integer>?
+---@return table<string, integer>? # those before
+function core.swap_sizes(sizes) end
 
 ---@param value any
 ---@return ViewInfo? # nil if the value is not a field or a view
@@ -46,7 +115,14 @@ function core.view_info(value) end
 ---@return KernelDefinition? # nil if the value is not a kernel
 function core.kernel_definition(value) end
 
---- Raises the message at the innermost line that is not weft's own.
+---@param value any
+---@return string # a few words for a message
+function core.describe(value) end
+
+---@return string # "file:line: " for the innermost line that is not weft's own
+function core.position() end
+
+--- Raises the message at that position.
 ---@param message string
 ---@return any
 function core.raise(message) end

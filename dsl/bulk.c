@@ -1,0 +1,184 @@
+// The methods of a view that work on all its cells. Each is all or nothing: what comes from Lua is gathered
+// in a field on the host, and copied over only once all of it has proved good.
+#include "dsl/bulk.h"
+
+#include "dsl/view.h"
+#include "io/io.h"
+#include "runtime/transfer.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+// A packed copy of a view on the host, last axis fastest, and a place in it.
+typedef struct {
+  const View *view;
+  LuaField *field;
+  int64_t subscript[MAX_RANK];
+} Staging;
+
+static Array check_array(lua_State *L, int index) {
+  const View *view = view_check(L, index);
+  if (view->field->session->progress.depth > 0) session_raise(L, "a parallel loop can only use single cells");
+  Array array;
+  view_array(L, view, &array);
+  return array;
+}
+
+// Methods that change a view return it.
+static int finish(lua_State *L, bool succeeded, const Error *error) {
+  if (!succeeded) session_raise_error(L, error);
+  lua_settop(L, 1);
+  return 1;
+}
+
+static Staging push_staging(lua_State *L) {
+  Array shape = check_array(L, 1);
+  for (int k = 0; k < shape.rank; k++) shape.order[k] = shape.rank - 1 - k;
+  luaL_checkstack(L, 2 * MAX_RANK + LUA_MINSTACK, NULL);
+  return (Staging){.view = view_check(L, 1), .field = field_push_new(L, &shape, "cpu")};
+}
+
+static int commit(lua_State *L, const Staging *staging) {
+  Array to = check_array(L, 1);
+  Error error;
+  return finish(L, array_copy(&to, &staging->field->array, &error), &error);
+}
+
+static int64_t current_cell(const Staging *staging) {
+  const Array *array = &staging->field->array;
+  int64_t cell = array->offset;
+  for (int a = 0; a < array->rank; a++) cell += staging->subscript[a] * array->stride[a];
+  return cell;
+}
+
+static void pop_into_cell(lua_State *L, const Staging *staging) {
+  field_store(L, staging->field, current_cell(staging), cell_check(L, staging->field->array.cell, -1));
+  lua_pop(L, 1);
+}
+
+// ---- Fill
+
+static void gather_from_function(lua_State *L, Staging *staging, int axis) {
+  const View *view = staging->view;
+  if (axis == view->rank) {
+    lua_pushvalue(L, 2);
+    for (int a = 0; a < view->rank; a++) lua_pushinteger(L, view_slice(view, a)->first + staging->subscript[a]);
+    lua_call(L, view->rank, 1);
+    pop_into_cell(L, staging);
+    return;
+  }
+  for (int64_t k = 0; k < view_slice(view, axis)->count; k++) {
+    staging->subscript[axis] = k;
+    gather_from_function(L, staging, axis + 1);
+  }
+}
+
+static int bulk_fill(lua_State *L) {
+  if (lua_isfunction(L, 2)) {
+    Staging staging = push_staging(L);
+    gather_from_function(L, &staging, 0);
+    return commit(L, &staging);
+  }
+  Array to = check_array(L, 1);
+  if (lua_type(L, 2) != LUA_TNUMBER)
+    session_raise(L, "fill takes a number or a function of the indices, not %s", session_describe(L, 2));
+  Error error;
+  return finish(L, array_fill(&to, cell_check(L, to.cell, 2), cell_is_float(to.cell), &error), &error);
+}
+
+// ---- Tables
+
+static _Noreturn void raise_misshapen(lua_State *L, const Staging *staging, int axis) {
+  const char *found =
+      lua_istable(L, -1) ? lua_pushfstring(L, "one of %I", luaL_len(L, -1)) : session_describe(L, -1);
+  const char *place = "table";
+  for (int a = 0; a < axis; a++) place = lua_pushfstring(L, "%s[%I]", place, (lua_Integer)staging->subscript[a] + 1);
+  session_raise(L, "cannot copy: %s should be a list of %I entries, not %s", place,
+                (lua_Integer)view_slice(staging->view, axis)->count, found);
+}
+
+// Pops the table, or at the innermost level the number.
+static void gather_from_table(lua_State *L, Staging *staging, int axis) {
+  if (axis == staging->view->rank) {
+    pop_into_cell(L, staging);
+    return;
+  }
+  int64_t count = view_slice(staging->view, axis)->count;
+  if (!lua_istable(L, -1) || luaL_len(L, -1) != count) raise_misshapen(L, staging, axis);
+  for (int64_t k = 0; k < count; k++) {
+    staging->subscript[axis] = k;
+    lua_geti(L, -1, k + 1);
+    gather_from_table(L, staging, axis + 1);
+  }
+  lua_pop(L, 1);
+}
+
+static int bulk_copy(lua_State *L) {
+  if (lua_istable(L, 2)) {
+    Staging staging = push_staging(L);
+    lua_pushvalue(L, 2);
+    gather_from_table(L, &staging, 0);
+    return commit(L, &staging);
+  }
+  if (!view_test(L, 2)) session_raise(L, "copy takes a field or a table, not %s", session_describe(L, 2));
+  Array to = check_array(L, 1), from = check_array(L, 2);
+  Error error;
+  return finish(L, array_copy(&to, &from, &error), &error);
+}
+
+static void push_nested(lua_State *L, Staging *staging, int axis) {
+  LuaField *field = staging->field;
+  if (axis == field->array.rank) {
+    cell_push(L, field->array.cell, field_load(L, field, current_cell(staging)));
+    return;
+  }
+  lua_createtable(L, (int)min64(field->array.extent[axis], INT_MAX), 0);
+  for (int64_t k = 0; k < field->array.extent[axis]; k++) {
+    staging->subscript[axis] = k;
+    push_nested(L, staging, axis + 1);
+    lua_rawseti(L, -2, k + 1);
+  }
+}
+
+static int bulk_totable(lua_State *L) {
+  Staging staging = push_staging(L);
+  Array from = check_array(L, 1);
+  Error error;
+  if (!array_copy(&staging.field->array, &from, &error)) session_raise_error(L, &error);
+  push_nested(L, &staging, 0);
+  return 1;
+}
+
+// ---- Files
+
+static const char *check_path(lua_State *L) {
+  size_t length;
+  const char *path = luaL_checklstring(L, 2, &length);
+  luaL_argcheck(L, strlen(path) == length, 2, "a file name cannot hold a zero byte");
+  return path;
+}
+
+static int bulk_save(lua_State *L) {
+  Array array = check_array(L, 1);
+  Error error;
+  return finish(L, npy_save(&array, check_path(L), &error), &error);
+}
+
+static int bulk_load(lua_State *L) {
+  Array array = check_array(L, 1);
+  Error error;
+  return finish(L, npy_load(&array, check_path(L), &error), &error);
+}
+
+static int bulk_image(lua_State *L) {
+  Array array = check_array(L, 1);
+  ColourRange colours = {luaL_optnumber(L, 3, NAN), luaL_optnumber(L, 4, NAN)};
+  Error error;
+  return finish(L, image_save(&array, colours, check_path(L), &error), &error);
+}
+
+const luaL_Reg bulk_methods[] = {
+    {"fill", bulk_fill}, {"copy", bulk_copy},   {"totable", bulk_totable}, {"save", bulk_save},
+    {"load", bulk_load}, {"image", bulk_image}, {NULL, NULL},
+};

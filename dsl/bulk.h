@@ -1,0 +1,6 @@
+// The methods of a view that work on all its cells.
+#pragma once
+
+#include <lauxlib.h>
+
+extern const luaL_Reg bulk_methods[];

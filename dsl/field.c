@@ -1,0 +1,179 @@
+// The storage of a field: making it, freeing it in time, and reaching single cells on any device.
+#include "dsl/field.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char FIELD[] = "weft.storage";
+
+// ---- Life
+
+static int field_finalise(lua_State *L) {
+  LuaField *field = lua_touserdata(L, 1);
+  mirror_free(&field->mirror);
+  free(field->trace);
+  if (field->array.buffer) buffer_release(field->array.buffer);
+  field->trace = NULL;
+  field->array.buffer = NULL;
+  return 0;
+}
+
+void field_open(lua_State *L) {
+  luaL_newmetatable(L, FIELD);
+  lua_pushcfunction(L, field_finalise);
+  lua_setfield(L, -2, "__gc");
+  lua_pop(L, 1);
+}
+
+bool is_reference(const char *device) { return strcmp(device, "reference") == 0; }
+
+Device *field_device(lua_State *L, const char *name) {
+  Error error;
+  Device *device = device_open(is_reference(name) ? "cpu" : name, &error);
+  if (!device) session_raise_error(L, &error);
+  return device;
+}
+
+const char *field_device_name(const LuaField *field) {
+  return field->reference ? "reference" : field->array.buffer->device->name;
+}
+
+static LuaField *push_empty(lua_State *L, const Array *shape) {
+  Session *session = session_of(L);
+  LuaField *field = lua_newuserdatauv(L, sizeof(LuaField), FIELD_VALUES);
+  *field = (LuaField){.array = *shape, .session = session, .depth = session->progress.depth};
+  field->array.buffer = NULL;
+  luaL_setmetatable(L, FIELD);
+  return field;
+}
+
+// The collector cannot see a field's cells, and in generational mode no number of steps reaches a field that
+// has grown old. So collect in full whenever fields have taken enough memory to pay for it.
+static void collect_for(lua_State *L, Session *session, size_t bytes) {
+  enum { ALLOWANCE = 8 << 20 };
+  size_t heap = (size_t)max64(lua_gc(L, LUA_GCCOUNT), 0) << 10;
+  session->fresh_bytes += bytes;
+  if (session->fresh_bytes < ALLOWANCE + 2 * heap || lua_gc(L, LUA_GCISRUNNING) != 1) return;
+  session->fresh_bytes = 0;
+  lua_gc(L, LUA_GCCOLLECT);
+}
+
+LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_name) {
+  Device *device = field_device(L, device_name);
+  LuaField *field = push_empty(L, shape);
+  field->reference = is_reference(device_name);
+  Error error;
+  size_t bytes;
+  if (!array_lay_out(&field->array, &bytes, &error)) session_raise_error(L, &error);
+  collect_for(L, field->session, bytes);
+  field->array.buffer = buffer_new(device, bytes, &error);
+  if (!field->array.buffer) {
+    lua_gc(L, LUA_GCCOLLECT);
+    field->array.buffer = buffer_new(device, bytes, &error);
+  }
+  if (!field->array.buffer) session_raise_error(L, &error);
+  return field;
+}
+
+LuaField *field_push_shared(lua_State *L, const Array *array) {
+  LuaField *field = push_empty(L, array);
+  buffer_retain(array->buffer);
+  field->array.buffer = array->buffer;
+  return field;
+}
+
+// ---- Cells
+
+void field_synchronise(lua_State *L, LuaField *field) {
+  Error error;
+  if (field->mirror.held && !mirror_return(&field->mirror, field->array.buffer, &error))
+    session_raise_error(L, &error);
+}
+
+// Where the host can reach a cell. NULL if it is in a GPU's memory that the host program may use at any time,
+// and that therefore cannot be mirrored.
+static void *reach(lua_State *L, LuaField *field, size_t byte, bool writing) {
+  Buffer *buffer = field->array.buffer;
+  if (buffer->device->is_host) return buffer->data + byte;
+  if (buffer->kind != BUFFER_OWNED) return NULL;
+  Error error;
+  char *cell = mirror_cell(&field->mirror, buffer, byte, writing, &error);
+  if (!cell) session_raise_error(L, &error);
+  return cell;
+}
+
+typedef union {
+  double f64;
+  float f32;
+  int64_t i64;
+  int32_t i32;
+  uint8_t u8;
+} AnyCell;
+
+static Word unpack(Cell cell, const void *from) {
+  switch (cell) {
+  case CELL_F64: return (Word){.f64 = *(const double *)from};
+  case CELL_F32: return (Word){.f64 = *(const float *)from};
+  case CELL_I64: return (Word){.i = *(const int64_t *)from};
+  case CELL_I32: return (Word){.i = *(const int32_t *)from};
+  default: return (Word){.i = *(const uint8_t *)from};
+  }
+}
+
+static void pack(Cell cell, void *to, Word value) {
+  switch (cell) {
+  case CELL_F64: *(double *)to = value.f64; break;
+  case CELL_F32: *(float *)to = (float)value.f64; break;
+  case CELL_I64: *(int64_t *)to = value.i; break;
+  case CELL_I32: *(int32_t *)to = (int32_t)value.i; break;
+  default: *(uint8_t *)to = (uint8_t)value.i; break;
+  }
+}
+
+Word field_load(lua_State *L, LuaField *field, int64_t cell) {
+  const Array *array = &field->array;
+  int bytes = cell_bytes(array->cell);
+  const void *from = reach(L, field, cell * bytes, false);
+  if (from) return unpack(array->cell, from);
+  AnyCell copy;
+  Error error;
+  Device *device = array->buffer->device;
+  if (!device->ops->download(device, &copy, array->buffer->data + cell * bytes, bytes, &error))
+    session_raise_error(L, &error);
+  return unpack(array->cell, &copy);
+}
+
+void field_store(lua_State *L, LuaField *field, int64_t cell, Word value) {
+  const Array *array = &field->array;
+  int bytes = cell_bytes(array->cell);
+  AnyCell copy;
+  void *to = reach(L, field, cell * bytes, true);
+  pack(array->cell, to ? to : &copy, value);
+  if (to) return;
+  Error error;
+  Device *device = array->buffer->device;
+  if (!device->ops->upload(device, array->buffer->data + cell * bytes, &copy, bytes, &error))
+    session_raise_error(L, &error);
+}
+
+void cell_push(lua_State *L, Cell cell, Word value) {
+  if (cell_is_float(cell))
+    lua_pushnumber(L, value.f64);
+  else
+    lua_pushinteger(L, value.i);
+}
+
+static bool fits(Cell cell, int64_t value) {
+  return cell == CELL_I32 ? value == (int32_t)value : cell != CELL_U8 || value == (uint8_t)value;
+}
+
+Word cell_check(lua_State *L, Cell cell, int index) {
+  if (lua_type(L, index) != LUA_TNUMBER)
+    session_raise(L, "cannot store %s in a field, which holds numbers", session_describe(L, index));
+  if (cell_is_float(cell)) return (Word){.f64 = lua_tonumber(L, index)};
+  int whole;
+  Word value = {.i = lua_tointegerx(L, index, &whole)};
+  if (!whole || !fits(cell, value.i))
+    session_raise(L, "%s does not fit a field of type %s", session_describe(L, index), cell_name(cell));
+  return value;
+}

@@ -1,0 +1,138 @@
+-- Dimensions, grids and the making of fields.
+local core = require "weft.core"
+local options = require "weft.options"
+local range = require "weft.range"
+
+---@class FieldOptions
+---@field type CellType?
+---@field device string?
+---@field order table<string, integer>? # the place of each dimension that it names, the fastest first
+
+---@class Grid
+---@field sizes table<string, integer> # by dimension
+---@field defaults FieldOptions
+local Grid = { __name = "weft.grid" }
+Grid.__index = Grid
+
+local grid = {}
+
+local NAME = "^[%a_][%w_]*$"
+
+---@type Rule
+local function storage_order(text)
+  local expected = 'names of dimensions, the fastest first, such as "z x y"'
+  if type(text) ~= "string" then return nil, expected end
+  if text == "auto" or text:find ":" then
+    core.raise(('the order "%s" is not supported; give %s'):format(text, expected))
+  end
+  local places, count = {}, 0
+  for name in text:gmatch "[^%s,]+" do
+    if places[name] or not name:find(NAME) then return nil, expected end
+    count = count + 1
+    places[name] = count
+  end
+  return places
+end
+
+---@type table<string, Rule>
+local RULES = {
+  type = options.one_of("f64", "f32", "i64", "i32", "u8"),
+  device = options.device,
+  order = storage_order,
+}
+
+--- The axes, fastest first: those that the order names, then other dimensions, then the rest.
+---@param dimensions (string|false)[]
+---@param places table<string, integer>
+---@return integer[]
+local function fastest_first(dimensions, places)
+  local axes, place = {}, {}
+  for axis, name in ipairs(dimensions) do
+    axes[axis], place[axis] = axis, name and (places[name] or math.maxinteger - 1) or math.maxinteger
+  end
+  table.sort(axes, function(a, b) return place[a] < place[b] or place[a] == place[b] and a < b end)
+  return axes
+end
+
+--- The axis of a field or of a declaration.
+---@param value any
+---@return Range
+function grid.axis(value)
+  if getmetatable(value) ~= range.metatable and type(value) ~= "number" then
+    core.raise("an axis is given by a range or an integer, not by " .. core.describe(value))
+  end
+  local axis = range.of(value)
+  if axis.step ~= 1 then core.raise "the axis of a field cannot have a step" end
+  return axis
+end
+
+--- A field over the ranges in `...`, which may end in options.
+---@param sizes table<string, integer>
+---@param defaults FieldOptions
+---@param ... any
+---@return View
+function grid.new_field(sizes, defaults, ...)
+  local given, chosen = table.pack(...), defaults
+  local last = given[given.n]
+  if type(last) == "table" and getmetatable(last) ~= range.metatable then
+    chosen, given.n = options.check(last, RULES, defaults), given.n - 1
+  end
+  local first, count, dimension = {}, {}, {}
+  for n = 1, given.n do
+    local axis = grid.axis(given[n])
+    local size = axis.dimension and sizes[axis.dimension]
+    if size == nil then core.raise(("dimension '%s' has no size here"):format(axis.dimension)) end
+    first[n], count[n], dimension[n] = axis.first, math.max(0, (size or 0) + axis.length), axis.dimension
+    if size and axis.length > math.maxinteger - size or count[n] > 0 and first[n] + (count[n] - 1) < first[n] then
+      core.raise "the indices of this field overflow"
+    end
+  end
+  return core.new_field {
+    cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,
+    order = fastest_first(dimension, chosen.order or {}), dimension = dimension, sizes = sizes,
+  }
+end
+
+--- A zeroed field over the ranges, which may be followed by options.
+---@param ... Range|integer|table
+---@return View
+function Grid:field(...)
+  if getmetatable(self) ~= Grid then core.raise "write grid:field(...), with a colon" end
+  return grid.new_field(self.sizes, self.defaults, ...)
+end
+
+---@param sizes table<string, integer> # by the name of each dimension
+---@param given table? # options for all its fields
+---@return Grid
+function grid.new(sizes, given)
+  if type(sizes) ~= "table" then core.raise "a grid takes a table of sizes, such as { x = 100, y = 50 }" end
+  local checked = {}
+  for name, size in pairs(sizes) do
+    if type(name) ~= "string" then core.raise "the sizes of a grid have names, as in { x = 100, y = 50 }" end
+    checked[name] = type(size) == "number" and size >= 0 and math.tointeger(size)
+      or core.raise(("the size of '%s' must be a whole number from 0, not %s"):format(name, core.describe(size)))
+  end
+  local chosen = options.check(given, RULES)
+  local usual = {
+    device = not chosen.device and core.setting "WEFT_DEVICE" or nil,
+    order = not chosen.order and core.setting "WEFT_ORDER" or nil,
+  }
+  return setmetatable({ sizes = checked, defaults = options.check(usual, RULES, chosen) }, Grid)
+end
+
+--- A range for each name. Dimensions with the same name are the same.
+---@param ... string
+---@return Range ...
+function grid.dims(...)
+  local dims = table.pack(...)
+  for n = 1, dims.n do
+    local name = dims[n]
+    if type(name) ~= "string" or not name:find(NAME) then
+      core.raise('a dimension needs a name such as "x", not ' .. core.describe(name))
+    end
+    dims[n] = range.dimension(name)
+  end
+  return table.unpack(dims, 1, dims.n)
+end
+
+return grid

@@ -1,0 +1,45 @@
+// A routine is a kernel specialised for certain kinds of argument: its plan, and how values go in and out.
+// It has no Lua in it, and any number of threads may run it at once.
+#pragma once
+
+#include "runtime/plan.h"
+
+// A nil (IR_VOID), a boolean, an i64 or an f64.
+typedef struct {
+  IrType type;
+  Word word;
+} Value;
+
+// One way in which a value that the kernel returns may come from the results of its plan.
+typedef struct {
+  int when;    // it applies if this result is true, or always if this is -1
+  int result;  // the word is this result, or the value's own if this is -1
+  Value value;
+} Alternative;
+
+// A parameter of the plan.
+typedef struct {
+  int argument; // the kernel's argument that gives it, from 0; or -1 for something captured:
+  Word word;    // ... a scalar, or a pointer to
+  Array array;  // ... a field, with a reference to its buffer
+} Input;
+
+typedef struct {
+  Plan *plan;
+  Device *device;
+  int input_count, result_count; // of the plan
+  Input *inputs;
+  int most_returned;
+  // Runs of alternatives, each ending in one that always applies. The first run gives the number of values
+  // returned, and each of the others one value.
+  Alternative *alternatives;
+} Routine;
+
+void routine_free(Routine *routine);
+
+// `arguments` has a word per argument of the kernel, of the kinds that it was prepared for; a field's is an
+// `Array *`. `returned` needs room for `most_returned` values.
+bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error);
+
+// The same, given a word per input.
+bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count, Error *error);

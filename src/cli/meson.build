@@ -1,0 +1,6 @@
+cli_sources += files(
+  'emit.c',
+  'main.c',
+  'run.c',
+  'script.c',
+)

@@ -1,0 +1,108 @@
+// Running a user's script.
+//
+// No signal handler is installed, so Ctrl-C ends the process at once, even in the middle of a kernel.
+#include "cli/cli.h"
+#include "dsl/kernel.h"
+#include "dsl/session.h"
+
+#include <lualib.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  const Request *request;
+  lua_CFunction prepare;
+} Job;
+
+// Follows the message with the script's own calls that led to it, unless it names the only one already.
+static int add_calls(lua_State *L) {
+  enum { MOST_CALLS = 12 };
+  const char *message = luaL_tolstring(L, 1, NULL);
+  luaL_checkstack(L, MOST_CALLS + 2, NULL);
+  int lines = 1;
+  lua_Debug frame;
+  for (int level = 1; lines <= MOST_CALLS && lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "Sl", &frame);
+    if (!session_is_users(&frame)) continue;
+    const char *place = lua_pushfstring(L, "%s:%d:", frame.short_src, frame.currentline);
+    bool named = lines == 1 && strncmp(message, place, strlen(place)) == 0;
+    lua_pop(L, 1);
+    if (named) continue;
+    lua_pushfstring(L, "\n  called from %s:%d", frame.short_src, frame.currentline);
+    lines++;
+  }
+  lua_concat(L, lines);
+  return 1;
+}
+
+// Sets `arg`, and pushes the script's arguments.
+static int push_arguments(lua_State *L, char **operands) {
+  int count = 0;
+  lua_newtable(L);
+  for (; operands[count]; count++) {
+    lua_pushstring(L, operands[count]);
+    lua_rawseti(L, -2, count);
+  }
+  lua_setglobal(L, "arg");
+  luaL_checkstack(L, count, "too many arguments");
+  for (int k = 1; k < count; k++) lua_pushstring(L, operands[k]);
+  return count - 1;
+}
+
+// Lets the script require the modules that lie beside it.
+static void search_beside(lua_State *L, const char *script) {
+  const char *slash = strrchr(script, '/');
+  if (!slash || strpbrk(script, ";?")) return;
+  lua_getglobal(L, "package");
+  lua_getfield(L, -1, "path");
+  lua_pushliteral(L, ";");
+  lua_pushlstring(L, script, slash - script);
+  lua_pushliteral(L, "/?.lua");
+  lua_concat(L, 4);
+  lua_setfield(L, -2, "path");
+  lua_pop(L, 1);
+}
+
+static int run_job(lua_State *L) {
+  const Job *job = lua_touserdata(L, 1);
+  const char *file = job->request->operands[0];
+  luaL_openlibs(L);
+  luaL_requiref(L, "weft", luaopen_weft, false);
+  search_beside(L, file);
+  if (job->prepare) {
+    lua_pushcfunction(L, job->prepare);
+    lua_pushlightuserdata(L, (void *)job->request);
+    lua_call(L, 1, 0);
+  }
+  if (luaL_loadfilex(L, strcmp(file, "-") == 0 ? NULL : file, "t") != LUA_OK) return lua_error(L);
+  lua_call(L, push_arguments(L, job->request->operands), 0);
+  return 0;
+}
+
+int script_run(const Request *request, lua_CFunction prepare) {
+  // Through the environment, so that the script sees them too, and so do the processes that it starts.
+  if (request->device) setenv("WEFT_DEVICE", request->device, true);
+  if (request->order) setenv("WEFT_ORDER", request->order, true);
+  // What the script has printed must not be lost to Ctrl-C.
+  setvbuf(stdout, NULL, _IOLBF, 0);
+
+  lua_State *L = luaL_newstate();
+  if (!L) return complain(EXIT_FAILURE, "not enough memory");
+  lua_gc(L, LUA_GCGEN, 0, 0);
+  lua_pushcfunction(L, add_calls);
+  lua_pushcfunction(L, run_job);
+  lua_pushlightuserdata(L, &(Job){request, prepare});
+  int status = lua_pcall(L, 1, 0, 1) == LUA_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE, "%s", lua_tostring(L, -1));
+  lua_close(L);
+  return status;
+}
+
+bool script_call_kernel(lua_State *L) {
+  int count = lua_gettop(L);
+  lua_pushcfunction(L, kernel_run);
+  lua_pushvalue(L, 1);
+  lua_rotate(L, 2, 2);
+  return lua_pcall(L, count, LUA_MULTRET, 0) == LUA_OK;
+}
+
+int script_finish_call(lua_State *L, bool succeeded) { return succeeded ? lua_gettop(L) - 1 : lua_error(L); }
