@@ -3,7 +3,7 @@
 local passed, failed, skipped = 0, 0, 0
 
 for line in io.lines(arg[1]) do
-  local output = "\\n" .. line:gsub([[\[\"]], ""):match('"stdout": "([^"]*)"')
+  local output = line:gsub('\\[\\"]', ""):match('"stdout": "([^"]*)"')
   local result = line:match('"result": "(%u+)"')
   local cases, failures = 0, 0
   for case in output:gsub("\\n", "\n"):gmatch("[^\n]+") do

@@ -7,7 +7,8 @@ for _, name in ipairs { "columns", "coulomb", "edge_errors", "edge_lua", "miniwe
   t.test(name .. " becomes CUDA C that compiles", function()
     if not has_nvrtc then t.skip("NVRTC is not installed") end
     local folder <close> = t.scratch()
-    t.output_of { t.build .. "/weft", "emit", "--target", "cuda", "--out", folder.path, "tests/programs/" .. name .. ".lua" }
+    local program = "tests/programs/" .. name .. ".lua"
+    t.output_of { t.build .. "/weft", "emit", "--target", "cuda", "--out", folder.path, program }
     assert(t.output_of { "grep", "-rl", "__global__", folder.path } ~= "")
   end)
 end
