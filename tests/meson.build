@@ -11,5 +11,6 @@ test_env = {
 }
 
 subdir('emulator')
+subdir('hip')
 subdir('c')
 subdir('lua')

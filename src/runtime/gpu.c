@@ -15,11 +15,10 @@ enum {
 
 static _Thread_local void *streams[MOST_GPUS];
 
-bool gpu_enter(const Gpu *gpu) { return !gpu->driver->context_push(gpu->context); }
+bool gpu_enter(const Gpu *gpu) { return !gpu->driver->enter(gpu->context); }
 
 int gpu_leave(const Gpu *gpu, int code) {
-  void *popped;
-  gpu->driver->context_pop(&popped);
+  gpu->driver->leave();
   return code;
 }
 
@@ -121,8 +120,7 @@ static bool download(Device *device, void *to, const void *from, size_t bytes, E
 bool gpu_check_pointer(Device *device, const void *pointer, Error *error) {
   Gpu *gpu = (Gpu *)device;
   void *seen = NULL;
-  if (!GPU_CALL(gpu, pointer_attribute, &seen, gpu->driver->device_pointer_attribute, pointer) &&
-      seen == pointer)
+  if (!GPU_CALL(gpu, pointer_attribute, &seen, GPU_POINTER_ON_DEVICE, pointer) && seen == pointer)
     return true;
   return fail(error, WEFT_INVALID, "%p is not an address on %s: is it a host pointer?", pointer,
               device->name);
@@ -146,23 +144,13 @@ static const DeviceOps gpu_ops = {
     .finish = gpu_finish,
 };
 
-// The thread's current context, if it is on that device. Otherwise the primary one, as the runtime API uses.
-static int choose_context(Gpu *gpu, int device) {
-  const GpuDriver *driver = gpu->driver;
-  int current = -1;
-  if (!driver->context_current(&gpu->context) && gpu->context && !driver->context_device(&current) &&
-      current == device)
-    return 0;
-  return driver->primary_retain(&gpu->context, device);
-}
-
 static int start(Gpu *gpu, int ordinal) {
   const GpuPoolProperties properties = {
       .allocation_type = GPU_POOL_PINNED, .location_type = GPU_POOL_ON_DEVICE, .location = ordinal};
   uint64_t keep = UINT64_MAX;
   int device, code = gpu->driver->device_get(&device, ordinal);
-  if (!code) code = gpu->driver->describe(gpu->driver, device, &gpu->traits);
-  if (!code) code = choose_context(gpu, device);
+  if (!code) code = gpu->driver->describe(device, &gpu->traits);
+  if (!code) code = gpu->driver->find_context(device, &gpu->context);
   if (!code) code = GPU_CALL(gpu, pool_create, &gpu->pool, &properties);
   if (!code) code = GPU_CALL(gpu, pool_set, gpu->pool, GPU_POOL_RELEASE_THRESHOLD, &keep);
   return code;

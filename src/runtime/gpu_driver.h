@@ -20,19 +20,12 @@ typedef struct {
   X(init,              cuInit,                   hipInit,                   (unsigned flags)) \
   X(device_count,      cuDeviceGetCount,         hipGetDeviceCount,         (int *count)) \
   X(device_get,        cuDeviceGet,              hipDeviceGet,              (int *device, int ordinal)) \
-  X(device_attribute,  cuDeviceGetAttribute,     hipDeviceGetAttribute,     (int *value, int attribute, int device)) \
-  X(primary_retain,    cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (void **context, int device)) \
-  X(context_current,   cuCtxGetCurrent,          hipCtxGetCurrent,          (void **context)) \
-  X(context_device,    cuCtxGetDevice,           hipCtxGetDevice,           (int *device)) \
-  X(context_push,      cuCtxPushCurrent_v2,      hipCtxPushCurrent,         (void *context)) \
-  X(context_pop,       cuCtxPopCurrent_v2,       hipCtxPopCurrent,          (void **context)) \
   X(context_wait,      cuCtxSynchronize,         hipDeviceSynchronize,      (void)) \
   X(stream_wait,       cuStreamSynchronize,      hipStreamSynchronize,      (void *stream)) \
   X(stream_query,      cuStreamQuery,            hipStreamQuery,            (void *stream)) \
   X(stream_follow,     cuStreamWaitEvent,        hipStreamWaitEvent,        (void *stream, void *event, unsigned flags)) \
   X(event_create,      cuEventCreate,            hipEventCreateWithFlags,   (void **event, unsigned flags)) \
   X(event_record,      cuEventRecord,            hipEventRecord,            (void *event, void *stream)) \
-  X(event_destroy,     cuEventDestroy_v2,        hipEventDestroy,           (void *event)) \
   X(pool_create,       cuMemPoolCreate,          hipMemPoolCreate,          (void **pool, const GpuPoolProperties *properties)) \
   X(pool_set,          cuMemPoolSetAttribute,    hipMemPoolSetAttribute,    (void *pool, int attribute, void *value)) \
   X(pool_trim,         cuMemPoolTrimTo,          hipMemPoolTrimTo,          (void *pool, size_t bytes)) \
@@ -49,7 +42,6 @@ typedef struct {
   X(module_unload,     cuModuleUnload,           hipModuleUnload,           (void *module)) \
   X(module_function,   cuModuleGetFunction,      hipModuleGetFunction,      (void **function, void *module, const char *name)) \
   X(function_get,      cuFuncGetAttribute,       hipFuncGetAttribute,       (int *value, int attribute, void *function)) \
-  X(function_set,      cuFuncSetAttribute,       hipFuncSetAttribute,       (void *function, int attribute, int value)) \
   X(occupancy,         cuOccupancyMaxActiveBlocksPerMultiprocessor, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, \
     (int *blocks, void *function, int threads, size_t shared_bytes)) \
   X(launch,            cuLaunchKernel,           hipModuleLaunchKernel, \
@@ -63,14 +55,12 @@ enum {
   GPU_NO_CONTEXT = 201,
   GPU_NOT_READY = 600,
   GPU_EVENT_UNTIMED = 2,
-  GPU_HOST_PORTABLE_MAPPED = 3,
   GPU_POOL_PINNED = 1,
   GPU_POOL_ON_DEVICE = 1,
   GPU_POOL_RELEASE_THRESHOLD = 4,
-  GPU_FUNCTION_STATIC_SHARED = 1,
+  GPU_POINTER_ON_DEVICE = 3, // asks for the address at which kernels see a pointer
   GPU_FUNCTION_LOCAL_BYTES = 3,
   GPU_FUNCTION_REGISTERS = 4,
-  GPU_FUNCTION_DYNAMIC_SHARED = 8,
 };
 
 // What a device is like.
@@ -87,11 +77,22 @@ struct GpuDriver {
 #define X(field, cuda, hip, parameters) int(*field) parameters;
   GPU_DRIVER_CALLS(X)
 #undef X
-  // Where the platforms differ. CUDA's use cuGetErrorString, and device attributes 10, 16, 38, 75, 76 and 97.
+
+  // Where the platforms differ.
   const char *(*explain)(int code);
-  int (*describe)(const GpuDriver *driver, int device, GpuTraits *traits);
-  int device_pointer_attribute; // asks for the address at which kernels see a pointer: 3 for CUDA
+  int (*describe)(int device, GpuTraits *traits);
+  // The thread's current context, if it is on that device. Otherwise the one that the runtime API would use.
+  int (*find_context)(int device, void **context);
+  int (*enter)(void *context); // makes it current, until `leave`; the two do not nest
+  void (*leave)(void);
+  int (*allow_shared)(void *function, int bytes); // lets a block use so much shared memory in all
+  unsigned mapped_flags; // for host memory in which the host sees a running kernel's stores
 };
 
-// Opens libcuda.so.1 or HIP's library, once. Safe on any thread.
+// Opens the platform's library and starts it, once. Safe on any thread.
 const GpuDriver *gpu_driver(Dialect platform, Error *error);
+
+// ---- For gpu_driver.c: each opens its library, and fills in what is its own.
+
+void *gpu_cuda_open(GpuDriver *driver, Error *error);
+void *gpu_hip_open(GpuDriver *driver, Error *error);

@@ -27,15 +27,11 @@ static void unload(Compiler *compiler, void *loaded) {
 }
 
 static int inspect(Gpu *gpu, GpuKernel *kernel) {
-  int fixed = 0, code = GPU_CALL(gpu, module_function, &kernel->function, kernel->module, GPU_ENTRY);
+  int code = GPU_CALL(gpu, module_function, &kernel->function, kernel->module, GPU_ENTRY);
   if (!code) code = GPU_CALL(gpu, function_get, &kernel->registers, GPU_FUNCTION_REGISTERS, kernel->function);
   if (!code)
     code = GPU_CALL(gpu, function_get, &kernel->local_bytes, GPU_FUNCTION_LOCAL_BYTES, kernel->function);
-  if (!code) code = GPU_CALL(gpu, function_get, &fixed, GPU_FUNCTION_STATIC_SHARED, kernel->function);
-  // CUDA holds a kernel to 48 KB of shared memory unless it asks for more.
-  if (!code && gpu->platform == DIALECT_CUDA)
-    code = GPU_CALL(gpu, function_set, kernel->function, GPU_FUNCTION_DYNAMIC_SHARED,
-                    gpu->traits.shared_bytes - fixed);
+  if (!code) code = GPU_CALL(gpu, allow_shared, kernel->function, gpu->traits.shared_bytes);
   return code;
 }
 

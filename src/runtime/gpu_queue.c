@@ -14,7 +14,7 @@ enum { SPINS_BETWEEN_QUERIES = 1 << 16, LEAST_RESERVE = 4096 };
 static bool equip(Gpu *gpu, GpuQueue *q, Error *error) {
   int code = q->event ? 0 : GPU_CALL(gpu, event_create, &q->event, GPU_EVENT_UNTIMED);
   if (!code && !q->record)
-    code = GPU_CALL(gpu, host_allocate, (void **)&q->record, sizeof *q->record, GPU_HOST_PORTABLE_MAPPED);
+    code = GPU_CALL(gpu, host_allocate, (void **)&q->record, sizeof *q->record, gpu->driver->mapped_flags);
   if (!gpu_succeeded(gpu, code, "making a queue", error)) return false;
   *q->record = (GpuFaultRecord){0};
 
@@ -128,7 +128,7 @@ bool gpu_launch(Queue *queue, const GpuKernel *kernel, const GpuGrid *grid, void
 static bool grow_results(GpuQueue *q, size_t bytes, Error *error) {
   Gpu *gpu = gpu_of(&q->queue);
   void *data;
-  if (!gpu_succeeded(gpu, GPU_CALL(gpu, host_allocate, &data, bytes, GPU_HOST_PORTABLE_MAPPED),
+  if (!gpu_succeeded(gpu, GPU_CALL(gpu, host_allocate, &data, bytes, gpu->driver->mapped_flags),
                      "making room for results", error))
     return false;
   if (q->results.data) (void)GPU_CALL(gpu, host_free, q->results.data);

@@ -1,0 +1,74 @@
+// What is particular to NVIDIA's driver.
+#include "base/library.h"
+#include "runtime/gpu_driver.h"
+
+#include <stdio.h>
+
+// The names with _v2 are those that cuda.h gives to a 64-bit program.
+#define CUDA_CALLS(X)                                                                                        \
+  X(cuGetErrorString, (int code, const char **text))                                                         \
+  X(cuDeviceGetAttribute, (int *value, int attribute, int device))                                           \
+  X(cuDevicePrimaryCtxRetain, (void **context, int device))                                                  \
+  X(cuCtxGetCurrent, (void **context))                                                                       \
+  X(cuCtxGetDevice, (int *device))                                                                           \
+  X(cuCtxPushCurrent_v2, (void *context))                                                                    \
+  X(cuCtxPopCurrent_v2, (void **context))                                                                    \
+  X(cuFuncGetAttribute, (int *value, int attribute, void *function))                                         \
+  X(cuFuncSetAttribute, (void *function, int attribute, int value))
+
+#define X(name, parameters) static int(*name) parameters;
+CUDA_CALLS(X)
+#undef X
+
+enum { LANES = 10, PROCESSORS = 16, CACHE_BYTES = 38, MAJOR = 75, MINOR = 76, MOST_SHARED_BYTES = 97 };
+enum { FUNCTION_STATIC_SHARED = 1, FUNCTION_DYNAMIC_SHARED = 8 };
+enum { HOST_PORTABLE = 1, HOST_MAPPED = 2 };
+
+static const char *explain(int code) {
+  const char *text = NULL;
+  cuGetErrorString(code, &text);
+  return text ? text : "unknown error";
+}
+
+static int describe(int device, GpuTraits *traits) {
+  int major = 0, minor = 0, code = cuDeviceGetAttribute(&traits->lanes, LANES, device);
+  if (!code) code = cuDeviceGetAttribute(&traits->processors, PROCESSORS, device);
+  if (!code) code = cuDeviceGetAttribute(&traits->cache_bytes, CACHE_BYTES, device);
+  if (!code) code = cuDeviceGetAttribute(&traits->shared_bytes, MOST_SHARED_BYTES, device);
+  if (!code) code = cuDeviceGetAttribute(&major, MAJOR, device);
+  if (!code) code = cuDeviceGetAttribute(&minor, MINOR, device);
+  snprintf(traits->architecture, sizeof traits->architecture, "sm_%d%d", major, minor);
+  return code;
+}
+
+static int find_context(int device, void **context) {
+  int current = -1;
+  if (!cuCtxGetCurrent(context) && *context && !cuCtxGetDevice(&current) && current == device) return 0;
+  return cuDevicePrimaryCtxRetain(context, device);
+}
+
+static int enter(void *context) { return cuCtxPushCurrent_v2(context); }
+static void leave(void) { cuCtxPopCurrent_v2(&(void *){0}); }
+
+// A kernel is held to 48 KB unless it asks for more.
+static int allow_shared(void *function, int bytes) {
+  int fixed = 0, code = cuFuncGetAttribute(&fixed, FUNCTION_STATIC_SHARED, function);
+  return code ? code : cuFuncSetAttribute(function, FUNCTION_DYNAMIC_SHARED, bytes - fixed);
+}
+
+void *gpu_cuda_open(GpuDriver *driver, Error *error) {
+  *driver = (GpuDriver){.explain = explain,
+                        .describe = describe,
+                        .find_context = find_context,
+                        .enter = enter,
+                        .leave = leave,
+                        .allow_shared = allow_shared,
+                        .mapped_flags = HOST_PORTABLE | HOST_MAPPED};
+  void *library =
+      library_open("NVIDIA's driver", (const char *[]){"libcuda.so.1", NULL}, WEFT_NO_DEVICE, error);
+#define X(name, parameters)                                                                                  \
+  if (library && !library_find(library, #name, &name, WEFT_NO_DEVICE, error)) return NULL;
+  CUDA_CALLS(X)
+#undef X
+  return library;
+}
