@@ -37,13 +37,9 @@ subdir('src/cache')
 subdir('src/runtime')
 subdir('src/io')
 subdir('codegen')
-if import('fs').exists('dsl/meson.build')
-  subdir('dsl')
-endif
+subdir('dsl')
 subdir('src/api')
-if import('fs').exists('src/cli/meson.build')
-  subdir('src/cli')
-endif
+subdir('src/cli')
 
 core = static_library('weft_core', core_sources, include_directories: includes, dependencies: core_deps)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: core_deps)
@@ -55,17 +51,21 @@ api = static_library('weft_api', api_sources, dependencies: dsl_dep)
 api_dep = declare_dependency(link_with: api, dependencies: [dsl_dep, lua_dep])
 
 # Each binary is told the way from its own folder to the helpers, so that a tree can be moved.
+way_from = {} # to the prefix
 way_to_helpers = {}
+foreach folder : [get_option('bindir'), get_option('libdir'), get_option('includedir'), helper_dir, module_dir]
+  assert(not folder.startswith('/'), 'weft installs within its prefix, and @0@ is not relative to it'.format(folder))
+endforeach
 foreach binary, folder : {'library': get_option('libdir'), 'module': module_dir, 'command': get_option('bindir')}
-  way = helper_dir
+  steps = []
   foreach step : folder.split('/')
-    way = '..' / way
+    steps += step in ['', '.'] ? [] : ['..']
   endforeach
-  if folder.startswith('/') or helper_dir.startswith('/')
-    way = get_option('prefix') / helper_dir
-  endif
-  built = binary == 'library' ? '../codegen/cpu' : 'codegen/cpu'
-  way_to_helpers += {binary: ['-DINSTALLED_HELPERS="@0@"'.format(way), '-DBUILT_HELPERS="@0@"'.format(built)]}
+  way_from += {binary: steps.length() > 0 ? '/'.join(steps) : '.'}
+  way_to_helpers += {binary: [
+    '-DINSTALLED_HELPERS="@0@"'.format(way_from[binary] / helper_dir),
+    '-DBUILT_HELPERS="@0@codegen/cpu"'.format(binary == 'library' ? '../' : ''),
+  ]}
 endforeach
 
 # OpenMP's threads outlive any dlclose, hence nodelete.
@@ -82,12 +82,10 @@ weft_module = shared_module('weft', locate_source, c_args: way_to_helpers['modul
   dependencies: dsl_dep, link_args: shared_link_args, link_depends: exports, install: true,
   install_dir: module_dir)
 
-product = [libweft, weft_module, helpers]
-if cli_sources.length() > 0
-  weft_command = executable('weft', cli_sources, locate_source, c_args: way_to_helpers['command'],
-    dependencies: api_dep, install: true)
-  product += weft_command
-endif
+weft_command = executable('weft', cli_sources, locate_source, c_args: way_to_helpers['command'],
+  dependencies: api_dep, install: true)
+
+product = [libweft, weft_module, weft_command, helpers]
 alias_target('product', product)
 
 if not meson.is_subproject()

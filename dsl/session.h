@@ -18,6 +18,7 @@ typedef struct {
   size_t fresh_bytes; // in fields made since the last collection that weft asked for
   bool intercepted;   // SESSION_INTERCEPTOR is set
   Progress progress;
+  weft_status raised; // by the latest session_raise_error, for the C API
 } Session;
 
 // The Lua values of a session.
@@ -26,9 +27,6 @@ typedef enum {
   SESSION_INTERCEPTOR, // a function that is called in place of any kernel, with the kernel and its arguments
   SESSION_VALUES = SESSION_INTERCEPTOR,
 } SessionValue;
-
-// Opens the module "weft". It links no Lua of its own.
-__attribute__((visibility("default"))) int luaopen_weft(lua_State *L);
 
 Session *session_of(lua_State *L);
 int session_push(lua_State *L, SessionValue which); // returns its type

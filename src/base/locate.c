@@ -20,7 +20,7 @@ __attribute__((constructor)) static void find_own_folder(void) {
 }
 
 static bool found_in(const char *folder, const char *name, char path[PATH_MAX]) {
-  int length = snprintf(path, PATH_MAX, "%s/%s/%s", *folder == '/' ? "" : own_folder, folder, name);
+  int length = snprintf(path, PATH_MAX, "%s/%s/%s", own_folder, folder, name);
   return length < PATH_MAX && access(path, X_OK) == 0;
 }
 

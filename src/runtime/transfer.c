@@ -2,6 +2,8 @@
 // from one cell type to another in one layout. Packed temporary arrays join them up.
 #include "runtime/transfer.h"
 
+#include "base/floats.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -18,10 +20,15 @@ static size_t packed_bytes(const Array *array) {
   return (size_t)array_cells(array) * cell_bytes(array->cell);
 }
 
+// An axis along which the address does not move counts as the slowest.
+static int64_t pace(const Array *array, int axis) {
+  return array->stride[axis] == 0 ? INT64_MAX : 2 * llabs(array->stride[axis]) + (array->extent[axis] == 1);
+}
+
 void array_find_order(Array *array) {
   for (int axis = 0; axis < array->rank; axis++) {
     int k = axis;
-    for (; k > 0 && llabs(array->stride[array->order[k - 1]]) > llabs(array->stride[axis]); k--)
+    for (; k > 0 && pace(array, array->order[k - 1]) > pace(array, axis); k--)
       array->order[k] = array->order[k - 1];
     array->order[k] = (uint8_t)axis;
   }
@@ -226,13 +233,19 @@ static bool convert(const Array *to, const Array *from, Error *error) {
   Cell from_cell = from->cell, to_cell = to->cell;
   bool is_float = is_float_cell(from_cell);
   int64_t cells = array_cells(to), misfit = cells;
-#pragma omp parallel for reduction(min : misfit) if (cells > 1 << 16)
-  for (int64_t i = 0; i < cells; i++) {
-    Word value = read_cell(source, from_cell, i);
-    if (fit(&value, is_float, to_cell))
-      write_cell(target, to_cell, i, value);
-    else
-      misfit = min64(misfit, i);
+#pragma omp parallel reduction(min : misfit) if (cells > 1 << 16)
+  {
+    Floats host;
+    floats_enter(&host);
+#pragma omp for nowait
+    for (int64_t i = 0; i < cells; i++) {
+      Word value = read_cell(source, from_cell, i);
+      if (fit(&value, is_float, to_cell))
+        write_cell(target, to_cell, i, value);
+      else
+        misfit = min64(misfit, i);
+    }
+    floats_leave(&host);
   }
   return misfit == cells || fail_to_fit(read_cell(source, from_cell, misfit), is_float, to_cell, error);
 }

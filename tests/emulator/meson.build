@@ -10,7 +10,7 @@ endif
 emulator_options = ['b_sanitize=none']
 emulator += shared_library('cuda', 'driver.c', 'memory.c', 'threads.c', soversion: '1',
   c_args: ['-fvisibility=default', '-Wno-unused-parameter'],
-  dependencies: [dependency('threads'), dependency('dl')],
+  dependencies: [dependency('threads'), cc.find_library('dl', required: false)],
   override_options: emulator_options)
 emulator += shared_library('nvrtc', 'nvrtc.c', soversion: '13',
   override_options: emulator_options,

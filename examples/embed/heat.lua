@@ -1,0 +1,14 @@
+-- The kernel that heat.c and stream.cu load.
+local weft = require "weft"
+local x, y = weft.dims("x", "y")
+
+return weft.kernel "heat" {
+  u = { x, y },
+  function(u, alpha, steps)
+    for _ = 1, steps do
+      for i, j in weft.each(x:inner(1), y:inner(1)) do
+        u[i][j] = u[i][j] + alpha * (u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1] - 4 * u[i][j])
+      end
+    end
+  end,
+}

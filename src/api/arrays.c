@@ -1,0 +1,232 @@
+// Arrays in the public API: the caller's, which are only descriptions, and those that weft allocates.
+#include "api/api.h"
+#include "base/floats.h"
+#include "base/settings.h"
+#include "runtime/gpu.h"
+#include "runtime/transfer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(WEFT_MAX_RANK == MAX_RANK && (int)WEFT_F64 == CELL_F64 && (int)WEFT_F32 == CELL_F32 &&
+                   (int)WEFT_I64 == CELL_I64 && (int)WEFT_I32 == CELL_I32 && (int)WEFT_U8 == CELL_U8,
+               "the public constants are the runtime's");
+
+#define MOST_CELLS (INT64_C(1) << 49)
+
+struct weft_storage {
+  Array array;
+  weft_array original; // of a mirror; otherwise its rank is 0
+};
+
+// ---- Borrowing
+
+// Nothing is checked here, but a bad description stays bad, and is refused where it is used.
+weft_array weft_borrow_on(const char *device, void *data, weft_type type, int rank, const int64_t *extent,
+                          const int64_t *stride) {
+  weft_array array = {.data = data, .type = type, .rank = rank};
+  if (device) memcpy(array.device, device, strnlen(device, sizeof array.device - 1));
+  uint64_t packed = 1;
+  for (int k = (int)min64(rank, MAX_RANK) - 1; k >= 0; k--) {
+    array.extent[k] = extent ? extent[k] : -1;
+    array.stride[k] = stride ? stride[k] : (int64_t)packed;
+    packed *= (uint64_t)array.extent[k];
+  }
+  return array;
+}
+
+weft_array weft_borrow(void *data, weft_type type, int rank, const int64_t *extent, const int64_t *stride) {
+  return weft_borrow_on(NULL, data, type, rank, extent, stride);
+}
+
+static bool read_shape(Array *array, const weft_array *given, Error *error) {
+  if ((unsigned)given->type >= CELL_COUNT)
+    return fail(error, WEFT_INVALID, "%d is not a weft_type", given->type);
+  if (given->rank < 1 || given->rank > MAX_RANK)
+    return fail(error, WEFT_INVALID, "an array has 1 to %d axes, not %d", MAX_RANK, given->rank);
+  array->cell = (Cell)given->type;
+  array->rank = given->rank;
+  memcpy(array->extent, given->extent, sizeof array->extent);
+  for (int k = 0; k < given->rank; k++)
+    if (given->extent[k] < 0)
+      return fail(error, WEFT_INVALID, "extent[%d] of the array is missing or negative", k);
+  return true;
+}
+
+static bool is_addressable(const Array *array) {
+  int64_t cells = 1, reach;
+  for (int k = 0; k < array->rank; k++)
+    if (__builtin_mul_overflow(cells, array->extent[k], &cells) || cells > MOST_CELLS ||
+        __builtin_mul_overflow(array->extent[k], array->stride[k], &reach) || reach > MOST_CELLS ||
+        reach < -MOST_CELLS)
+      return false;
+  return true;
+}
+
+static Device *device_of(const weft_array *given, Device *likely, Error *error) {
+  if (likely &&
+      (*given->device ? strncmp(given->device, likely->name, sizeof given->device) == 0 : likely->is_host))
+    return likely;
+  char name[sizeof given->device + 1] = {0};
+  return device_open(*given->device ? memcpy(name, given->device, sizeof given->device) : "cpu", error);
+}
+
+// The buffer becomes the stretch of memory that the array lies in.
+static bool open_borrowed(Operand *operand, const weft_array *given, Device *device, Error *error) {
+  Array *array = &operand->array;
+  if (!read_shape(array, given, error)) return false;
+  memcpy(array->stride, given->stride, sizeof array->stride);
+  if (!is_addressable(array))
+    return fail(error, WEFT_LIMIT, "the array's extents and strides come to over 2^49 cells");
+  array_find_order(array);
+  array->buffer = &operand->borrowed;
+  array->offset = 0;
+  operand->borrowed =
+      (Buffer){.device = device, .kind = BUFFER_BORROWED, .data = given->data, .references = 1};
+
+  int64_t lowest, highest, bytes = cell_bytes(array->cell);
+  if (!array_span(array, &lowest, &highest)) return true;
+  if (!given->data || ((uintptr_t)given->data & (bytes - 1)))
+    return fail(error, WEFT_INVALID, "the array's data is NULL, or is not aligned for %s",
+                cell_name(array->cell));
+  Buffer *buffer = array->buffer;
+  array->offset = -lowest;
+  buffer->data += lowest * bytes;
+  buffer->bytes = (size_t)((highest - lowest + 1) * bytes);
+  return device->is_host || (gpu_check_pointer(device, buffer->data, error) &&
+                             gpu_check_pointer(device, buffer->data + buffer->bytes - 1, error));
+}
+
+bool operand_open(Operand *operand, const weft_array *given, Device *likely, Error *error) {
+  if (!given) return fail(error, WEFT_INVALID, "the array is NULL");
+  if (!given->storage) {
+    Device *device = device_of(given, likely, error);
+    return device && open_borrowed(operand, given, device, error);
+  }
+  const Array *array = &given->storage->array;
+  operand->array = *array;
+  return (given->rank == array->rank && (Cell)given->type == array->cell &&
+          (!given->data || given->data == array_address(array)) &&
+          memcmp(given->extent, array->extent, sizeof array->extent) == 0 &&
+          memcmp(given->stride, array->stride, sizeof array->stride) == 0) ||
+         fail(error, WEFT_INVALID,
+              "the description of an array that weft allocated was changed; for a part of it, pin it and "
+              "borrow");
+}
+
+// ---- Copying
+
+static bool copy(const weft_array *to, const weft_array *from, Error *error) {
+  Operand target, source;
+  Floats host;
+  floats_enter(&host);
+  bool done = operand_open(&target, to, NULL, error) && operand_open(&source, from, NULL, error) &&
+              array_copy(&target.array, &source.array, error);
+  floats_leave(&host);
+  return done;
+}
+
+weft_status weft_copy(const weft_array *to, const weft_array *from) {
+  Error error;
+  return api_status(copy(to, from, &error), &error);
+}
+
+// ---- Allocating
+
+static bool read_order(Array *array, const int *order, Error *error) {
+  unsigned seen = 0;
+  for (int k = 0; k < array->rank; k++) {
+    int axis = order ? order[k] : k;
+    if (axis < 0 || axis >= array->rank || (seen >> axis & 1))
+      return fail(error, WEFT_INVALID, "the order must name each of the array's %d axes once", array->rank);
+    seen |= 1u << axis;
+    array->order[k] = (uint8_t)axis;
+  }
+  return true;
+}
+
+// `shape` has its cell type, extents and order.
+static bool allocate(weft_array *made, const char *name, Array shape, Error *error) {
+  Setting usual;
+  if (!name || !*name) name = setting_get("WEFT_DEVICE", &usual) ? usual.text : "cpu";
+  Device *device = device_open(name, error);
+  size_t bytes;
+  if (!device || !array_lay_out(&shape, &bytes, error) || !(shape.buffer = buffer_new(device, bytes, error)))
+    return false;
+  struct weft_storage *storage = malloc(sizeof *storage);
+  if (!storage) {
+    buffer_release(shape.buffer);
+    return fail_memory(error);
+  }
+  *made = weft_borrow_on(device->name, NULL, (weft_type)shape.cell, shape.rank, shape.extent, shape.stride);
+  made->storage = storage;
+  *storage = (struct weft_storage){.array = shape};
+  memcpy(made->extent, shape.extent, sizeof shape.extent);
+  memcpy(made->stride, shape.stride, sizeof shape.stride);
+  return true;
+}
+
+weft_status weft_allocate(weft_array *array, const char *device, weft_type type, int rank,
+                          const int64_t *extent, const int *order) {
+  Error error;
+  if (!array) return api_status(fail(&error, WEFT_INVALID, "the array is NULL"), &error);
+  weft_array wanted = weft_borrow(NULL, type, rank, extent, NULL);
+  Array shape = {0};
+  bool valid = read_shape(&shape, &wanted, &error) && read_order(&shape, order, &error);
+  *array = (weft_array){0};
+  return api_status(valid && allocate(array, device, shape, &error), &error);
+}
+
+static bool make_mirror(weft_array *mirror, const char *device, const weft_array *original, const int *order,
+                        Error *error) {
+  Operand source;
+  if (!operand_open(&source, original, NULL, error) || (order && !read_order(&source.array, order, error)) ||
+      !allocate(mirror, device, source.array, error))
+    return false;
+  mirror->storage->original = *original;
+  return copy(mirror, original, error);
+}
+
+weft_status weft_mirror(weft_array *mirror, const char *device, const weft_array *original,
+                        const int *order) {
+  Error error;
+  if (!mirror) return api_status(fail(&error, WEFT_INVALID, "the mirror is NULL"), &error);
+  weft_array made = {0};
+  bool done = make_mirror(&made, device, original, order, &error);
+  if (!done) weft_free(&made);
+  *mirror = made;
+  return api_status(done, &error);
+}
+
+static bool is_mirror(const weft_array *array, Error *error) {
+  return (array && array->storage && array->storage->original.rank > 0) ||
+         fail(error, WEFT_INVALID, "the array is not a mirror");
+}
+
+weft_status weft_push(const weft_array *mirror) {
+  Error error;
+  return api_status(is_mirror(mirror, &error) && copy(mirror, &mirror->storage->original, &error), &error);
+}
+
+weft_status weft_pull(const weft_array *mirror) {
+  Error error;
+  return api_status(is_mirror(mirror, &error) && copy(&mirror->storage->original, mirror, &error), &error);
+}
+
+weft_status weft_pin(weft_array *array) {
+  Error error;
+  if (!array || !array->storage)
+    return api_status(fail(&error, WEFT_INVALID, "only an array that weft allocated can be pinned"), &error);
+  array->storage->array.buffer->kind = BUFFER_PINNED;
+  array->data = array_address(&array->storage->array);
+  return WEFT_OK;
+}
+
+void weft_free(weft_array *array) {
+  if (!array || !array->storage) return;
+  buffer_release(array->storage->array.buffer);
+  free(array->storage);
+  *array = (weft_array){0};
+}
