@@ -12,10 +12,24 @@ static double iteration_cycles(const Stage *stage) {
   return (double)code->cost / code->lanes;
 }
 
+// As cpu_blocks, along the variant's axes.
+static int64_t sum_blocks(const Stage *stage, int64_t *block) {
+  int64_t count[MAX_RANK];
+  for (int a = 0; a < stage_rank(stage); a++) count[a] = stage->survey->count[stage->survey->recipe.order[a]];
+  return cpu_blocks(stage->survey->variant, count, block);
+}
+
+static void sum_block(const Stage *stage, int64_t block[MAX_RANK]) {
+  int64_t ordered[MAX_RANK];
+  sum_blocks(stage, ordered);
+  for (int a = 0; a < stage_rank(stage); a++) block[stage->survey->recipe.order[a]] = ordered[a];
+}
+
 void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group) {
   (void)device;
   CpuCaches caches = cpu_caches();
-  Machine machine = {cpu_threads(&options->schedule), caches.core, caches.shared, iteration_cycles};
+  Machine machine = {cpu_threads(&options->schedule), caches.core, caches.shared, iteration_cycles,
+                     sum_block};
   wavefront_plan(chain, &machine, &options->schedule, group);
 }
 
@@ -26,6 +40,7 @@ typedef struct {
   Array stores[MAX_STORES];
   Buffer *pockets;
   size_t pocket_bytes; // for each thread
+  Buffer *partials;    // of the last stage's reductions, per block
   int phase;
 
   // After a fault only earlier sweeps go on, in case they hold the fault that the plain order would meet
@@ -173,6 +188,26 @@ static bool note_fault(Pass *pass, int sweep, CpuWorker *worker) {
   return true;
 }
 
+// Runs the frame's box, which is made of whole blocks, one block at a time.
+static bool run_sums(Walk *walk, const Stage *stage, const Word *packed) {
+  const Survey *survey = stage->survey;
+  const int64_t *block = walk->pass->wavefront->script.sum_block;
+  CpuFrame *frame = &walk->worker->frame, whole = *frame;
+  for (int a = 0; a < stage_rank(stage);) {
+    int64_t index = 0;
+    for (int b = stage_rank(stage) - 1; b >= 0; b--) {
+      int axis = survey->recipe.order[b];
+      index = index * ceil_div(survey->count[axis], block[axis]) + frame->low[b] / block[axis];
+      frame->high[b] = min64(frame->low[b] + block[axis], whole.high[b]);
+    }
+    frame->results = (Word *)walk->pass->partials->data + index * stage->task->function->results.count;
+    if (!cpu_run(walk->worker, survey->variant, packed)) return false;
+    for (a = 0; a < stage_rank(stage) && (frame->low[a] = frame->high[a]) == whole.high[a]; a++)
+      frame->low[a] = whole.low[a];
+  }
+  return true;
+}
+
 static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
   const Stage *stage = sweep_stage(&walk->pass->wavefront->script, sweep);
   const Survey *survey = stage->survey;
@@ -180,21 +215,22 @@ static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
   const Bindings *bindings = &cpu_code(survey->variant)->bindings;
   const Word *inputs = walk->pass->run->inputs[sweep->stage];
   Word ports[recipe->port_count + 1], packed[bindings->count + 1];
+  CpuFrame *frame = &walk->worker->frame;
+  frame->stream = 0;
   for (int p = 0; p < recipe->port_count; p++) {
     int input = p < stage->task->function->params.count ? p : recipe->ports[p].input,
         f = stage->fields[input];
     ports[p] = inputs[input];
-    if (f >= 0)
-      ports[p].pointer = (void *)walk->stores[sweep_store(sweep, f, p != input && survey->prepare[p])];
+    if (f < 0) continue;
+    ports[p].pointer = (void *)walk->stores[sweep_store(sweep, f, p != input && survey->prepare[p])];
+    if (p < 64) frame->stream |= (walk->pass->wavefront->streamed >> f & 1) << p;
   }
   bindings_pack(bindings, ports, packed);
-  CpuFrame *frame = &walk->worker->frame;
   for (int a = 0; a < box->rank; a++) {
     frame->low[a] = box->along[recipe->order[a]].low;
     frame->high[a] = box->along[recipe->order[a]].high + 1;
   }
-  frame->stream = 0;
-  return cpu_run(walk->worker, survey->variant, packed);
+  return stage->may_close ? run_sums(walk, stage, packed) : cpu_run(walk->worker, survey->variant, packed);
 }
 
 static bool run_box(Walk *walk, int index, const Box *box) {
@@ -306,6 +342,7 @@ static bool take_memory(Queue *queue, Pass *pass, int threads, Error *error) {
 }
 
 static void return_memory(Pass *pass) {
+  buffer_release(pass->partials);
   buffer_release(pass->pockets);
   for (int f = pass->run->chain->field_count - 1; f >= 0; f--)
     if (pass->wavefront->shadows[f].bytes) buffer_release(pass->stores[store_of(f, SHADOW)].buffer);
@@ -320,9 +357,17 @@ bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   pass.wavefront = wavefront;
   pass.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   atomic_init(&pass.sweep_limit, wavefront->script.sweeps.count);
+  pass.partials = NULL;
   bool ok = take_memory(queue, &pass, threads, error);
+  const Stage *last = &run->chain->stages[run->group->first + run->group->count - 1];
+  int64_t block[MAX_RANK], blocks = last->may_close ? sum_blocks(last, block) : 0;
+  if (ok && blocks)
+    ok = (pass.partials =
+              buffer_scratch(queue, sizeof(Word) * blocks * last->task->function->results.count, error));
   for (pass.phase = 0; ok && pass.phase < (pairs ? 2 : 1); pass.phase++)
     ok = cpu_parallel(queue, threads, pairs ? pairs : 1, run_item, &pass, error);
+  ok = ok && (pass.sweep_limit == wavefront->script.sweeps.count || fault_report(&pass.fault, error));
+  if (ok && blocks) cpu_combine(last->survey->variant, (Word *)pass.partials->data, blocks, run->results);
   return_memory(&pass);
-  return ok && (pass.sweep_limit == wavefront->script.sweeps.count || fault_report(&pass.fault, error));
+  return ok;
 }

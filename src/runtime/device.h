@@ -30,6 +30,7 @@ typedef struct {
   const Schedule *schedule;
   const Array *fields;       // per field of the chain; those that the group touches have memory
   const Word *const *inputs; // per stage from the group's first, as in a Launch; arrays point into `fields`
+  Word *results;             // of the last stage
 } GroupRun;
 
 // Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.
@@ -64,6 +65,7 @@ typedef struct {
   // stop short of any stage that is `alone`. It may raise in the chain's arena. Variants are built by then.
   void (*fuse)(Device *device, Chain *chain, const Options *options, Group *group);
   bool (*run_group)(Queue *queue, const GroupRun *run, Error *error); // faults as for `dispatch`
+  bool fuses_reductions; // a group may end in a stage that `may_close`
 } DeviceOps;
 
 // Devices are opened once and last as long as the process. Each kind extends this struct.

@@ -39,13 +39,14 @@ typedef struct {
 static Group group_at(const Request *request, int first) {
   Chain *chain = &request->grouping->chain;
   Group group = {.first = first, .note = chain->stages[first].alone};
-  if (group.note || !request->device->ops->fuse) return group;
+  const DeviceOps *ops = request->device->ops;
+  if (!ops->fuse || (group.note && !(chain->stages[first].may_close && ops->fuses_reductions))) return group;
   VEC_EACH (earlier, request->grouping->groups) {
     if (!recurs_at(chain, &earlier, first)) continue;
     earlier.first = first;
     return earlier;
   }
-  request->device->ops->fuse(request->device, chain, request->options, &group);
+  ops->fuse(request->device, chain, request->options, &group);
   return group;
 }
 
@@ -134,11 +135,11 @@ static bool run_alone(const Grouping *grouping, Queue *queue, const Trace *trace
 }
 
 static bool run_together(const Grouping *grouping, Queue *queue, const Trace *trace, const Group *group,
-                         Error *error) {
+                         Word *results, Error *error) {
   const Word *inputs[TRACE_MAX_LAUNCHES];
   for (int s = 0; s < group->count; s++)
     inputs[s] = trace->inputs + trace->launches[group->first + s].first_input;
-  GroupRun run = {&grouping->chain, group, &grouping->schedule, trace->fields, inputs};
+  GroupRun run = {&grouping->chain, group, &grouping->schedule, trace->fields, inputs, results};
   return queue->device->ops->run_group(queue, &run, error);
 }
 
@@ -146,7 +147,7 @@ bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Wo
   for (int g = 0; g < grouping->groups.count; g++) {
     const Group *group = &grouping->groups.at[g];
     if (explain_is_on()) explain_group(&grouping->chain, group);
-    if (!(group->count ? run_together(grouping, queue, trace, group, error)
+    if (!(group->count ? run_together(grouping, queue, trace, group, results, error)
                        : run_alone(grouping, queue, trace, group->first, results, error)))
       return false;
   }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 static const char *why_alone(const Stage *stage) {
-  if (stage->task->function->results.count) return WAITS_FOR_RESULT;
+
   VEC_EACH (access, stage->task->accesses)
     if (ir_is_atomic(access)) return "it has atomics";
   const Recipe *recipe = &stage->survey->recipe;
@@ -162,6 +162,10 @@ void chain_analyse(Chain *chain) {
       if (stage->writes & field_bit(f)) source[f] = s;
     stage->placing = unplaced();
     stage->alone = why_alone(stage);
+    if (!stage->alone && stage->task->function->results.count) {
+      stage->alone = WAITS_FOR_RESULT;
+      stage->may_close = stage_rank(stage) > 0 && !stage->task->ordered;
+    }
     written |= stage->writes;
   }
   lay_out_grid(chain, written);

@@ -62,7 +62,8 @@ typedef struct {
   FieldSet reads, writes;
   FieldSet snapshots; // the fields that it has old taps on
   Placing placing;    // of the task's own axes, such that its first store has no offset
-  const char *alone;  // why no device may run it with others, or NULL
+  const char *alone;  // why it cannot be run with others, or NULL
+  bool may_close; // but that is only for its reductions, so some devices can run it as the last of a group
 } Stage;
 
 #define WAITS_FOR_RESULT "the program waits for its result"

@@ -29,9 +29,9 @@ static struct {
 void explain_start(void) { recording = true; }
 bool explain_is_on(void) { return atomic_load_explicit(&recording, memory_order_relaxed); }
 
+static const char *name_of(const IrNode *array) { return array->name ? array->name : "a field"; }
 static const char *param_name(const Task *task, int input) {
-  const char *name = task->function->params.at[input]->name;
-  return name ? name : "a field";
+  return name_of(task->function->params.at[input]);
 }
 
 const char *explain_field(const Chain *chain, int stage, int field) {
@@ -83,10 +83,19 @@ static void remark(Loop *loop, bool is_detail) {
   record.text.length = 0;
 }
 
+static void remark_recomputed(Loop *loop, const Task *task) {
+  VEC_EACH (store, task->recomputed) {
+    text_printf(&record.text, "computes the temp '%s' of line %d where it reads it, so that is never stored",
+                name_of(store->in[0]), store->site ? store->site->line : 0);
+    remark(loop, true);
+  }
+}
+
 static void remark_alone(const Task *task, const Survey *survey, const char *why) {
   Loop *loop = loop_of(task);
   text_printf(&record.text, "not fused: %s", why ? why : "this device does not fuse");
   remark(loop, false);
+  remark_recomputed(loop, task);
   for (int p = 0; p < survey->recipe.port_count; p++) {
     const Port *port = &survey->recipe.ports[p];
     if (!survey->prepare[p]) continue;
@@ -121,6 +130,7 @@ static void remark_fused(const Chain *chain, const Group *group, int s) {
   write_partners(stages, group->count, site_of(stages[s].task));
   text_printf(&record.text, ": %s", group->note ? group->note : "");
   remark(loop, false);
+  remark_recomputed(loop, stages[s].task);
   for (const char *line = group->copies ? group->copies[s] : NULL; line && *line;) {
     size_t length = strcspn(line, "\n");
     text_append(&record.text, line, length);

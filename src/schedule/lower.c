@@ -1,7 +1,7 @@
 // The passes between the front end's IR and tasks, in order. variant.c has those that follow a launch's
 // survey.
 #include "passes/passes.h"
-#include "schedule/outline.h"
+#include "schedule/recompute.h"
 #include "schedule/task.h"
 
 static bool is_integral(const IrNode *node) { return node->type == IR_I64 || node->type == IR_BOOL; }
@@ -64,10 +64,16 @@ Program program_lower(const IrFunction *kernel, const Options *options, bool has
   IrFunctions outlined = {0};
   Program program = {.host = outline(f, options->exact, &outlined)};
   ir_verify(program.host);
-  VEC_EACH (function, outlined) {
-    IrFunction *lowered = lower_task(function, options, has_fma);
-    ir_verify(lowered);
-    VEC_PUSH(kernel->arena, program.tasks, describe(lowered, options));
+  for (int k = 0; k < outlined.count; k++) outlined.at[k] = lower_task(outlined.at[k], options, has_fma);
+
+  // After rounding is settled, so that a value has the same bits wherever it is computed.
+  IrNodes *recomputed = ARENA_NEW(kernel->arena, IrNodes, outlined.count);
+  if (options->schedule.fuse >= 0) program.host = recompute_temps(program.host, &outlined, recomputed);
+  ir_verify(program.host);
+  for (int k = 0; k < outlined.count; k++) {
+    ir_verify(outlined.at[k]);
+    VEC_PUSH(kernel->arena, program.tasks, describe(outlined.at[k], options));
+    program.tasks.at[k]->recomputed = recomputed[k];
   }
   return program;
 }

@@ -12,12 +12,13 @@
 typedef struct {
   IrFunction *function;
   IrNode *loop;
-  IrNodes accesses; // to parameters, in program order
-  IrNodes checks;   // in program order
-  bool *steers;     // per parameter: a number that a count, subscript, guard or check depends on
-  bool *written;    // per parameter
-  bool ordered;     // its reductions must run in index order, on one thread
-  Digest digest;    // equal for tasks that compute the same
+  IrNodes accesses;   // to parameters, in program order
+  IrNodes checks;     // in program order
+  bool *steers;       // per parameter: a number that a count, subscript, guard or check depends on
+  bool *written;      // per parameter
+  IrNodes recomputed; // earlier loops' stores to temps, whose values it computes for itself
+  bool ordered;       // its reductions must run in index order, on one thread
+  Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
 } Task;
 

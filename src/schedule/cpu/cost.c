@@ -92,6 +92,7 @@ static void advance(Fronts *fronts, const Profile *profile, int64_t grain, Skew 
       int64_t front = (trail.writes ? fronts->used : fronts->written)[trail.store][up];
       spread = max64(spread, front + round_up(up ? -trail.rest.low : trail.rest.high, grain));
     }
+    spread += profile->quantum - 1;
     VEC_EACH (trail, profile->trails) {
       int64_t front = spread + round_up(up ? trail.rest.high : -trail.rest.low, grain);
       fronts->used[trail.store][up] = max64(fronts->used[trail.store][up], front);

@@ -88,13 +88,16 @@ static void follow(Labeller *labeller, const Profile *profile, const Trail *trai
 }
 
 // A read follows the writes before it, and a write follows every access before it.
-static void label_sweep(Labeller *labeller, const Profile *profile) {
+static void label_iterations(Labeller *labeller, const Profile *profile) {
   Interval all = ruler_blocks(&labeller->ruler, profile->places);
   for (int64_t b = all.low; b <= all.high; b++) labeller->iterations[b] = labeller->seeds[b];
   VEC_EACH (trail, profile->trails) {
     Label *cells = (trail.writes ? labeller->users : labeller->writers)[trail.store];
     if (cells) follow(labeller, profile, &trail, cells, false);
   }
+}
+
+static void label_cells(Labeller *labeller, const Profile *profile) {
   VEC_EACH (trail, profile->trails) {
     follow(labeller, profile, &trail, cells_of(labeller, labeller->users, trail.store), true);
     if (trail.writes)
@@ -102,16 +105,40 @@ static void label_sweep(Labeller *labeller, const Profile *profile) {
   }
 }
 
-static bool deal_sweep(Arena *arena, const Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
-  Interval all = ruler_blocks(&labeller->ruler, profile->places);
-  for (Interval run = {all.low, all.low}; run.low <= all.high; run.low = ++run.high) {
-    Label label = labeller->iterations[run.low];
+// The places from `low` on that must stay together.
+static Interval unit_at(const Labeller *labeller, const Profile *profile, int64_t low) {
+  Interval block = ruler_places(&labeller->ruler, ruler_blocks(&labeller->ruler, (Interval){low, low}));
+  return (Interval){
+      low, min64(profile->quantum > 1 ? low + profile->quantum - 1 : block.high, profile->places.high)};
+}
+
+static Label unit_label(const Labeller *labeller, Interval unit) {
+  Interval blocks = ruler_blocks(&labeller->ruler, unit);
+  Label label = 0;
+  for (int64_t b = blocks.low; b <= blocks.high; b++) label = later_of(label, labeller->iterations[b]);
+  return label;
+}
+
+// Leaves each iteration labelled with the tile that it went to.
+static bool deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
+  Interval run = unit_at(labeller, profile, profile->places.low);
+  Label label = unit_label(labeller, run);
+  while (interval_length(run)) {
+    Interval unit = unit_at(labeller, profile, run.high + 1);
+    Label next = interval_length(unit) ? unit_label(labeller, unit) : 0;
+    if (next == label) {
+      run.high = unit.high;
+      continue;
+    }
     if ((label & SEVERAL) == SEVERAL) return false;
-    while (run.high < all.high && labeller->iterations[run.high + 1] == label) run.high++;
-    Interval places = interval_meet(ruler_places(&labeller->ruler, run), profile->places);
     Tile *tile = &cut->tiles[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
-    tile->places = interval_hull(tile->places, places);
-    VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(places, -profile->origin)});
+    tile->places = interval_hull(tile->places, run);
+    VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(run, -profile->origin)});
+    Interval blocks = ruler_blocks(&labeller->ruler, run);
+    for (int64_t b = blocks.low; b <= blocks.high; b++)
+      labeller->iterations[b] = later_of(labeller->iterations[b], label);
+    run = unit;
+    label = next;
   }
   return true;
 }
@@ -131,8 +158,9 @@ int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile
   cut->tiles = ARENA_NEW(arena, Tile, cut->tile_count);
   for (int t = 0; t < cut->tile_count; t++) cut->tiles[t].places = NO_INTERVAL;
   for (int i = 0; i < script->sweeps.count; i++) {
-    label_sweep(&labeller, &profiles[i]);
+    label_iterations(&labeller, &profiles[i]);
     if (!deal_sweep(arena, &labeller, &profiles[i], i, cut)) return i;
+    label_cells(&labeller, &profiles[i]);
   }
   return script->sweeps.count;
 }

@@ -210,9 +210,10 @@ static Profile sweep_profile(Arena *arena, const Script *script, const Sweep *sw
   const Stage *stage = sweep_stage(script, sweep);
   const Placing *placing =
       sweep->kind == SWEEP_STAGE ? &stage->placing : &chain->fields[store_field(sweep->store)].placing;
-  Profile profile = {.axis = placing_find(placing, sweep->box.rank, grid_axis)};
+  Profile profile = {.axis = placing_find(placing, sweep->box.rank, grid_axis), .quantum = 1};
   if (profile.axis != NO_AXIS) {
     profile.origin = placing->origin[profile.axis];
+    if (sweep_reduces(script, sweep)) profile.quantum = script->sum_block[profile.axis];
     profile.places = interval_shift(sweep->box.along[profile.axis], profile.origin);
   }
   if (sweep->kind != SWEEP_STAGE) {

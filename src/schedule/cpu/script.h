@@ -35,12 +35,18 @@ typedef struct {
   int first, count; // stages
   VEC(Sweep) sweeps;
   StoreUse *stores; // two per field
+  // If the last stage reduces, the iterations along each of its axes that go into one partial result.
+  int64_t sum_block[MAX_RANK];
 } Script;
 
 Script script_new(Arena *arena, const Chain *chain, int first, int count);
 
 static inline const Stage *sweep_stage(const Script *script, const Sweep *sweep) {
   return &script->chain->stages[script->first + sweep->stage];
+}
+
+static inline bool sweep_reduces(const Script *script, const Sweep *sweep) {
+  return sweep->kind == SWEEP_STAGE && sweep_stage(script, sweep)->may_close;
 }
 
 // The store behind a field, for the old taps of a stage's sweep or for its others.
@@ -63,6 +69,7 @@ typedef struct {
   int axis;          // the sweep's own that lies along the grid's, or NO_AXIS
   int64_t origin;    // the place of its index zero
   Interval places;   // of its iterations; with no axis, one place near what it writes
+  int64_t quantum;   // it can be split only at multiples of this from its first place
   VEC(Trail) trails; // on the stores that the script writes
 } Profile;
 

@@ -20,9 +20,16 @@ typedef struct {
   double ratio; // of its time to that of the same stages run one by one
 } Candidate;
 
+static Script write_script(Arena *arena, const Planner *planner, int count) {
+  Script script = script_new(arena, planner->chain, planner->first, count);
+  const Stage *last = &planner->chain->stages[planner->first + count - 1];
+  if (last->may_close) planner->machine->sum_block(last, script.sum_block);
+  return script;
+}
+
 static Candidate appraise(const Planner *planner, int count) {
   Chain *chain = planner->chain;
-  Script script = script_new(&chain->scratch, chain, planner->first, count);
+  Script script = write_script(&chain->scratch, planner, count);
   if (script.sweeps.count > MAX_SWEEPS && count > 1) return (Candidate){.ratio = INFINITY};
   Candidate candidate = {count, cost_fused(&chain->scratch, &script, planner->machine, planner->schedule), 0};
   double alone = 0, bytes = script_bytes(&script);
@@ -86,12 +93,24 @@ static void plan_memory(Chain *chain, const Profile *const *profiles, bool pocke
   }
 }
 
+// The fields that the script writes once and does not otherwise touch.
+static FieldSet outputs_of(const Script *script) {
+  FieldSet written = 0, others = 0;
+  VEC_EACH (sweep, script->sweeps) {
+    if (sweep.kind != SWEEP_STAGE) continue;
+    const Stage *stage = sweep_stage(script, &sweep);
+    others |= stage->reads | (stage->writes & written) | stage->dies;
+    written |= stage->writes;
+  }
+  return written & ~others;
+}
+
 // Gives NULL if the parallel cut does not hold to the end, and then the number of stages for which it does.
 static Wavefront *build(const Planner *planner, const Candidate *candidate, int *held) {
   Chain *chain = planner->chain;
   Wavefront *wavefront = ARENA_NEW(&chain->arena, Wavefront, 1);
   const Script *script = &wavefront->script;
-  wavefront->script = script_new(&chain->arena, chain, planner->first, candidate->count);
+  wavefront->script = write_script(&chain->arena, planner, candidate->count);
   wavefront->cut_count = candidate->estimate.cut_count;
   const Profile *profiles[MAX_CUTS];
   for (int c = 0; c < wavefront->cut_count; c++) {
@@ -103,6 +122,9 @@ static Wavefront *build(const Planner *planner, const Candidate *candidate, int 
     return NULL;
   }
   plan_memory(chain, profiles, candidate->estimate.pockets, wavefront);
+  int stream = planner->schedule->stream;
+  if (stream ? stream > 0 : script_bytes(script) > 2.0 * (double)planner->machine->shared_cache)
+    wavefront->streamed = outputs_of(script);
   return wavefront;
 }
 
@@ -166,8 +188,8 @@ void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedu
   const Stage *stages = chain->stages + group->first;
   bool forced = schedule->fuse > 0 || schedule->depth > 0;
   int most = 1;
-  while (group->first + most < chain->stage_count && !stages[most].alone) most++;
-  group->note = "no loop next to it can join it";
+  while (group->first + most < chain->stage_count && (!stages[most].alone || stages[most].may_close)) most++;
+  if (!group->note) group->note = "no loop after it can join it";
   if (most == 1 && !stages->snapshots && !stages->born && !forced) return;
   while (most > 0) {
     Candidate best = choose(&planner, most);

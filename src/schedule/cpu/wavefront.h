@@ -18,6 +18,7 @@ typedef struct {
   Cut cuts[MAX_CUTS]; // outermost first
   Shadow *shadows;    // per field
   VEC(Pocket) pockets;
+  FieldSet streamed; // whose stores should bypass the cache
 } Wavefront;
 
 // Chooses how many stages to take from group->first on, and sets the group's code to a Wavefront.
