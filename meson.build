@@ -44,6 +44,8 @@ subdir('src/cli')
 core = static_library('weft_core', core_sources, include_directories: includes, dependencies: core_deps)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: core_deps)
 
+subdir('codegen/cpu') # the compile helper, which links the core
+
 # The Lua layer links no Lua, so that the module uses that of the interpreter which loads it.
 dsl = static_library('weft_dsl', dsl_sources, dependencies: [core_dep, lua_headers])
 dsl_dep = declare_dependency(link_with: dsl, dependencies: [core_dep, lua_headers])

@@ -1,1 +1,2 @@
 subdir('gpu')
+core_sources += files('cpu/compiler.c')

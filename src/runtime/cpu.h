@@ -4,17 +4,10 @@
 // What a variant writes to a cell has the same bits whichever box the cell is run in.
 #pragma once
 
-#include "codegen/cpu/abi.h"
+#include "codegen/cpu/compiler.h"
 #include "runtime/device.h"
 
-// What `code` points to in a variant that the CPU has built.
-typedef struct {
-  CpuFunction *function;
-  Bindings bindings; // `param` is a port
-  int lanes;         // cells in a vector
-  int cost;          // a rough count of cycles for one vector of iterations
-} CpuCode;
-
+// `code`, in a variant that the CPU has built, begins with one.
 static inline const CpuCode *cpu_code(const Variant *variant) { return variant->code; }
 
 // One thread's state. Jobs set `low`, `high`, `stream` and `results` in the frame.
@@ -36,10 +29,10 @@ typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
 // How many threads a parallel run may use here: 1 inside a host's parallel region.
 int cpu_threads(const Schedule *schedule);
 
-// Runs items 0 .. count - 1, each thread taking a stretch of them in order. With one thread it uses the
-// calling one and no OpenMP. Jobs run with floating-point traps off, and their streamed stores are visible on
-// return. On failure `error` words the fault of the first item that failed. Jobs must not call this
-// themselves.
+// Runs items 0 .. count - 1. Each thread takes a stretch of them in order, then helps the others. With one
+// thread it uses the calling one and no OpenMP. Jobs run with floating-point traps off, and their streamed
+// stores are visible on return. On failure `error` words the fault of the first item that failed. Jobs must
+// not call this themselves.
 bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data, Error *error);
 
 // A reduction has the bits that `dispatch` gives it if it is run in these blocks, numbered with axis 0

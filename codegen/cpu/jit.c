@@ -1,0 +1,199 @@
+#include "codegen/cpu/jit.h"
+
+#include <string.h>
+
+enum { MOST_ARGUMENTS = 6 };
+
+// The IR arrives folded, shared and hoisted, so GCC's part is mostly addressing and registers.
+static const char *const compiler_options[] = {
+    "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fno-trapping-math",
+    "-fexpensive-optimizations", // without it there is no vzeroupper
+    "-fno-asynchronous-unwind-tables", "-fno-stack-protector", "-fno-plt", "-falign-loops=32",
+};
+
+static void make_types(Jit *j) {
+  static const enum gcc_jit_types scalars[IR_ARRAY] = {GCC_JIT_TYPE_VOID, GCC_JIT_TYPE_BOOL, GCC_JIT_TYPE_LONG,
+                                                       GCC_JIT_TYPE_FLOAT, GCC_JIT_TYPE_DOUBLE};
+  static const enum gcc_jit_types cells[CELL_COUNT] = {
+      GCC_JIT_TYPE_DOUBLE, GCC_JIT_TYPE_FLOAT, GCC_JIT_TYPE_LONG, GCC_JIT_TYPE_INT, GCC_JIT_TYPE_UNSIGNED_CHAR};
+  for (int type = 0; type < IR_ARRAY; type++) j->scalar[type] = gcc_jit_context_get_type(j->context, scalars[type]);
+  for (int cell = 0; cell < CELL_COUNT; cell++) j->cell[cell] = gcc_jit_context_get_type(j->context, cells[cell]);
+  j->u64 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_LONG);
+  j->u32 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_INT);
+  if (j->lanes == 1) return;
+
+  size_t lanes = (size_t)j->lanes;
+  for (int type = IR_I64; type < IR_ARRAY; type++) j->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
+  j->vector_u64 = gcc_jit_type_get_vector(j->u64, lanes);
+  j->vector_i32 = gcc_jit_type_get_vector(j->cell[CELL_I32], lanes);
+  if (j->isa == ISA_AVX512)
+    j->vector[IR_BOOL] = gcc_jit_context_get_int_type(j->context, j->lanes / 8, false);
+  else
+    j->vector[IR_BOOL] = j->is_narrow ? j->vector_i32 : j->vector[IR_I64];
+}
+
+void jit_open(Jit *j) {
+  j->context = gcc_jit_context_acquire();
+  gcc_jit_context_set_int_option(j->context, GCC_JIT_INT_OPTION_OPTIMIZATION_LEVEL, 1);
+  gcc_jit_context_set_bool_allow_unreachable_blocks(j->context, true);
+  for (int k = 0; k < COUNT_OF(compiler_options); k++)
+    gcc_jit_context_add_command_line_option(j->context, compiler_options[k]);
+  if (j->isa >= ISA_AVX2)
+    gcc_jit_context_add_command_line_option(j->context, j->isa == ISA_AVX2 ? "-march=x86-64-v3" : "-march=x86-64-v4");
+  make_types(j);
+}
+
+// ---- Values
+
+Variable jit_variable(Jit *j, Type type, const char *name) {
+  return gcc_jit_function_new_local(j->function, NULL, type, text_format(j->arena, "%s%d", name ? name : "v", j->names++));
+}
+
+void jit_assign(Jit *j, Variable variable, Value value) {
+  gcc_jit_block_add_assignment(j->block, NULL, variable, value);
+}
+
+static Value keep_as(Jit *j, Type type, Value value) {
+  Variable variable = jit_variable(j, type, NULL);
+  jit_assign(j, variable, value);
+  return jit_read(variable);
+}
+
+Value jit_keep(Jit *j, Value value) { return keep_as(j, jit_type(value), value); }
+
+Value jit_number(Jit *j, Type type, int64_t value) {
+  return gcc_jit_context_new_rvalue_from_long(j->context, type, value);
+}
+
+Value jit_int(Jit *j, int64_t value) { return jit_number(j, j->scalar[IR_I64], value); }
+
+Value jit_const(Jit *j, IrType type, Word value) {
+  if (!ir_is_float(type)) return jit_number(j, j->scalar[type], value.i);
+  return gcc_jit_context_new_rvalue_from_double(j->context, j->scalar[type], type == IR_F32 ? value.f32 : value.f64);
+}
+
+Value jit_cast(Jit *j, Type type, Value value) {
+  return jit_type(value) == type ? value : gcc_jit_context_new_cast(j->context, NULL, value, type);
+}
+
+Value jit_bitcast(Jit *j, Type type, Value value) {
+  return jit_type(value) == type ? value : gcc_jit_context_new_bitcast(j->context, NULL, value, type);
+}
+
+Value jit_binary(Jit *j, enum gcc_jit_binary_op op, Value a, Value b) {
+  return jit_keep(j, gcc_jit_context_new_binary_op(j->context, NULL, op, jit_type(a), a, b));
+}
+
+Value jit_unary(Jit *j, enum gcc_jit_unary_op op, Value a) {
+  return jit_keep(j, gcc_jit_context_new_unary_op(j->context, NULL, op, jit_type(a), a));
+}
+
+Value jit_compare(Jit *j, enum gcc_jit_comparison op, Value a, Value b) {
+  return jit_keep(j, gcc_jit_context_new_comparison(j->context, NULL, op, a, b));
+}
+
+Variable jit_index(Jit *j, Value pointer_or_array, Value index) {
+  return gcc_jit_context_new_array_access(j->context, NULL, pointer_or_array, index);
+}
+
+Value jit_address(Jit *j, Value pointer, Value index) {
+  return gcc_jit_lvalue_get_address(jit_index(j, pointer, index), NULL);
+}
+
+Variable jit_at(Jit *j, Type type, Value address) {
+  Type pointer = gcc_jit_type_get_pointer(gcc_jit_type_get_aligned(type, 1));
+  return gcc_jit_rvalue_dereference(jit_cast(j, pointer, address), NULL);
+}
+
+// ---- Calls
+
+static int count_values(const Value *values) {
+  int count = 0;
+  while (values[count]) count++;
+  return count;
+}
+
+static gcc_jit_function *import(Jit *j, const char *name, Type result, const Value *arguments) {
+  VEC_EACH (known, j->imports)
+    if (strcmp(known.name, name) == 0) return known.function;
+  gcc_jit_param *params[MOST_ARGUMENTS];
+  int count = count_values(arguments);
+  for (int k = 0; k < count; k++)
+    params[k] = gcc_jit_context_new_param(j->context, NULL, jit_type(arguments[k]), text_format(j->arena, "x%d", k));
+  gcc_jit_function *function =
+      gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_IMPORTED, result, name, count, params, false);
+  VEC_PUSH(j->arena, j->imports, (Import){name, function});
+  return function;
+}
+
+Value jit_call(Jit *j, const char *name, Type result, const Value *arguments) {
+  gcc_jit_function *function = import(j, name, result, arguments);
+  return jit_keep(j, gcc_jit_context_new_call(j->context, NULL, function, count_values(arguments), (Value *)arguments));
+}
+
+Value jit_builtin(Jit *j, const char *name, const Value *arguments) {
+  gcc_jit_function *function = gcc_jit_context_get_builtin_function(j->context, name);
+  Value cast[MOST_ARGUMENTS];
+  int count = count_values(arguments);
+  for (int k = 0; k < count; k++)
+    cast[k] = jit_cast(j, jit_type(gcc_jit_param_as_rvalue(gcc_jit_function_get_param(function, k))), arguments[k]);
+  return jit_keep(j, gcc_jit_context_new_call(j->context, NULL, function, count, cast));
+}
+
+static const char *next_word(Jit *j, const char **words) {
+  int length = (int)strcspn(*words, " ");
+  const char *word = text_format(j->arena, "%.*s", length, *words);
+  *words += length + strspn(*words + length, " ");
+  return word;
+}
+
+// libgccjit replays objects in the order they were made, and crashes on an operand younger than its statement.
+void jit_asm_into(Jit *j, Variable result, const char *text, const char *constraints, const Value *inputs,
+                  bool touches_memory) {
+  gcc_jit_extended_asm *statement = gcc_jit_block_add_extended_asm(j->block, NULL, text);
+  gcc_jit_extended_asm_add_output_operand(statement, NULL, next_word(j, &constraints), result);
+  for (; *inputs; inputs++) gcc_jit_extended_asm_add_input_operand(statement, NULL, next_word(j, &constraints), *inputs);
+  while (*constraints) gcc_jit_extended_asm_add_clobber(statement, next_word(j, &constraints));
+  if (!touches_memory) return;
+  gcc_jit_extended_asm_add_clobber(statement, "memory");
+  gcc_jit_extended_asm_set_volatile_flag(statement, true);
+}
+
+Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, const Value *inputs) {
+  Variable variable = jit_variable(j, result, NULL);
+  jit_asm_into(j, variable, text, constraints, inputs, false);
+  return jit_read(variable);
+}
+
+// ---- Control
+
+Block jit_block(Jit *j) { return gcc_jit_function_new_block(j->function, text_format(j->arena, "b%d", j->names++)); }
+
+void jit_jump(Jit *j, Block to, Block next) {
+  gcc_jit_block_end_with_jump(j->block, NULL, to);
+  j->block = next;
+}
+
+void jit_leave_unless(Jit *j, Value condition, Block to) {
+  Block next = jit_block(j);
+  gcc_jit_block_end_with_conditional(j->block, NULL, condition, next, to);
+  j->block = next;
+}
+
+Value jit_rarely(Jit *j, Value condition) {
+  return JIT_IS(j, jit_builtin(j, "__builtin_expect", VALUES(condition, jit_int(j, 0))), NE, jit_int(j, 0));
+}
+
+Block jit_if(Jit *j, Value condition) {
+  Block after = jit_block(j);
+  jit_leave_unless(j, condition, after);
+  return after;
+}
+
+Block jit_else(Jit *j, Block after) {
+  Block end = jit_block(j);
+  jit_jump(j, end, after);
+  return end;
+}
+
+void jit_end(Jit *j, Block after) { jit_jump(j, after, after); }

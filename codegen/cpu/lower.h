@@ -1,0 +1,22 @@
+// What the compile helper does with a variant: lower it to vector code, and translate that.
+#pragma once
+
+#include "codegen/cpu/jit.h"
+#include "passes/place.h"
+#include "passes/simd.h"
+
+typedef struct {
+  IrFunction *function;
+  Placement placement;
+  Simd simd;
+  const bool *varying;
+  Bindings bindings;
+  IrReduction *reductions; // per result: how to combine its lanes
+  bool is_narrow;          // as in Jit
+  int cost;                // as in CpuCode
+} Lowered;
+
+Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request);
+
+// Defines CPU_ENTRY in the context.
+void translate(Jit *j, const Lowered *code);

@@ -1,0 +1,82 @@
+// Operations on scalars and vectors, as libgccjit code.
+#pragma once
+
+#include "codegen/cpu/jit.h"
+
+// An IR value in the generated function.
+typedef struct {
+  IrType type;
+  bool varying;
+  Value value;        // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
+  Value base, stride; // of a ramp
+  const IrNode *node;
+} Operand;
+
+// ---- scalar.c
+
+Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in);
+
+// ---- lanes.c. Where a mask is a parameter, NULL means all lanes.
+
+Value vector_of(Jit *j, Operand operand);
+Value vector_splat(Jit *j, Type vector, Value scalar);
+Value vector_int(Jit *j, int64_t value);
+Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no);
+Value lane_of(Jit *j, Operand operand, Value lane);
+
+// "pd" or "ps", for instructions on lanes of that type.
+const char *lane_suffix(Jit *j, IrType type);
+// `name`, in the encoding of the ISA, as result = a name b. `b` may be NULL.
+Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b);
+
+Value mask_logic(Jit *j, IrOp op, Value a, Value b); // AND, OR, XOR or NOT
+Value mask_both(Jit *j, Value mask, Value other);
+Value mask_prefix(Jit *j, Value count);
+Value mask_any(Jit *j, Value mask);
+Value mask_all(Jit *j, Value mask);
+Value mask_first(Jit *j, Value mask); // the lowest lane that is set
+// Below AVX-512 a mask has the width of the lanes that it goes with. These go to and from 32-bit lanes.
+Value mask_narrowed(Jit *j, Value mask);
+Value mask_widened(Jit *j, Value narrow);
+
+// A loop over the lanes that are set, for what has no vector form.
+typedef struct {
+  Value lane;
+  Variable left, results;
+  Block test, after;
+  IrType type;
+} LaneLoop;
+LaneLoop lanes_begin(Jit *j, Value mask, IrType result);
+Value lanes_end(Jit *j, const LaneLoop *loop, Value result); // the vector of the results, if there are any
+
+// ---- vector.c
+
+// Only the lanes in the mask need be right.
+Value vector_op(Jit *j, IrOp op, IrType type, const Operand *in, Value mask);
+// Does the operation call a vector routine, so that a uniform one must too if it is to have the same bits?
+bool has_vector_routine(Jit *j, IrOp op, IrType type);
+Value vector_routine_once(Jit *j, IrOp op, IrType type, const Operand *in);
+
+// ---- memory.c
+
+typedef struct {
+  Cell cell;
+  Value array;
+  Operand subscript, value;
+  Value mask;      // NULL also if the lanes that are off may be accessed all the same
+  bool is_private; // to this thread, and within bounds in every lane
+  Value streams;   // a bool; NULL for a store that never bypasses the cache
+} Access;
+
+Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
+void memory_store(Jit *j, const Access *access);
+
+// In one lane. Gives the old value. If the sum does not fit its cell, goes to `overflow`.
+typedef struct {
+  IrOp op;
+  Cell cell;
+  Value address, value;
+  Value is_owned; // no other thread can touch the cell
+  Block overflow;
+} Atomic;
+Value memory_atomic(Jit *j, const Atomic *atomic);

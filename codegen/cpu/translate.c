@@ -1,0 +1,340 @@
+// Walks placed vector code (passes/simd.h), step by step. A branch on a varying condition narrows the mask of
+// active lanes; everything else is as it would be in scalar code.
+#include "codegen/cpu/lower.h"
+#include "codegen/cpu/ops.h"
+
+#include <stddef.h>
+
+enum { WORTH_SKIPPING = 24, CACHE_LINE = 64 };
+
+typedef struct {
+  Jit *j;
+  const Lowered *code;
+  Value packed, frame;
+  Operand *operands;    // by id
+  Variable *variables;  // by id, for carries and for values that outlive their branch
+  Value mask;           // the active lanes; NULL for all
+  bool is_only_clipped; // the mask turns off nothing but the lanes past the end of the run
+  Value scratch_used, stream, owned;
+} Translator;
+
+static void translate_steps(Translator *t, const Steps *steps);
+
+// ---- The frame
+
+#define FRAME(t, member, index) frame_word(t, offsetof(CpuFrame, member) / sizeof(Word) + (size_t)(index))
+
+static Variable frame_word(Translator *t, size_t word) {
+  return jit_index(t->j, t->frame, jit_int(t->j, (int64_t)word));
+}
+
+static Value read_word(Jit *j, Type type, Variable word) {
+  Variable value = jit_variable(j, type, NULL);
+  if (type == j->scalar[IR_BOOL])
+    jit_assign(j, value, JIT_IS(j, jit_read(word), NE, jit_int(j, 0)));
+  else
+    jit_assign(j, value, jit_read(gcc_jit_rvalue_dereference(
+        jit_cast(j, gcc_jit_type_get_pointer(type), gcc_jit_lvalue_get_address(word, NULL)), NULL)));
+  return jit_read(value);
+}
+
+static void write_word(Jit *j, Variable word, IrType type, Value value) {
+  if (ir_is_float(type)) value = jit_bitcast(j, type == IR_F32 ? j->u32 : j->u64, value);
+  jit_assign(j, word, jit_cast(j, j->scalar[IR_I64], value));
+}
+
+static void finish(Jit *j, bool succeeded) {
+  gcc_jit_block_end_with_return(j->block, NULL, jit_const(j, IR_BOOL, (Word){succeeded}));
+}
+
+// Its details are in the frame. Writing goes on in `next`.
+static void fault(Translator *t, int64_t index, Block next) {
+  jit_assign(t->j, FRAME(t, fault, 0), jit_int(t->j, index));
+  finish(t->j, false);
+  t->j->block = next;
+}
+
+// ---- Values
+
+static bool is_varying(const Translator *t, const IrNode *node) { return t->code->varying[node->id]; }
+
+static Operand operand(Translator *t, const IrNode *node) {
+  if (node->op != IR_CONST) return t->operands[node->id];
+  return (Operand){.type = node->type, .value = jit_const(t->j, node->type, node->imm), .node = node};
+}
+
+// The operand in the form that `user` has.
+static Value operand_for(Translator *t, const IrNode *user, const IrNode *node) {
+  return is_varying(t, user) ? vector_of(t->j, operand(t, node)) : operand(t, node).value;
+}
+
+static void define(Translator *t, const IrNode *node, Value value) {
+  if (t->variables[node->id]) {
+    jit_assign(t->j, t->variables[node->id], value);
+    value = jit_read(t->variables[node->id]);
+  }
+  t->operands[node->id] = (Operand){node->type, is_varying(t, node), value, .node = node};
+}
+
+static void define_ramp(Translator *t, const IrNode *node) {
+  Value base = operand(t, node->in[0]).value, stride = operand(t, node->in[1]).value;
+  t->operands[node->id] = (Operand){IR_I64, true, NULL, base, stride, node};
+}
+
+static void declare(Translator *t, const IrNode *node) {
+  Jit *j = t->j;
+  t->variables[node->id] = jit_variable(j, (is_varying(t, node) ? j->vector : j->scalar)[node->type], node->name);
+}
+
+static void translate_value(Translator *t, const IrNode *node) {
+  Jit *j = t->j;
+  Operand in[3] = {0};
+  for (int k = 0; k < node->count; k++) in[k] = operand(t, node->in[k]);
+  if (node->op == IR_RAMP) {
+    define_ramp(t, node);
+  } else if (node->op == IR_FINAL) {
+    define(t, node, jit_keep(j, in[0].value));
+  } else if (is_varying(t, node)) {
+    define(t, node, vector_op(j, node->op, node->type, in, t->mask));
+  } else if (has_vector_routine(j, node->op, node->type)) {
+    define(t, node, vector_routine_once(j, node->op, node->type, in));
+  } else {
+    define(t, node, scalar_op(j, node->op, node->type, in));
+  }
+}
+
+// ---- Statements
+
+static Value port_bit(Translator *t, Value bits, const IrNode *array) {
+  Jit *j = t->j;
+  int port = t->code->bindings.at[array->imm.i].param;
+  Value bit = jit_int(j, port < 64 ? (int64_t)((uint64_t)1 << port) : 0);
+  return JIT_IS(j, JIT_OP(j, BITWISE_AND, bits, bit), NE, jit_int(j, 0));
+}
+
+static Access access_of(Translator *t, const IrNode *node) {
+  const IrNode *array = node->in[0], *subscript = node->in[1];
+  bool is_dense = subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
+  Access access = {.cell = array->array->cell,
+                   .array = operand(t, array).value,
+                   .subscript = operand(t, subscript),
+                   .mask = t->mask,
+                   .is_private = array->op == IR_LOCAL && is_dense};
+  if (access.is_private && t->is_only_clipped) access.mask = NULL;
+  if (node->op != IR_STORE) return access;
+  access.value = operand(t, node->in[2]);
+  if (node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped) access.streams = port_bit(t, t->stream, array);
+  return access;
+}
+
+static Value atomic_in_lane(Translator *t, const IrNode *node, Value lane) {
+  Jit *j = t->j;
+  Access access = access_of(t, node);
+  Atomic atomic = {.op = node->op,
+                   .cell = access.cell,
+                   .address = jit_keep(j, jit_address(j, access.array, lane_of(j, access.subscript, lane))),
+                   .value = lane_of(j, operand(t, node->in[2]), lane),
+                   .is_owned = node->in[0]->op == IR_LOCAL ? jit_const(j, IR_BOOL, (Word){true}) : port_bit(t, t->owned, node->in[0])};
+  if (ir_can_fault(node)) {
+    Block usual = j->block;
+    atomic.overflow = j->block = jit_block(j);
+    fault(t, node->imm.i, usual);
+  }
+  return memory_atomic(j, &atomic);
+}
+
+static void translate_atomic(Translator *t, const IrNode *node) {
+  if (!is_varying(t, node)) {
+    define(t, node, atomic_in_lane(t, node, NULL));
+    return;
+  }
+  bool is_used = t->code->placement.uses[node->id] > 1;
+  LaneLoop loop = lanes_begin(t->j, t->mask, is_used ? node->type : IR_VOID);
+  Value olds = lanes_end(t->j, &loop, atomic_in_lane(t, node, loop.lane));
+  if (is_used) define(t, node, olds);
+}
+
+static void translate_check(Translator *t, const IrNode *node) {
+  Jit *j = t->j;
+  Operand holds = operand(t, node->in[0]);
+  Value failing = holds.varying ? mask_both(j, t->mask, mask_logic(j, IR_NOT, holds.value, NULL)) : t->mask;
+  Block after = jit_if(j, jit_rarely(j, holds.varying ? mask_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value)));
+  Value lane = mask_first(j, failing);
+  for (int k = 1; k < node->count; k++)
+    write_word(j, FRAME(t, details, k - 1), node->in[k]->type, lane_of(j, operand(t, node->in[k]), lane));
+  fault(t, node->imm.i, after);
+}
+
+static void translate_local(Translator *t, const IrNode *node) {
+  Jit *j = t->j;
+  Cell cell = node->array->cell;
+  Value start = JIT_OP(j, PLUS, jit_read(FRAME(t, scratch, 0)), t->scratch_used);
+  define(t, node, jit_keep(j, jit_bitcast(j, gcc_jit_type_get_pointer(j->cell[cell]), start)));
+
+  // The spare line keeps arrays of a round size out of each other's sets in the cache.
+  Value bytes = JIT_OP(j, MULT, operand(t, node->in[0]).value, jit_int(j, cell_bytes(cell)));
+  bytes = JIT_OP(j, BITWISE_AND, JIT_OP(j, PLUS, bytes, jit_int(j, 2 * CACHE_LINE - 1)), jit_int(j, -CACHE_LINE));
+  t->scratch_used = JIT_OP(j, PLUS, t->scratch_used, bytes);
+  Block after = jit_if(j, jit_rarely(j, JIT_IS(j, t->scratch_used, GT, jit_read(FRAME(t, scratch_bytes, 0)))));
+  jit_assign(j, FRAME(t, details, 0), t->scratch_used);
+  fault(t, CPU_NEEDS_SCRATCH, after);
+}
+
+// ---- Control
+
+static void translate_loop(Translator *t, const Step *step) {
+  Jit *j = t->j;
+  const IrNode *node = step->node, *counter = node->loop->counter[0];
+  IrNodes carries = {0};
+  VEC_EACH (carry, node->loop->carries) {
+    if (!t->code->placement.uses[carry->id]) continue;
+    VEC_PUSH(j->arena, carries, carry);
+    declare(t, carry);
+    define(t, carry, operand_for(t, carry, carry->in[0]));
+  }
+  declare(t, counter);
+  define(t, counter, jit_int(j, 0));
+  Value round = operand(t, counter).value, count = node->count ? operand(t, node->in[0]).value : NULL;
+  Block top = jit_block(j), after = jit_block(j);
+  if (count) jit_leave_unless(j, JIT_IS(j, round, LT, count), after);
+  jit_jump(j, top, top);
+  translate_steps(t, &step->body);
+
+  // All that is read of this round is copied before any carry changes.
+  Operand again = node->loop->again ? operand(t, node->loop->again) : (Operand){0};
+  Value goes_on = again.varying ? mask_any(j, mask_both(j, t->mask, again.value)) : again.value ? jit_keep(j, again.value) : NULL;
+  Value *next = ARENA_NEW(j->arena, Value, carries.count);
+  for (int k = 0; k < carries.count; k++) next[k] = jit_keep(j, operand_for(t, carries.at[k], carries.at[k]->in[1]));
+  for (int k = 0; k < carries.count; k++) define(t, carries.at[k], next[k]);
+  define(t, counter, JIT_OP(j, PLUS, round, jit_int(j, 1)));
+  if (goes_on) jit_leave_unless(j, goes_on, after);
+  if (count) jit_leave_unless(j, JIT_IS(j, round, LT, count), after);
+  jit_jump(j, top, after);
+}
+
+// Values that outlive a branch start as zeros, or GCC would carry each one round the enclosing loops.
+static void declare_escapes(Translator *t, const Steps *steps) {
+  VEC_EACH (step, *steps) {
+    const IrNode *node = step->node;
+    if (!node) declare_escapes(t, &step->body);
+    if (!node || node->op == IR_RAMP || !t->code->placement.escapes[node->id] || t->variables[node->id]) continue;
+    declare(t, node);
+    Operand zero = {.type = node->type, .value = jit_const(t->j, node->type, (Word){0})};
+    define(t, node, is_varying(t, node) ? vector_of(t->j, zero) : zero.value);
+  }
+}
+
+// Would the steps do harm if they ran with no lane active?
+static bool needs_a_lane(const Translator *t, const Steps *steps) {
+  VEC_EACH (step, *steps) {
+    const IrNode *node = step->node;
+    if (!node ? needs_a_lane(t, &step->body) : node->loop || node->op == IR_CHECK) return true;
+    if (node && ir_is_access(node) && (node->in[0]->op == IR_LOCAL || !is_varying(t, node->in[1]))) return true;
+  }
+  return false;
+}
+
+static void translate_branch(Translator *t, const Step *step) {
+  Jit *j = t->j;
+  Operand condition = operand(t, step->condition);
+  Translator outside = *t;
+  Value taken = NULL;
+  if (condition.varying) {
+    bool clips = step->condition->op == IR_PREFIX && !step->negated;
+    t->mask = mask_both(j, t->mask, step->negated ? mask_logic(j, IR_NOT, condition.value, NULL) : condition.value);
+    t->is_only_clipped &= clips;
+    if (!clips && (step->cost >= WORTH_SKIPPING || needs_a_lane(t, &step->body))) taken = mask_any(j, t->mask);
+  } else {
+    taken = step->negated ? JIT_UNARY(j, LOGICAL_NEGATE, condition.value) : condition.value;
+  }
+  if (taken) declare_escapes(t, &step->body);
+  Block after = taken ? jit_if(j, taken) : NULL;
+  translate_steps(t, &step->body);
+  if (taken) jit_end(j, after);
+  t->mask = outside.mask;
+  t->is_only_clipped = outside.is_only_clipped;
+}
+
+static void translate_step(Translator *t, const Step *step) {
+  const IrNode *node = step->node;
+  if (!node) {
+    translate_branch(t, step);
+  } else if (node->op == IR_FOR) {
+    translate_loop(t, step);
+  } else if (node->op == IR_CHECK) {
+    translate_check(t, node);
+  } else if (node->op == IR_LOCAL) {
+    translate_local(t, node);
+  } else if (ir_is_atomic(node)) {
+    translate_atomic(t, node);
+  } else if (ir_is_access(node)) {
+    Access access = access_of(t, node);
+    node->op == IR_LOAD ? define(t, node, memory_load(t->j, &access)) : memory_store(t->j, &access);
+  } else {
+    translate_value(t, node);
+  }
+}
+
+static void translate_steps(Translator *t, const Steps *steps) {
+  VEC_EACH (step, *steps) translate_step(t, step);
+}
+
+// ---- The function
+
+static void read_param(Translator *t, const IrNode *param) {
+  Jit *j = t->j;
+  SimdInput input = t->code->simd.inputs.at[param->imm.i];
+  Variable word = input.what == INPUT_LOW     ? FRAME(t, low, input.index)
+                  : input.what == INPUT_HIGH  ? FRAME(t, high, input.index)
+                  : input.what == INPUT_STRIP ? FRAME(t, strip, 0)
+                                              : jit_index(j, t->packed, jit_int(j, input.index));
+  Type type = param->array ? gcc_jit_type_get_pointer(j->cell[param->array->cell]) : j->scalar[param->type];
+  define(t, param, read_word(j, type, word));
+}
+
+static Value combine_lanes(Translator *t, Operand result, IrReduction reduction) {
+  Jit *j = t->j;
+  if (!result.varying) return result.value;
+  Variable total = jit_variable(j, j->scalar[result.type], "total");
+  jit_assign(j, total, jit_const(j, result.type, ir_identity(reduction, result.type)));
+  LaneLoop loop = lanes_begin(j, NULL, IR_VOID);
+  Operand in[3] = {{.value = jit_read(total)}, {.value = lane_of(j, result, loop.lane)}};
+  jit_assign(j, total, scalar_op(j, ir_reduction_op(reduction), result.type, in));
+  lanes_end(j, &loop, NULL);
+  return jit_read(total);
+}
+
+static void write_results(Translator *t) {
+  Jit *j = t->j;
+  const IrNodes *results = &t->code->function->results;
+  Value words = read_word(j, jit_type(t->frame), FRAME(t, results, 0));
+  for (int k = 0; k < results->count; k++) {
+    Value total = combine_lanes(t, operand(t, results->at[k]), t->code->reductions[k]);
+    write_word(j, jit_index(j, words, jit_int(j, k)), results->at[k]->type, total);
+  }
+}
+
+void translate(Jit *j, const Lowered *code) {
+  Type words = gcc_jit_type_get_pointer(j->scalar[IR_I64]);
+  gcc_jit_param *params[] = {gcc_jit_context_new_param(j->context, NULL, words, "packed"),
+                             gcc_jit_context_new_param(j->context, NULL, words, "frame")};
+  j->function = gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_EXPORTED, j->scalar[IR_BOOL],
+                                             CPU_ENTRY, COUNT_OF(params), params, false);
+  j->block = jit_block(j);
+  int nodes = code->function->nodes.count;
+  Translator t = {.j = j,
+                  .code = code,
+                  .packed = gcc_jit_param_as_rvalue(params[0]),
+                  .frame = gcc_jit_param_as_rvalue(params[1]),
+                  .operands = ARENA_NEW(j->arena, Operand, nodes),
+                  .variables = ARENA_NEW(j->arena, Variable, nodes),
+                  .is_only_clipped = true,
+                  .scratch_used = jit_int(j, 0)};
+  t.stream = jit_keep(j, jit_read(FRAME(&t, stream, 0)));
+  t.owned = jit_keep(j, jit_read(FRAME(&t, owned, 0)));
+  VEC_EACH (param, code->function->params)
+    if (code->placement.uses[param->id]) read_param(&t, param);
+  translate_steps(&t, &code->placement.body);
+  write_results(&t);
+  finish(j, true);
+}

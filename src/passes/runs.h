@@ -1,0 +1,27 @@
+// Cuts a row into runs along which the integers of a loop body are straight lines.
+//
+// `wrap(i + 1)`, `max(i - 1, 1)` and `i > 1` each bend or jump at some point of a row. Between such points the
+// first two rise by one a cell, so they index consecutive cells, and the third is the same for every lane.
+#pragma once
+
+#include "ir/rewrite.h"
+#include "passes/simd.h"
+
+// Along a run, a value is `start + slope * step`.
+typedef struct {
+  IrNode *start; // in the new function; NULL if the value follows no line
+  int64_t slope;
+  bool moves; // it depends on the position in the row
+} Line;
+
+typedef struct {
+  Line *lines;    // by old id. A statement that has a line has been done, once for the whole run
+  IrNode *length; // at least 1
+} Run;
+
+// Emits the code that measures the run that begins at counter `start`, and is at most `limit` long.
+// The loop's other counters are in the rewriter's map.
+Run run_measure(IrRewriter *r, const Simd *simd, IrNode *loop, IrNode *start, IrNode *limit);
+
+// Does the loop make an access of that kind to the array, or to one that overlaps it?
+bool loop_touches(const IrRewriter *r, const IrNode *loop, const IrNode *array, bool writes);

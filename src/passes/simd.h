@@ -1,0 +1,51 @@
+// Passes that turn a parallel loop into vector code for one CPU thread. codegen/cpu/lower.c shows their order.
+//
+// Vector code is ordinary IR in which some values are *varying*: they differ from lane to lane. RAMP and
+// PREFIX are where that starts. A statement with a varying guard runs in the lanes where the guard holds, and
+// a loop with a varying `again` goes on while any lane wants to.
+//
+// From pass_walk on, each LOCAL stands at the top of the function, is not zeroed, and serves a whole run.
+#pragma once
+
+#include "ir/ir.h"
+
+enum { SIMD_WIDEST_STRIP = 512 };
+
+// The imm of a STORE to an array that the loop never reads.
+enum { SIMD_STREAMABLE = 1 };
+
+// Where a parameter comes from. The passes keep the parameters that they find, and add more.
+typedef struct {
+  enum {
+    INPUT_ARGUMENT, // packed argument `index`; an array's address may be taken as an integer
+    INPUT_LOW,      // the first counter to run along axis `index`
+    INPUT_HIGH,     // and the one after the last
+    INPUT_STRIP,    // the width of strips that the user asks for, or 0
+  } what;
+  int index;
+} SimdInput;
+
+typedef struct {
+  int lanes;             // a power of two; 1 gives scalar code
+  int lane_axis;         // the axis of the loop that vectors lie along
+  bool has_loops;        // the body has loops or LOCALs, so it runs in strips
+  bool is_light;         // it has none, and is short enough to be worth an unmasked copy
+  VEC(SimdInput) inputs; // per parameter
+} Simd;
+
+// Takes a flattened variant. Its loop becomes a sequential nest over a box, round an EACH with one axis that
+// covers a *run*: a piece of a row in which no index wraps, clamps or crosses a bound that the body tests.
+IrFunction *pass_walk(const IrFunction *f, Simd *simd);
+
+// Moves sequential loops out of the EACH, so that each of their rounds sweeps along the whole run.
+IrFunction *pass_strip(const IrFunction *f, const Simd *simd);
+
+// Turns each EACH into a loop over vectors. Results stay varying, with a partial reduction in each lane.
+IrFunction *pass_vectorise(const IrFunction *f, const Simd *simd);
+
+// By id: which nodes are varying, counting the counters and carries of an EACH. A FOR is varying if its lanes
+// may leave it at different times.
+bool *find_varying(const IrFunction *f, const Simd *simd);
+
+// The first EACH of a function.
+IrNode *find_each(const IrFunction *f);

@@ -1,0 +1,216 @@
+// Spells out how one thread walks a box: outer axes, rows, and runs within a row.
+#include "passes/cover.h"
+#include "passes/runs.h"
+
+enum {
+  STRIP_CELLS = 1 << 15, // of LOCALs in a strip: with the fields beside them, they should fit in a core's cache
+  WORTH_ALIGNING = 4,    // vectors in a run
+};
+static const int64_t LONGEST_LOCAL = (int64_t)1 << 44; // more than any memory holds, yet far from overflow
+
+typedef struct {
+  IrRewriter r;
+  Simd *simd;
+  IrNode *loop;
+  IrNode **lines;  // by old id of a LOCAL: its cells for a whole strip, as [subscript][width]
+  IrNode *width;   // the longest run, if the body has loops
+  IrNode **totals; // per carry of the loop: its value so far
+  Run run;
+  IrNode *step; // along the run
+} Walk;
+
+static IrNode *input(Walk *p, SimdInput source, const char *name) {
+  VEC_PUSH(p->r.to->arena, p->simd->inputs, source);
+  IrNode *param = ir_param(p->r.to, IR_I64, NULL);
+  param->name = name;
+  return param;
+}
+
+static IrNode *clamp(IrFunction *f, IrNode *value, int64_t low, int64_t high) {
+  return ir_binary(f, IR_MIN, ir_binary(f, IR_MAX, value, ir_int(f, low)), ir_int(f, high));
+}
+
+// ---- LOCALs
+
+static IrNode *local_length(Walk *p, IrNode *local) {
+  return clamp(p->r.to, ir_mapped(&p->r, local->in[0]), 0, LONGEST_LOCAL);
+}
+
+static void hoist_locals(Walk *p) {
+  IrFunction *f = p->r.to;
+  IrNodes locals = {0};
+  IrNode *cells = ir_int(f, 1);
+  VEC_EACH (node, p->r.from->nodes) {
+    if (node->op != IR_LOCAL || !p->r.uses[node->id]) continue;
+    VEC_PUSH(f->arena, locals, node);
+    cells = ir_binary(f, IR_ADD, cells, local_length(p, node));
+  }
+  IrNode *asked = input(p, (SimdInput){INPUT_STRIP, 0}, "strip");
+  IrNode *fitting = ir_binary(f, IR_IDIV, ir_int(f, STRIP_CELLS), cells);
+  IrNode *width = ir_select(f, ir_binary(f, IR_LT, ir_int(f, 0), asked), asked, fitting);
+  p->width =
+      ir_binary(f, IR_AND, clamp(f, width, p->simd->lanes, SIMD_WIDEST_STRIP), ir_int(f, -p->simd->lanes));
+  VEC_EACH (local, locals) {
+    IrNode *size = ir_binary(f, IR_MUL, local_length(p, local), p->width);
+    p->lines[local->id] = ir_statement(
+        f, (IrNode){.op = IR_LOCAL, .count = 1, .in = &size, .array = local->array, .name = local->name});
+  }
+}
+
+static IrNode *private_subscript(Walk *p, IrNode *subscript) {
+  return ir_binary(p->r.to, IR_ADD, ir_binary(p->r.to, IR_MUL, subscript, p->width), p->step);
+}
+
+static IrNode *zero_local(Walk *p, IrNode *local) {
+  IrFunction *f = p->r.to;
+  IrNode *length = local_length(p, local), *guard = ir_mapped(&p->r, local->guard);
+  IrNode *loop = ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &length, .guard = guard});
+  IrNode *in[] = {p->lines[local->id], private_subscript(p, loop->loop->counter[0]),
+                  ir_const(f, ir_cell_type(local->array->cell), (Word){0})};
+  ir_statement(f, (IrNode){.op = IR_STORE, .count = 3, .in = in});
+  ir_close(f, NULL);
+  return p->lines[local->id];
+}
+
+// ---- The body
+
+static IrNode *copy_into_run(IrRewriter *r, IrNode *node) {
+  Walk *p = r->data;
+  Line line = node->scope ? p->run.lines[node->id] : (Line){0};
+  if (line.slope)
+    return ir_binary(r->to, IR_ADD, line.start, ir_binary(r->to, IR_MUL, p->step, ir_int(r->to, line.slope)));
+  if (line.start) return line.start;
+  if (node->op == IR_LOCAL) return local_needs_zeros(node) ? zero_local(p, node) : p->lines[node->id];
+  if (!ir_is_access(node)) return ir_copy(r, node);
+
+  IrNode model = ir_model(r, node);
+  if (node->in[0]->op == IR_LOCAL)
+    model.in[1] = private_subscript(p, model.in[1]);
+  else if (node->op == IR_STORE && !loop_touches(r, p->loop, node->in[0], false))
+    model.imm.i = SIMD_STREAMABLE;
+  return ir_statement(r->to, model);
+}
+
+// Threads the loop's carries through the loop that has just been opened.
+static IrNode **begin_totals(Walk *p) {
+  const IrNodes *carries = &p->loop->loop->carries;
+  IrNode **own = ARENA_NEW(p->r.to->arena, IrNode *, carries->count);
+  for (int k = 0; k < carries->count; k++) {
+    IrReduction reduction = p->r.to->open->op == IR_EACH ? (IrReduction)carries->at[k]->imm.i : IR_LAST;
+    if (p->totals[k]) p->totals[k] = own[k] = ir_carry(p->r.to, p->totals[k], reduction);
+  }
+  return own;
+}
+
+static void end_totals(Walk *p, IrNode **own, IrNode *again) {
+  int count = p->loop->loop->carries.count;
+  for (int k = 0; k < count; k++)
+    if (own[k]) ir_set_next(own[k], p->totals[k]);
+  ir_close(p->r.to, again);
+  for (int k = 0; k < count; k++)
+    if (own[k]) p->totals[k] = ir_unary(p->r.to, IR_FINAL, own[k]);
+}
+
+static void walk_run(Walk *p, IrNode *start, IrNode *length) {
+  IrRewriter *r = &p->r;
+  const IrLoop *loop = p->loop->loop;
+  p->step = ir_statement(r->to, (IrNode){.op = IR_EACH, .count = 1, .in = &length})->loop->counter[0];
+  if (start) r->map[loop->counter[p->simd->lane_axis]->id] = ir_binary(r->to, IR_ADD, start, p->step);
+  IrNode **own = begin_totals(p);
+  for (int k = 0; k < loop->carries.count; k++) r->map[loop->carries.at[k]->id] = own[k];
+  ir_copy_body(r, p->loop);
+  for (int k = 0; k < loop->carries.count; k++)
+    if (own[k]) p->totals[k] = ir_mapped(r, loop->carries.at[k]->in[1]);
+  end_totals(p, own, NULL);
+}
+
+// ---- Rows
+
+// The access to align: a store if there is one. There is none if lanes hold partial float reductions, whose
+// bits would then follow an address.
+static const IrNode *find_anchor(const Walk *p) {
+  VEC_EACH (carry, p->loop->loop->carries)
+    if (p->r.uses[carry->id] && ir_is_float(carry->type)) return NULL;
+  const IrNode *anchor = NULL;
+  VEC_EACH (node, p->loop->loop->body) {
+    if (!p->r.uses[node->id] || !ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
+    bool is_better = !anchor || (node->op == IR_STORE && anchor->op != IR_STORE);
+    if (is_better && p->run.lines[node->in[1]->id].slope == 1) anchor = node;
+  }
+  return anchor;
+}
+
+// Cuts a long run short, so that the next one starts on the boundary of a vector.
+static IrNode *align_run(Walk *p, IrNode *length) {
+  IrFunction *f = p->r.to;
+  const IrNode *anchor = p->simd->lanes > 1 ? find_anchor(p) : NULL;
+  if (!anchor) return length;
+  IrNode *address = input(p, (SimdInput){INPUT_ARGUMENT, (int)anchor->in[0]->imm.i}, "address");
+  IrNode *shift = ir_int(f, __builtin_ctz((unsigned)cell_bytes(anchor->in[0]->array->cell)));
+  IrNode *cell = ir_binary(f, IR_ADD, ir_binary(f, IR_SHR, address, shift), p->run.lines[anchor->in[1]->id].start);
+  IrNode *gap = ir_binary(f, IR_AND, ir_unary(f, IR_NEG, cell), ir_int(f, p->simd->lanes - 1));
+  IrNode *is_long = ir_binary(f, IR_LT, ir_int(f, (int64_t)WORTH_ALIGNING * p->simd->lanes), length);
+  return ir_select(f, ir_both(f, is_long, ir_binary(f, IR_LT, ir_int(f, 0), gap)), gap, length);
+}
+
+static void walk_row(Walk *p, IrNode *low, IrNode *high) {
+  IrFunction *f = p->r.to;
+  ir_statement(f, (IrNode){.op = IR_FOR});
+  IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
+  start->name = "run_start";
+  p->run = run_measure(&p->r, p->simd, p->loop, start, ir_binary(f, IR_SUB, high, start));
+  IrNode *length = p->width ? ir_binary(f, IR_MIN, p->run.length, p->width) : align_run(p, p->run.length);
+  walk_run(p, start, length);
+  ir_set_next(start, ir_binary(f, IR_ADD, start, length));
+  end_totals(p, own, ir_binary(f, IR_LT, start->in[1], high));
+}
+
+// Walks the axes from `axis` down, leaving the lanes' axis till last.
+static void walk_axes(Walk *p, int axis) {
+  IrFunction *f = p->r.to;
+  if (axis == p->simd->lane_axis) axis--;
+  int walked = axis < 0 ? p->simd->lane_axis : axis;
+  IrNode *low = input(p, (SimdInput){INPUT_LOW, walked}, "low");
+  IrNode *high = input(p, (SimdInput){INPUT_HIGH, walked}, "high");
+  if (axis < 0) {
+    walk_row(p, low, high);
+    return;
+  }
+  IrNode *count = ir_binary(f, IR_SUB, high, low);
+  IrNode *level = ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count});
+  p->r.map[p->loop->loop->counter[axis]->id] = ir_binary(f, IR_ADD, low, level->loop->counter[0]);
+  IrNode **own = begin_totals(p);
+  walk_axes(p, axis - 1);
+  end_totals(p, own, NULL);
+}
+
+static IrNode *rewrite_loop(IrRewriter *r, IrNode *node) {
+  Walk *p = r->data;
+  if (node->op == IR_FINAL && node->in[0]->scope == p->loop) return ir_mapped(r, node->in[0]);
+  if (node != p->loop) return copy_into_run(r, node);
+
+  const IrNodes *carries = &node->loop->carries;
+  for (int k = 0; k < carries->count; k++)
+    if (r->uses[carries->at[k]->id]) p->totals[k] = ir_mapped(r, carries->at[k]->in[0]);
+  if (p->simd->has_loops) hoist_locals(p);
+  if (node->count) {
+    walk_axes(p, node->count - 1);
+  } else {
+    p->width = ir_int(r->to, 1);
+    p->run.lines = ARENA_NEW(r->to->arena, Line, r->from->nodes.count);
+    walk_run(p, NULL, p->width);
+  }
+  for (int k = 0; k < carries->count; k++) r->map[carries->at[k]->id] = p->totals[k];
+  return NULL;
+}
+
+IrFunction *pass_walk(const IrFunction *f, Simd *simd) {
+  Walk p = {.simd = simd, .loop = find_each(f), .lines = ARENA_NEW(f->arena, IrNode *, f->nodes.count)};
+  p.r = ir_rewriter(f, ir_function(f->arena, f->name), rewrite_loop, &p);
+  p.totals = ARENA_NEW(f->arena, IrNode *, p.loop ? p.loop->loop->carries.count : 0);
+  VEC_EACH (param, f->params) {
+    ir_copy_param(&p.r, param);
+    VEC_PUSH(f->arena, simd->inputs, (SimdInput){INPUT_ARGUMENT, (int)param->imm.i});
+  }
+  return ir_rewrite_all(&p.r);
+}

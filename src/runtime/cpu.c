@@ -1,0 +1,143 @@
+// The CPU as a Device.
+#include "runtime/cpu_device.h"
+#include "runtime/cpu_fused.h"
+#include "runtime/transfer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  Device device;
+  CpuIsa isa;
+} Cpu;
+
+// ---- Memory
+
+static void *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
+  (void)device;
+  void *data = queue ? cpu_borrow(bytes) : cpu_allocate(bytes);
+  if (!data) fail(error, WEFT_NO_MEMORY, "not enough memory for %zu bytes on the CPU", bytes);
+  return data;
+}
+
+static void release(Device *device, Queue *queue, void *data, size_t bytes) {
+  (void)device, (void)bytes;
+  queue ? cpu_return(data) : cpu_free(data);
+}
+
+static bool move(Device *device, void *to, const void *from, size_t bytes, Error *error) {
+  (void)device, (void)error;
+  memcpy(to, from, bytes);
+  return true;
+}
+
+static bool wait_for_all(Device *device, Error *error) {
+  (void)device, (void)error;
+  return true;
+}
+
+static bool copy(Queue *queue, const Array *to, const Array *from, Error *error) {
+  (void)queue, (void)error;
+  host_copy(to, from);
+  return true;
+}
+
+static bool fill(Queue *queue, const Array *to, Word value, Error *error) {
+  (void)queue, (void)error;
+  host_fill(to, value);
+  return true;
+}
+
+// ---- Code
+
+static CpuKernel *kernel_new(const Variant *variant, CpuIsa isa, const CpuCode *code) {
+  int tallies = cpu_find_tallies(variant, NULL);
+  CpuKernel *kernel = calloc(1, sizeof *kernel + sizeof(CpuTally) * (size_t)tallies);
+  if (!kernel) return NULL;
+  kernel->code = *code;
+  kernel->isa = isa;
+  kernel->tally_count = cpu_find_tallies(variant, kernel->tallies);
+  VEC_EACH (result, variant->function->results) kernel->has_float_results |= ir_is_float(result->type);
+  return kernel;
+}
+
+static void forget(Device *device, Variant *variant) {
+  (void)device;
+  CpuKernel *kernel = variant->code;
+  if (!kernel) return;
+  for (int axis = 0; axis < MAX_RANK; axis++)
+    if (axis == 0 || kernel->across[axis]) cache_release(&cpu_compiler, cpu_key(&(CpuSource){variant, kernel->isa, axis}));
+  free(kernel);
+  variant->code = NULL;
+}
+
+static bool attach_kernels(Cpu *cpu, Variant *const *variants, const CacheJob *jobs, int count, Error *error) {
+  bool complete = true;
+  for (int k = 0; k < count; k++) {
+    variants[k]->code = kernel_new(variants[k], cpu->isa, jobs[k].loaded);
+    if (variants[k]->code) continue;
+    cache_release(&cpu_compiler, jobs[k].key);
+    complete = false;
+  }
+  for (int k = 0; !complete && k < count; k++) forget(&cpu->device, variants[k]);
+  return complete || fail_memory(error);
+}
+
+static bool build(Device *device, Variant *const *variants, int count, Error *error) {
+  Cpu *cpu = (Cpu *)device;
+  CacheJob *jobs = calloc((size_t)count + 1, sizeof *jobs);
+  CpuSource *sources = calloc((size_t)count + 1, sizeof *sources);
+  bool done = jobs && sources;
+  if (!done) fail_memory(error);
+  for (int k = 0; done && k < count; k++) {
+    sources[k] = (CpuSource){variants[k], cpu->isa, 0};
+    jobs[k] = (CacheJob){.key = cpu_key(&sources[k]), .source = &sources[k]};
+  }
+  done = done && cache_obtain(&cpu_compiler, jobs, count, error) && attach_kernels(cpu, variants, jobs, count, error);
+  free(sources);
+  free(jobs);
+  return done;
+}
+
+const CpuCode *cpu_code_across(const Variant *variant, int axis, Error *error) {
+  CpuKernel *kernel = variant->code;
+  const CpuCode *code = axis ? kernel->across[axis] : &kernel->code;
+  if (code) return code;
+  CpuSource source = {variant, kernel->isa, axis};
+  CacheJob job = {.key = cpu_key(&source), .source = &source};
+  if (!cache_obtain(&cpu_compiler, &job, 1, error)) return NULL;
+  if (atomic_exchange(&kernel->across[axis], job.loaded)) cache_release(&cpu_compiler, job.key);
+  return job.loaded;
+}
+
+static const DeviceOps cpu_ops = {
+    .allocate = allocate,
+    .release = release,
+    .upload = move,
+    .download = move,
+    .wait = wait_for_all,
+    .build = build,
+    .forget = forget,
+    .queue_new = cpu_queue_new,
+    .queue_free = cpu_queue_free,
+    .copy = copy,
+    .fill = fill,
+    .dispatch = cpu_dispatch,
+    .finish = cpu_finish,
+    .fuse = cpu_fuse,
+    .run_group = cpu_run_group,
+    .fuses_reductions = true,
+};
+
+Device *cpu_open(Error *error) {
+  static Cpu levels[ISA_COUNT];
+  CpuIsa isa;
+  if (!cpu_choose_isa(&isa, error)) return NULL;
+#ifdef __x86_64__
+  bool has_fma = isa >= ISA_AVX2;
+#else
+  bool has_fma = true;
+#endif
+  levels[isa] = (Cpu){{.ops = &cpu_ops, .name = "cpu", .is_host = true, .has_fma = has_fma}, isa};
+  return &levels[isa].device;
+}

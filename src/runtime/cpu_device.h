@@ -1,0 +1,63 @@
+// What the files of the CPU device share.
+#pragma once
+
+#include "runtime/cpu.h"
+
+// A port that the loop only accumulates into, so that each thread may work on a copy.
+typedef struct {
+  int port;
+  const IrNode *update; // one of its atomics
+  int64_t reach;        // of an i32 port: the most that one iteration adds or takes away
+} CpuTally;
+
+// A variant's `code`.
+typedef struct {
+  CpuCode code; // with vectors along axis 0
+  CpuIsa isa;
+  const CpuCode *_Atomic across[MAX_RANK]; // with vectors along another axis, once a thin box has needed it
+  bool has_float_results;
+  int tally_count;
+  CpuTally tallies[];
+} CpuKernel;
+
+// ---- cpu.c
+
+const CpuCode *cpu_code_across(const Variant *variant, int axis, Error *error);
+
+// ---- cpu_memory.c. Blocks are aligned to a cache line. Either kind may be given back either way.
+
+void *cpu_allocate(size_t bytes); // zeroed
+void cpu_free(void *data);
+void *cpu_borrow(size_t bytes); // from the pool
+void cpu_return(void *data);
+
+// ---- cpu_team.c
+
+Queue *cpu_queue_new(Device *device, Error *error);
+void cpu_queue_free(Queue *queue);
+bool cpu_finish(Queue *queue, Error *error);
+
+// Like cpu_run, for any code of the variant.
+bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed);
+
+// ---- cpu_dispatch.c
+
+bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
+
+// ---- cpu_tally.c
+
+// Gives how many there are, and fills them in unless `tallies` is NULL.
+int cpu_find_tallies(const Variant *variant, CpuTally *tallies);
+
+// The copies of a dispatch's tallies, for every thread but the first, which uses the arrays themselves.
+typedef struct {
+  uint64_t ports; // those that have copies
+  char *memory;
+  size_t bytes; // for one thread
+} CpuCopies;
+
+// Makes copies of the tallies for which that pays, if there is memory for them.
+CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iterations);
+// Points packed arguments at one thread's copies.
+void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread, Word *packed);
+bool cpu_copies_merge(const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error);

@@ -1,0 +1,242 @@
+// Runs one variant over its whole box: picks the axis for vectors, cuts the box into tiles, and decides whether
+// threads and streaming stores will pay.
+#include "runtime/cpu_device.h"
+
+#include <string.h>
+#include <unistd.h>
+
+// Work is counted in the rough cycles of CpuCode, several of which pass in a real one.
+enum {
+  ROW_WORK = 40,           // to begin and end a row
+  WORTH_THREADS = 48000,   // in all
+  WORTH_A_TILE = 12000,
+  WORTH_COMPILING = 1 << 21, // code for a thin box
+  TILES_PER_THREAD = 8,    // so that one that is held up can be helped
+  MOST_SUM_BLOCKS = 512,
+  // A stencil keeps a few planes of a few fields in a core's cache. Sums need the same tiles on any machine.
+  CELLS_IN_A_ROW = 1 << 13,
+  CELLS_IN_A_PLANE = 1 << 14,
+  CUT_MULTIPLE = 64, // cells, along the vectors' axis
+};
+
+CpuCaches cpu_caches(void) {
+  static _Atomic int64_t core, shared; // asking can take a trip to the hypervisor
+  if (!core) {
+    int64_t second = sysconf(_SC_LEVEL2_CACHE_SIZE), third = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    shared = third > 0 ? third : 16 << 20;
+    core = second > 0 ? second : 512 << 10;
+  }
+  return (CpuCaches){core, shared};
+}
+
+typedef struct {
+  const CpuCode *code;
+  int rank, lane_axis;
+  const int64_t *count;
+  int64_t block[MAX_RANK], tiles[MAX_RANK];
+} Tiling;
+
+static int rank_of(const Variant *variant) { return variant->loop ? variant->loop->count : 0; }
+
+static double work_of(const CpuCode *code, int rank, const int64_t *count, int lane_axis) {
+  if (!rank) return code->cost;
+  int64_t vectors = ((count[lane_axis] - 1) >> __builtin_ctz((unsigned)code->lanes)) + 1;
+  double work = (double)vectors * code->cost + ROW_WORK;
+  for (int axis = 0; axis < rank; axis++)
+    if (axis != lane_axis) work *= (double)count[axis];
+  return work;
+}
+
+// ---- Tiles
+
+static int64_t tile_count(const Tiling *t) {
+  int64_t total = 1;
+  for (int axis = 0; axis < t->rank; axis++) total *= t->tiles[axis];
+  return total;
+}
+
+// Into about that many even pieces.
+static void cut(Tiling *t, int axis, int64_t pieces) {
+  int64_t block = ceil_div(t->count[axis], min64(pieces, t->count[axis]));
+  if (axis == t->lane_axis) block = round_up(block, block >= 4 * (int64_t)CUT_MULTIPLE ? CUT_MULTIPLE : t->code->lanes);
+  t->block[axis] = min64(block, t->count[axis]);
+  t->tiles[axis] = ceil_div(t->count[axis], t->block[axis]);
+}
+
+static void cut_for_cache(Tiling *t) {
+  for (int axis = 0; axis < t->rank; axis++) cut(t, axis, 1);
+  if (t->lane_axis > 0) { // the faster axes go round the vectors' loop, and come back to the same lines
+    cut(t, t->lane_axis, ceil_div(t->count[t->lane_axis], CELLS_IN_A_ROW / 16));
+    return;
+  }
+  if (t->rank >= 2) cut(t, 0, ceil_div(t->count[0], CELLS_IN_A_ROW));
+  if (t->rank >= 3) cut(t, 1, ceil_div(t->count[1], max64(CELLS_IN_A_PLANE / t->block[0], 8)));
+}
+
+// Cuts the slowest axes first, and the vectors' axis last.
+static void cut_further(Tiling *t, int64_t wanted) {
+  for (int axis = t->rank - 1; axis >= -1 && t->rank && tile_count(t) < wanted; axis--) {
+    if (axis == t->lane_axis && axis == 0) continue;
+    int chosen = axis < 0 ? t->lane_axis : axis;
+    cut(t, chosen, ceil_div(wanted, tile_count(t) / t->tiles[chosen]));
+  }
+}
+
+static int64_t tiles_worth(const Tiling *t, int64_t most) {
+  double tiles = work_of(t->code, t->rank, t->count, t->lane_axis) / WORTH_A_TILE;
+  return tiles < (double)most ? (int64_t)tiles : most;
+}
+
+static void tile_for_sums(Tiling *t) {
+  int64_t worth = tiles_worth(t, MOST_SUM_BLOCKS);
+  for (int axis = 0; axis < t->rank; axis++) cut(t, axis, 1);
+  if (worth < 2) return;
+  cut_for_cache(t);
+  cut_further(t, (int64_t)1 << (63 - __builtin_clzll((uint64_t)worth)));
+}
+
+static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
+  cut_for_cache(t);
+  const int asked[] = {schedule->tile_x, schedule->tile_y, schedule->tile_z};
+  for (int axis = 0; axis < t->rank && axis < COUNT_OF(asked); axis++)
+    if (asked[axis] > 0) cut(t, axis, ceil_div(t->count[axis], asked[axis]));
+  // Small tiles stay with their own thread, whose cache holds their cells from the last loop.
+  int64_t each = tiles_worth(t, (int64_t)threads * TILES_PER_THREAD * 16) / 16 / threads;
+  if (threads > 1) cut_further(t, threads * max64(each, 1));
+}
+
+int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block) {
+  Tiling t = {.code = cpu_code(variant), .rank = rank_of(variant), .count = count};
+  tile_for_sums(&t);
+  memcpy(block, t.block, sizeof *block * (size_t)t.rank);
+  return tile_count(&t);
+}
+
+void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *results) {
+  int count = variant->function->results.count;
+  for (int k = 0; k < count; k++) {
+    const IrNode *result = variant->function->results.at[k];
+    IrReduction reduction = result->op == IR_FINAL ? (IrReduction)result->in[0]->imm.i : IR_LAST;
+    for (int64_t gap = 1; reduction != IR_LAST && gap < blocks; gap *= 2)
+      for (int64_t block = 0; block + gap < blocks; block += 2 * gap) {
+        Word *left = &partial[block * count + k];
+        *left = ir_evaluate(ir_reduction_op(reduction), result->type, result->type, *left, left[gap * count], *left);
+      }
+    results[k] = partial[k];
+  }
+}
+
+// ---- Choices
+
+// Vectors lie along the fastest axis unless it is too short to fill them. Fusion always runs float reductions
+// along that axis, and they must have the same bits here.
+static int choose_lane_axis(const CpuKernel *kernel, int rank, const int64_t *count, double work) {
+  int best = 0;
+  if (work < WORTH_COMPILING || kernel->has_float_results || 2 * count[0] > kernel->code.lanes) return best;
+  for (int axis = rank - 1; axis > 0; axis--)
+    if (count[axis] >= 2 * (int64_t)kernel->code.lanes) best = axis;
+  return best;
+}
+
+// Once the arrays outgrow the cache, a store is evicted before anything reads it.
+static bool should_stream(const Dispatch *dispatch, const CpuCode *code, double iterations) {
+  if (dispatch->schedule->stream) return dispatch->schedule->stream > 0;
+  double bytes = 0;
+  VEC_EACH (binding, code->bindings) {
+    if (binding.what != BIND_ADDRESS) continue;
+    const Array *array = dispatch->arguments[binding.param].pointer;
+    double cells = 1;
+    for (int axis = 0; axis < array->rank; axis++) cells *= (double)array->extent[axis];
+    bytes += (cells < 8 * iterations ? cells : iterations) * cell_bytes(array->cell);
+  }
+  return bytes > (double)min64(cpu_caches().shared, 64 << 20);
+}
+
+// ---- Running
+
+typedef struct {
+  const Dispatch *dispatch;
+  Tiling tiling;
+  const Word *packed;
+  Word *partial; // the results of each tile
+  uint64_t stream, owned;
+  CpuCopies copies;
+} Sweep;
+
+static bool run_box(CpuWorker *worker, const Sweep *sweep, const Word *packed, int64_t tile) {
+  const Variant *variant = sweep->dispatch->variant;
+  CpuFrame *frame = &worker->frame;
+  frame->stream = sweep->stream;
+  frame->owned = sweep->owned;
+  frame->strip = sweep->dispatch->schedule->strip;
+  frame->results = sweep->partial ? sweep->partial + tile * variant->function->results.count : NULL;
+  return cpu_run_code(worker, variant, sweep->tiling.code, packed);
+}
+
+static bool run_whole(CpuWorker *worker, int64_t tile, void *data) {
+  const Sweep *sweep = data;
+  memset(worker->frame.low, 0, sizeof worker->frame.low);
+  memcpy(worker->frame.high, sweep->dispatch->count, sizeof worker->frame.high);
+  return run_box(worker, sweep, sweep->packed, tile);
+}
+
+static bool run_tile(CpuWorker *worker, int64_t tile, void *data) {
+  const Sweep *sweep = data;
+  const Tiling *t = &sweep->tiling;
+  int64_t rest = tile;
+  for (int axis = 0; axis < t->rank; rest /= t->tiles[axis++]) {
+    worker->frame.low[axis] = rest % t->tiles[axis] * t->block[axis];
+    worker->frame.high[axis] = worker->frame.low[axis] + min64(t->block[axis], t->count[axis] - worker->frame.low[axis]);
+  }
+  if (!sweep->copies.ports) return run_box(worker, sweep, sweep->packed, tile);
+  Word packed[t->code->bindings.count + 1];
+  memcpy(packed, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
+  cpu_copies_bind(&sweep->copies, sweep->dispatch, t->code, worker->index, packed);
+  return run_box(worker, sweep, packed, tile);
+}
+
+static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
+  const Dispatch *dispatch = sweep->dispatch;
+  Tiling *t = &sweep->tiling;
+  int results = dispatch->variant->function->results.count;
+  results ? tile_for_sums(t) : tile_for_threads(t, dispatch->schedule, threads);
+  int64_t tiles = tile_count(t);
+  sweep->partial = results ? cpu_borrow(sizeof(Word) * (size_t)results * (size_t)tiles) : NULL;
+  if (results && !sweep->partial) return fail_memory(error);
+
+  double iterations = 1;
+  for (int axis = 0; axis < t->rank; axis++) iterations *= (double)t->count[axis];
+  if (tiles == 1) threads = 1;
+  sweep->stream = should_stream(dispatch, t->code, iterations) ? UINT64_MAX : 0;
+  sweep->copies = cpu_copies_new(dispatch, threads, iterations);
+  sweep->owned = threads == 1 ? UINT64_MAX : sweep->copies.ports;
+  bool done = cpu_parallel(queue, threads, tiles, run_tile, sweep, error) &&
+              cpu_copies_merge(&sweep->copies, dispatch, threads, error);
+  if (done && results) cpu_combine(dispatch->variant, sweep->partial, tiles, dispatch->results);
+  if (sweep->copies.memory) cpu_return(sweep->copies.memory);
+  if (sweep->partial) cpu_return(sweep->partial);
+  return done;
+}
+
+bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
+  const CpuKernel *kernel = dispatch->variant->code;
+  int rank = rank_of(dispatch->variant);
+  Word packed[kernel->code.bindings.count + 1];
+  bindings_pack(&kernel->code.bindings, dispatch->arguments, packed);
+  Sweep sweep;
+  sweep.dispatch = dispatch;
+  sweep.packed = packed;
+  sweep.tiling.code = &kernel->code;
+
+  double work = work_of(&kernel->code, rank, dispatch->count, 0);
+  if (!rank || work < 2 * WORTH_A_TILE) {
+    sweep.partial = dispatch->results;
+    sweep.stream = dispatch->schedule->stream > 0 ? UINT64_MAX : 0;
+    sweep.owned = UINT64_MAX;
+    return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
+  }
+  int axis = choose_lane_axis(kernel, rank, dispatch->count, work);
+  sweep.tiling = (Tiling){cpu_code_across(dispatch->variant, axis, error), rank, axis, .count = dispatch->count};
+  bool is_large = work >= WORTH_THREADS || dispatch->schedule->threads > 0;
+  return sweep.tiling.code && run_tiles(queue, &sweep, is_large ? cpu_threads(dispatch->schedule) : 1, error);
+}

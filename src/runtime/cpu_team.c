@@ -1,0 +1,180 @@
+// The threads of a queue, and how they share out numbered items of work.
+#include "base/floats.h"
+#include "runtime/cpu_device.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  CpuWorker worker;
+  _Alignas(64) _Atomic int64_t next; // in its stretch of the items
+  int64_t end;
+} Member;
+
+typedef struct {
+  Queue queue;
+  Member *members;
+  int member_count;
+  atomic_bool has_scratch;
+} Team;
+
+typedef struct {
+  Team *team;
+  int threads;
+  bool is_uneven; // there are more items than threads
+  CpuJob *job;
+  void *data;
+  _Atomic int64_t first_failure; // later items need not run
+  CpuWorker culprit; // as it was when that one failed
+} Work;
+
+Queue *cpu_queue_new(Device *device, Error *error) {
+  Team *team = calloc(1, sizeof *team);
+  if (!team) {
+    fail_memory(error);
+    return NULL;
+  }
+  team->queue.device = device;
+  return &team->queue;
+}
+
+static void drop_scratch(CpuFrame *frame) {
+  if (frame->scratch) cpu_return(frame->scratch);
+  frame->scratch = NULL;
+  frame->scratch_bytes = 0;
+}
+
+bool cpu_finish(Queue *queue, Error *error) {
+  (void)error;
+  Team *team = (Team *)queue;
+  for (int k = 0; team->has_scratch && k < team->member_count; k++) drop_scratch(&team->members[k].worker.frame);
+  atomic_store_explicit(&team->has_scratch, false, memory_order_relaxed);
+  return true;
+}
+
+void cpu_queue_free(Queue *queue) {
+  cpu_finish(queue, NULL);
+  free(((Team *)queue)->members);
+  free(queue);
+}
+
+static bool enlist(Team *team, int threads, Error *error) {
+  Member *members = aligned_alloc(_Alignof(Member), sizeof(Member) * (size_t)threads);
+  if (!members) return fail_memory(error);
+  cpu_finish(&team->queue, error);
+  free(team->members);
+  for (int k = 0; k < threads; k++) members[k] = (Member){.worker.index = k};
+  team->members = members;
+  team->member_count = threads;
+  return true;
+}
+
+int cpu_threads(const Schedule *schedule) {
+  if (omp_in_parallel()) return 1;
+  int most = omp_get_max_threads();
+  return schedule->threads > 0 ? (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs())) : most;
+}
+
+// ---- Calls
+
+static bool recover(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed) {
+  CpuFrame *frame = &worker->frame;
+  while (frame->fault == CPU_NEEDS_SCRATCH) {
+    // The code asks as soon as one array does not fit, so more may be coming.
+    int64_t bytes = max64(frame->details[0].i, min64(2 * frame->details[0].i, 1 << 24));
+    bytes = max64(bytes, 1 << 19);
+    drop_scratch(frame);
+    if (!(frame->scratch = cpu_borrow((size_t)bytes))) break;
+    frame->scratch_bytes = bytes;
+    if (code->function(packed, frame)) return true;
+  }
+  worker->failed = variant;
+  return false;
+}
+
+bool cpu_recover(CpuWorker *worker, const Variant *variant, const Word *packed) {
+  return recover(worker, variant, cpu_code(variant), packed);
+}
+
+bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed) {
+  return code->function(packed, &worker->frame) || recover(worker, variant, code, packed);
+}
+
+static bool report(const CpuWorker *worker, Error *error) {
+  const CpuFrame *frame = &worker->frame;
+  if (frame->fault == CPU_NEEDS_SCRATCH)
+    return fail(error, WEFT_NO_MEMORY, "not enough memory for the temps inside a parallel loop of kernel '%s'",
+                worker->failed->function->name);
+  Fault fault = {worker->failed->faults.at[frame->fault], {{0}}};
+  memcpy(fault.details, frame->details, sizeof fault.details);
+  return fault_report(&fault, error);
+}
+
+// ---- Sharing out
+
+static void begin_share(CpuWorker *worker, Floats *host) {
+  floats_enter(host);
+  worker->frame.stream = worker->frame.owned = 0;
+  worker->frame.strip = 0;
+}
+
+static void end_share(Team *team, const CpuWorker *worker, const Floats *host) {
+  if (worker->frame.scratch) atomic_store_explicit(&team->has_scratch, true, memory_order_relaxed);
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+  floats_leave(host);
+}
+
+static void note_failure(Work *work, Member *member, int64_t item) {
+#pragma omp critical(weft_failure)
+  if (item < work->first_failure) {
+    work->first_failure = item;
+    work->culprit = member->worker;
+  }
+}
+
+static void work_through(Work *work, Member *member, Member *owner) {
+  while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
+    int64_t item = owner->next++;
+    if (item >= owner->end || item > work->first_failure) return;
+    if (!work->job(&member->worker, item, work->data)) note_failure(work, member, item);
+  }
+}
+
+// OpenMP may give fewer threads than were asked for. Then too, the others' stretches get done.
+static void take_part(Work *work) {
+  Member *members = work->team->members, *self = &members[omp_get_thread_num()];
+  int stretches = work->is_uneven || omp_get_num_threads() < work->threads ? work->threads : 1;
+  Floats host;
+  begin_share(&self->worker, &host);
+  for (int k = 0; k < stretches; k++) work_through(work, self, &members[(self->worker.index + k) % work->threads]);
+  end_share(work->team, &self->worker, &host);
+}
+
+static bool run_alone(Team *team, int64_t count, CpuJob *job, void *data, Error *error) {
+  CpuWorker *worker = &team->members[0].worker;
+  Floats host;
+  bool done = true;
+  begin_share(worker, &host);
+  for (int64_t item = 0; done && item < count; item++) done = job(worker, item, data);
+  end_share(team, worker, &host);
+  return done || report(worker, error);
+}
+
+bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data, Error *error) {
+  Team *team = (Team *)queue;
+  if (threads > team->member_count && !enlist(team, threads, error)) return false;
+  if (threads == 1 || count == 1) return run_alone(team, count, job, data, error);
+
+  Work work = {team, threads, count > threads, job, data, .first_failure = INT64_MAX};
+  for (int k = 0; k < threads; k++) {
+    atomic_store_explicit(&team->members[k].next, ceil_div(count * k, threads), memory_order_relaxed);
+    team->members[k].end = ceil_div(count * (k + 1), threads);
+  }
+#pragma omp parallel num_threads(threads)
+  take_part(&work);
+
+  return work.first_failure == INT64_MAX || report(&work.culprit, error);
+}
