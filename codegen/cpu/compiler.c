@@ -147,14 +147,15 @@ static bool fail_compiling(const CpuSource *source, int complaints, int status, 
   char text[1500] = "";
   ssize_t length = pread(complaints, text, sizeof text - 1, 0);
   while (length > 0 && text[length - 1] == '\n') text[--length] = '\0';
-  return fail(error, WEFT_COMPILER, "the CPU compiler failed on kernel '%s'%s%s%s%s", source->variant->function->name,
-              WIFSIGNALED(status) ? ": " : "", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "",
-              *text ? ":\n" : "", text);
+  return fail(error, WEFT_COMPILER, "the CPU compiler failed on kernel '%s'%s%s%s%s",
+              source->variant->function->name, WIFSIGNALED(status) ? ": " : "",
+              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "", *text ? ":\n" : "", text);
 }
 
 static bool ask_helper(const CpuSource *source, CpuOutput kind, Blob *output, Error *error) {
   int files[3] = {memory_file(), memory_file(), memory_file()}, status = 0;
-  bool done = (files[0] >= 0 && files[1] >= 0 && files[2] >= 0) || fail_system(error, "open files for the CPU compiler");
+  bool done = (files[0] >= 0 && files[1] >= 0 && files[2] >= 0) ||
+              fail_system(error, "open files for the CPU compiler");
   done = done && write_request(files[0], source, kind, error) && run_helper(files, &status, error) &&
          read_all(files[1], output, error);
   if (done && read_footer(*output, &(CpuFooter){0}) < 0) {

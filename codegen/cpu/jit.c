@@ -6,24 +6,35 @@ enum { MOST_ARGUMENTS = 6 };
 
 // The IR arrives folded, shared and hoisted, so GCC's part is mostly addressing and registers.
 static const char *const compiler_options[] = {
-    "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno", "-fno-trapping-math",
+    "-ffp-contract=off",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-fno-math-errno",
+    "-fno-trapping-math",
     "-fexpensive-optimizations", // without it there is no vzeroupper
-    "-fno-asynchronous-unwind-tables", "-fno-stack-protector", "-fno-plt", "-falign-loops=32",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-stack-protector",
+    "-fno-plt",
+    "-falign-loops=32",
 };
 
 static void make_types(Jit *j) {
-  static const enum gcc_jit_types scalars[IR_ARRAY] = {GCC_JIT_TYPE_VOID, GCC_JIT_TYPE_BOOL, GCC_JIT_TYPE_LONG,
-                                                       GCC_JIT_TYPE_FLOAT, GCC_JIT_TYPE_DOUBLE};
-  static const enum gcc_jit_types cells[CELL_COUNT] = {
-      GCC_JIT_TYPE_DOUBLE, GCC_JIT_TYPE_FLOAT, GCC_JIT_TYPE_LONG, GCC_JIT_TYPE_INT, GCC_JIT_TYPE_UNSIGNED_CHAR};
-  for (int type = 0; type < IR_ARRAY; type++) j->scalar[type] = gcc_jit_context_get_type(j->context, scalars[type]);
-  for (int cell = 0; cell < CELL_COUNT; cell++) j->cell[cell] = gcc_jit_context_get_type(j->context, cells[cell]);
+  static const enum gcc_jit_types scalars[IR_ARRAY] = {
+      GCC_JIT_TYPE_VOID, GCC_JIT_TYPE_BOOL, GCC_JIT_TYPE_LONG, GCC_JIT_TYPE_FLOAT, GCC_JIT_TYPE_DOUBLE};
+  static const enum gcc_jit_types cells[CELL_COUNT] = {GCC_JIT_TYPE_DOUBLE, GCC_JIT_TYPE_FLOAT,
+                                                       GCC_JIT_TYPE_LONG, GCC_JIT_TYPE_INT,
+                                                       GCC_JIT_TYPE_UNSIGNED_CHAR};
+  for (int type = 0; type < IR_ARRAY; type++)
+    j->scalar[type] = gcc_jit_context_get_type(j->context, scalars[type]);
+  for (int cell = 0; cell < CELL_COUNT; cell++)
+    j->cell[cell] = gcc_jit_context_get_type(j->context, cells[cell]);
   j->u64 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_LONG);
   j->u32 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_INT);
   if (j->lanes == 1) return;
 
   size_t lanes = (size_t)j->lanes;
-  for (int type = IR_I64; type < IR_ARRAY; type++) j->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
+  for (int type = IR_I64; type < IR_ARRAY; type++)
+    j->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
   j->vector_u64 = gcc_jit_type_get_vector(j->u64, lanes);
   j->vector_i32 = gcc_jit_type_get_vector(j->cell[CELL_I32], lanes);
   if (j->isa == ISA_AVX512)
@@ -39,14 +50,16 @@ void jit_open(Jit *j) {
   for (int k = 0; k < COUNT_OF(compiler_options); k++)
     gcc_jit_context_add_command_line_option(j->context, compiler_options[k]);
   if (j->isa >= ISA_AVX2)
-    gcc_jit_context_add_command_line_option(j->context, j->isa == ISA_AVX2 ? "-march=x86-64-v3" : "-march=x86-64-v4");
+    gcc_jit_context_add_command_line_option(j->context,
+                                            j->isa == ISA_AVX2 ? "-march=x86-64-v3" : "-march=x86-64-v4");
   make_types(j);
 }
 
 // ---- Values
 
 Variable jit_variable(Jit *j, Type type, const char *name) {
-  return gcc_jit_function_new_local(j->function, NULL, type, text_format(j->arena, "%s%d", name ? name : "v", j->names++));
+  return gcc_jit_function_new_local(j->function, NULL, type,
+                                    text_format(j->arena, "%s%d", name ? name : "v", j->names++));
 }
 
 void jit_assign(Jit *j, Variable variable, Value value) {
@@ -69,7 +82,8 @@ Value jit_int(Jit *j, int64_t value) { return jit_number(j, j->scalar[IR_I64], v
 
 Value jit_const(Jit *j, IrType type, Word value) {
   if (!ir_is_float(type)) return jit_number(j, j->scalar[type], value.i);
-  return gcc_jit_context_new_rvalue_from_double(j->context, j->scalar[type], type == IR_F32 ? value.f32 : value.f64);
+  return gcc_jit_context_new_rvalue_from_double(j->context, j->scalar[type],
+                                                type == IR_F32 ? value.f32 : value.f64);
 }
 
 Value jit_cast(Jit *j, Type type, Value value) {
@@ -119,16 +133,18 @@ static gcc_jit_function *import(Jit *j, const char *name, Type result, const Val
   gcc_jit_param *params[MOST_ARGUMENTS];
   int count = count_values(arguments);
   for (int k = 0; k < count; k++)
-    params[k] = gcc_jit_context_new_param(j->context, NULL, jit_type(arguments[k]), text_format(j->arena, "x%d", k));
-  gcc_jit_function *function =
-      gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_IMPORTED, result, name, count, params, false);
+    params[k] =
+        gcc_jit_context_new_param(j->context, NULL, jit_type(arguments[k]), text_format(j->arena, "x%d", k));
+  gcc_jit_function *function = gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_IMPORTED,
+                                                            result, name, count, params, false);
   VEC_PUSH(j->arena, j->imports, (Import){name, function});
   return function;
 }
 
 Value jit_call(Jit *j, const char *name, Type result, const Value *arguments) {
   gcc_jit_function *function = import(j, name, result, arguments);
-  return jit_keep(j, gcc_jit_context_new_call(j->context, NULL, function, count_values(arguments), (Value *)arguments));
+  return jit_keep(
+      j, gcc_jit_context_new_call(j->context, NULL, function, count_values(arguments), (Value *)arguments));
 }
 
 Value jit_builtin(Jit *j, const char *name, const Value *arguments) {
@@ -136,7 +152,8 @@ Value jit_builtin(Jit *j, const char *name, const Value *arguments) {
   Value cast[MOST_ARGUMENTS];
   int count = count_values(arguments);
   for (int k = 0; k < count; k++)
-    cast[k] = jit_cast(j, jit_type(gcc_jit_param_as_rvalue(gcc_jit_function_get_param(function, k))), arguments[k]);
+    cast[k] =
+        jit_cast(j, jit_type(gcc_jit_param_as_rvalue(gcc_jit_function_get_param(function, k))), arguments[k]);
   return jit_keep(j, gcc_jit_context_new_call(j->context, NULL, function, count, cast));
 }
 
@@ -147,12 +164,14 @@ static const char *next_word(Jit *j, const char **words) {
   return word;
 }
 
-// libgccjit replays objects in the order they were made, and crashes on an operand younger than its statement.
+// libgccjit replays objects in the order they were made, and crashes on an operand younger than its
+// statement.
 void jit_asm_into(Jit *j, Variable result, const char *text, const char *constraints, const Value *inputs,
                   bool touches_memory) {
   gcc_jit_extended_asm *statement = gcc_jit_block_add_extended_asm(j->block, NULL, text);
   gcc_jit_extended_asm_add_output_operand(statement, NULL, next_word(j, &constraints), result);
-  for (; *inputs; inputs++) gcc_jit_extended_asm_add_input_operand(statement, NULL, next_word(j, &constraints), *inputs);
+  for (; *inputs; inputs++)
+    gcc_jit_extended_asm_add_input_operand(statement, NULL, next_word(j, &constraints), *inputs);
   while (*constraints) gcc_jit_extended_asm_add_clobber(statement, next_word(j, &constraints));
   if (!touches_memory) return;
   gcc_jit_extended_asm_add_clobber(statement, "memory");
@@ -167,7 +186,9 @@ Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, co
 
 // ---- Control
 
-Block jit_block(Jit *j) { return gcc_jit_function_new_block(j->function, text_format(j->arena, "b%d", j->names++)); }
+Block jit_block(Jit *j) {
+  return gcc_jit_function_new_block(j->function, text_format(j->arena, "b%d", j->names++));
+}
 
 void jit_jump(Jit *j, Block to, Block next) {
   gcc_jit_block_end_with_jump(j->block, NULL, to);

@@ -73,7 +73,8 @@ Variable jit_at(Jit *j, Type type, Value address); // of any pointer type, and a
 Value jit_call(Jit *j, const char *name, Type result, const Value *arguments);
 Value jit_builtin(Jit *j, const char *name, const Value *arguments); // casts the arguments as needed
 
-// Assembly with one result. `constraints` has a word for it, one for each input, then any registers it spoils.
+// Assembly with one result. `constraints` has a word for it, one for each input, then any registers it
+// spoils.
 Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, const Value *inputs);
 // The same into a given place. With `touches_memory`, it may read or write any.
 void jit_asm_into(Jit *j, Variable result, const char *text, const char *constraints, const Value *inputs,
@@ -82,7 +83,7 @@ void jit_asm_into(Jit *j, Variable result, const char *text, const char *constra
 // ---- Control
 
 Block jit_block(Jit *j);
-void jit_jump(Jit *j, Block to, Block next);          // ends the block, and goes on writing in `next`
+void jit_jump(Jit *j, Block to, Block next);              // ends the block, and goes on writing in `next`
 void jit_leave_unless(Jit *j, Value condition, Block to); // goes on writing where the condition holds
 Value jit_rarely(Jit *j, Value condition);
 

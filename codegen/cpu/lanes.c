@@ -1,6 +1,7 @@
 // Masks, and moving between vectors and their lanes.
 //
-// With AVX-512 a mask is an integer in a mask register. Below that it is a vector of all-ones and all-zeros lanes.
+// With AVX-512 a mask is an integer in a mask register. Below that it is a vector of all-ones and all-zeros
+// lanes.
 #include "codegen/cpu/ops.h"
 
 enum { MOST_LANES = 16 };
@@ -12,7 +13,8 @@ const char *lane_suffix(Jit *j, IrType type) {
 Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b) {
   // SSE2 overwrites its first operand, and faults on memory that is not aligned.
   if (j->isa == ISA_SSE2)
-    return jit_asm(j, result, text_format(j->arena, "%s %%%d,%%0", name, b ? 2 : 1), b ? "=x 0 x" : "=x x", VALUES(a, b));
+    return jit_asm(j, result, text_format(j->arena, "%s %%%d,%%0", name, b ? 2 : 1), b ? "=x 0 x" : "=x x",
+                   VALUES(a, b));
   bool gives_mask = j->isa == ISA_AVX512 && result == j->vector[IR_BOOL];
   const char *text = text_format(j->arena, "v%s %s%%1,%%0", name, b ? "%2," : "");
   return jit_asm(j, result, text, gives_mask ? "=k v vm" : b ? "=v v vm" : "=v v", VALUES(a, b));
@@ -21,7 +23,8 @@ Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b
 // ---- From scalars
 
 static Value from_lanes(Jit *j, Type vector, Value *lanes) {
-  return jit_keep(j, gcc_jit_context_new_rvalue_from_vector(j->context, NULL, vector, (size_t)j->lanes, lanes));
+  return jit_keep(j,
+                  gcc_jit_context_new_rvalue_from_vector(j->context, NULL, vector, (size_t)j->lanes, lanes));
 }
 
 Value vector_splat(Jit *j, Type vector, Value scalar) {
@@ -49,7 +52,8 @@ static Value splat_bool(Jit *j, Value truth) {
 
 Value vector_of(Jit *j, Operand operand) {
   if (operand.varying) return operand.value ? operand.value : spell_ramp(j, operand);
-  return operand.type == IR_BOOL ? splat_bool(j, operand.value) : vector_splat(j, j->vector[operand.type], operand.value);
+  return operand.type == IR_BOOL ? splat_bool(j, operand.value)
+                                 : vector_splat(j, j->vector[operand.type], operand.value);
 }
 
 // ---- Masks
@@ -57,7 +61,8 @@ Value vector_of(Jit *j, Operand operand) {
 Value mask_logic(Jit *j, IrOp op, Value a, Value b) {
   if (j->isa != ISA_AVX512) return scalar_op(j, op, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
   // Left to itself, GCC moves masks through general registers.
-  const char *text = text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name, j->is_narrow ? 'w' : 'b', b ? "%2," : "");
+  const char *text =
+      text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name, j->is_narrow ? 'w' : 'b', b ? "%2," : "");
   return jit_asm(j, j->vector[IR_BOOL], text, b ? "=k k k" : "=k k", VALUES(a, b));
 }
 
@@ -84,7 +89,8 @@ static Value all_bits(Jit *j) { return jit_number(j, j->u32, (1 << j->lanes) - 1
 static Value mask_bits(Jit *j, Value mask) {
   if (!mask) return all_bits(j);
   if (j->isa == ISA_AVX512) return jit_cast(j, j->u32, mask);
-  const char *text = text_format(j->arena, "%smovmsk%s %%1,%%0", j->isa == ISA_AVX2 ? "v" : "", lane_suffix(j, IR_BOOL));
+  const char *text =
+      text_format(j->arena, "%smovmsk%s %%1,%%0", j->isa == ISA_AVX2 ? "v" : "", lane_suffix(j, IR_BOOL));
   return jit_asm(j, j->u32, text, "=r x", VALUES(mask));
 }
 
@@ -99,13 +105,15 @@ Value mask_first(Jit *j, Value mask) { return mask ? lowest_bit(j, mask_bits(j, 
 
 Value mask_narrowed(Jit *j, Value mask) {
   if (j->is_narrow) return mask;
-  const char *text = j->isa == ISA_SSE2 ? "pshufd $0x88,%1,%0" : "vextractf128 $1,%1,%0; vshufps $0x88,%0,%x1,%0";
+  const char *text =
+      j->isa == ISA_SSE2 ? "pshufd $0x88,%1,%0" : "vextractf128 $1,%1,%0; vshufps $0x88,%0,%x1,%0";
   return jit_asm(j, j->vector_i32, text, "=&x x", VALUES(mask));
 }
 
 Value mask_widened(Jit *j, Value narrow) {
   if (j->is_narrow) return narrow;
-  return vector_instruction(j, j->vector[IR_BOOL], j->isa == ISA_SSE2 ? "pshufd $0x50," : "pmovsxdq", narrow, NULL);
+  return vector_instruction(j, j->vector[IR_BOOL], j->isa == ISA_SSE2 ? "pshufd $0x50," : "pmovsxdq", narrow,
+                            NULL);
 }
 
 Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
@@ -113,12 +121,12 @@ Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
     return mask_logic(j, IR_XOR, no, mask_logic(j, IR_AND, mask, mask_logic(j, IR_XOR, yes, no)));
   const char *suffix = lane_suffix(j, type);
   if (j->isa == ISA_AVX512)
-    return jit_asm(j, j->vector[type], text_format(j->arena, "vblendm%s %%2,%%1,%%0%%{%%3%%}", suffix), "=v v vm Yk",
-                   VALUES(no, yes, mask));
+    return jit_asm(j, j->vector[type], text_format(j->arena, "vblendm%s %%2,%%1,%%0%%{%%3%%}", suffix),
+                   "=v v vm Yk", VALUES(no, yes, mask));
   if (type == IR_F32) mask = mask_narrowed(j, mask);
   if (j->isa == ISA_AVX2)
-    return jit_asm(j, j->vector[type], text_format(j->arena, "vblendv%s %%3,%%2,%%1,%%0", suffix), "=x x xm x",
-                   VALUES(no, yes, mask));
+    return jit_asm(j, j->vector[type], text_format(j->arena, "vblendv%s %%3,%%2,%%1,%%0", suffix),
+                   "=x x xm x", VALUES(no, yes, mask));
   yes = jit_bitcast(j, jit_type(mask), yes);
   no = jit_bitcast(j, jit_type(mask), no);
   Value changes = JIT_OP(j, BITWISE_AND, mask, JIT_OP(j, BITWISE_XOR, yes, no));
@@ -128,7 +136,8 @@ Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
 // ---- Lane by lane
 
 static Variable lane_array(Jit *j, IrType type) {
-  return jit_variable(j, gcc_jit_context_new_array_type(j->context, NULL, j->scalar[type], j->lanes), "lanes");
+  return jit_variable(j, gcc_jit_context_new_array_type(j->context, NULL, j->scalar[type], j->lanes),
+                      "lanes");
 }
 
 Value lane_of(Jit *j, Operand operand, Value lane) {
@@ -144,7 +153,8 @@ Value lane_of(Jit *j, Operand operand, Value lane) {
 }
 
 LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
-  LaneLoop loop = {.left = jit_variable(j, j->u32, "left"), .test = jit_block(j), .after = jit_block(j), .type = result};
+  LaneLoop loop = {
+      .left = jit_variable(j, j->u32, "left"), .test = jit_block(j), .after = jit_block(j), .type = result};
   if (result != IR_VOID) {
     loop.results = lane_array(j, result);
     Value zeros = vector_splat(j, j->vector[result], jit_const(j, result, (Word){0}));

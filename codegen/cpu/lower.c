@@ -32,8 +32,8 @@ static bool has_only_f32_arrays(const IrFunction *f) {
 }
 
 static bool is_dense_access(const IrNode *node, const IrNode *subscript) {
-  return (node->op == IR_LOAD || node->op == IR_STORE) && node->in[1] == subscript && subscript->op == IR_RAMP &&
-         ir_is_int(subscript->in[1], 1);
+  return (node->op == IR_LOAD || node->op == IR_STORE) && node->in[1] == subscript &&
+         subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
 }
 
 // Does any vector have 64-bit lanes? A ramp that only picks consecutive cells is never a vector.
@@ -44,7 +44,8 @@ static bool needs_wide_lanes(const Lowered *code) {
     if (node->type == IR_I64 || node->type == IR_F64) return true;
     if (node->op == IR_STORE && node->in[0]->array->cell != CELL_F32) return true;
     for (int k = 0; k < node->count; k++)
-      if (node->in[k]->op == IR_RAMP && node->op != IR_CHECK && !is_dense_access(node, node->in[k])) return true;
+      if (node->in[k]->op == IR_RAMP && node->op != IR_CHECK && !is_dense_access(node, node->in[k]))
+        return true;
   }
   return false;
 }
@@ -62,7 +63,8 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Lowered code = {.reductions = ARENA_NEW(variant->arena, IrReduction, variant->results.count)};
   IrFunction *flat = pass_flatten(variant, &code.bindings);
   for (int k = 0; k < flat->results.count; k++)
-    if (flat->results.at[k]->op == IR_FINAL) code.reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
+    if (flat->results.at[k]->op == IR_FINAL)
+      code.reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
 
   Placement whole = place(flat);
   code.cost = (int)max64(cost_of(&whole.body), 1);

@@ -1,5 +1,5 @@
-// The compile helper. libgccjit exits on errors, replaces signal handlers and leaks, so it gets a process of its
-// own. abi.h describes what comes in and goes out; both are files.
+// The compile helper. libgccjit exits on errors, replaces signal handlers and leaks, so it gets a process of
+// its own. abi.h describes what comes in and goes out; both are files.
 #include "codegen/cpu/lower.h"
 
 #include <stdio.h>
@@ -29,9 +29,10 @@ static void write_code(Jit *j, CpuOutput output) {
   if (output == OUTPUT_C)
     gcc_jit_context_dump_to_file(j->context, OUTPUT_PATH, false);
   else
-    gcc_jit_context_compile_to_file(
-        j->context, output == OUTPUT_LIBRARY ? GCC_JIT_OUTPUT_KIND_DYNAMIC_LIBRARY : GCC_JIT_OUTPUT_KIND_ASSEMBLER,
-        OUTPUT_PATH);
+    gcc_jit_context_compile_to_file(j->context,
+                                    output == OUTPUT_LIBRARY ? GCC_JIT_OUTPUT_KIND_DYNAMIC_LIBRARY
+                                                             : GCC_JIT_OUTPUT_KIND_ASSEMBLER,
+                                    OUTPUT_PATH);
   const char *complaint = gcc_jit_context_get_first_error(j->context);
   if (complaint) arena_raise(j->arena, WEFT_INTERNAL, "%s", complaint);
 }
@@ -51,7 +52,11 @@ static void serve(void *data) {
   if (fread(&request, sizeof request, 1, stdin) != 1 || request.isa >= ISA_COUNT)
     arena_raise(arena, WEFT_INTERNAL, "this program is for the weft library to run");
   Lowered code = lower_for_cpu(ir_parse(arena, read_text(arena)), &request);
-  Jit jit = {.arena = arena, .isa = request.isa, .lanes = code.simd.lanes, .is_narrow = code.is_narrow, .is_exact = request.exact};
+  Jit jit = {.arena = arena,
+             .isa = request.isa,
+             .lanes = code.simd.lanes,
+             .is_narrow = code.is_narrow,
+             .is_exact = request.exact};
   jit_open(&jit);
   translate(&jit, &code);
   write_code(&jit, request.output);

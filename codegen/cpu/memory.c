@@ -30,7 +30,9 @@ static Value mask_or_all(Jit *j, Value mask) {
 }
 
 // The mask as AVX2 wants it for cells of that size.
-static Value mask_for(Jit *j, Cell cell, Value mask) { return cell_bytes(cell) == 4 ? mask_narrowed(j, mask) : mask; }
+static Value mask_for(Jit *j, Cell cell, Value mask) {
+  return cell_bytes(cell) == 4 ? mask_narrowed(j, mask) : mask;
+}
 
 // ---- Loads
 
@@ -43,7 +45,8 @@ static Value load_whole(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
   Value cells = jit_read(dense_cells(j, access));
   if (is_widened(access->cell))
-    return jit_asm(j, type, access->cell == CELL_I32 ? "vpmovsxdq %1,%0" : "vpmovzxbq %1,%0", "=v m", VALUES(cells));
+    return jit_asm(j, type, access->cell == CELL_I32 ? "vpmovsxdq %1,%0" : "vpmovzxbq %1,%0", "=v m",
+                   VALUES(cells));
   Variable loaded = jit_variable(j, type, NULL);
   jit_assign(j, loaded, cells);
   return jit_read(loaded);
@@ -57,8 +60,11 @@ static Value load_dense(Jit *j, const Access *access) {
 
   Value cells = jit_read(dense_cells(j, access));
   if (j->isa == ISA_AVX512) {
-    const char *name = access->cell == CELL_I32 ? "pmovsxdq" : access->cell == CELL_U8 ? "pmovzxbq" : text_format(j->arena, "movu%s", suffix);
-    return jit_asm(j, type, text_format(j->arena, "v%s %%1,%%0%%{%%2%%}%%{z%%}", name), "=v m Yk", VALUES(cells, access->mask));
+    const char *name = access->cell == CELL_I32  ? "pmovsxdq"
+                       : access->cell == CELL_U8 ? "pmovzxbq"
+                                                 : text_format(j->arena, "movu%s", suffix);
+    return jit_asm(j, type, text_format(j->arena, "v%s %%1,%%0%%{%%2%%}%%{z%%}", name), "=v m Yk",
+                   VALUES(cells, access->mask));
   }
   if (j->isa == ISA_AVX2 && !is_widened(access->cell))
     return jit_asm(j, type, text_format(j->arena, "vmaskmov%s %%1,%%2,%%0", suffix), "=x m x",
@@ -75,13 +81,15 @@ static Value load_dense(Jit *j, const Access *access) {
 
 static Value gather(Jit *j, const Access *access) {
   int bytes = cell_bytes(access->cell);
-  const char *pattern = j->isa == ISA_AVX512
-                            ? "kmovb %%3,%%%%k7; vxorps %%x0,%%x0,%%x0; vgatherq%s (%%1,%%2,%d),%%0%%{%%%%k7%%}"
-                            : "vmovaps %%3,%%%%%3$cmm15; vxorps %%x0,%%x0,%%x0; vgatherq%1$s %%%%%3$cmm15,(%%1,%%2,%2$d),%%0";
+  const char *pattern =
+      j->isa == ISA_AVX512
+          ? "kmovb %%3,%%%%k7; vxorps %%x0,%%x0,%%x0; vgatherq%s (%%1,%%2,%d),%%0%%{%%%%k7%%}"
+          : "vmovaps %%3,%%%%%3$cmm15; vxorps %%x0,%%x0,%%x0; vgatherq%1$s %%%%%3$cmm15,(%%1,%%2,%2$d),%%0";
   const char *text = text_format(j->arena, pattern, bytes == 4 ? "ps" : "pd", bytes, bytes == 4 ? 'x' : 'y');
   Value mask = mask_or_all(j, access->mask);
   if (j->isa == ISA_AVX2) mask = mask_for(j, access->cell, mask);
-  Variable cells = jit_variable(j, access->cell == CELL_I32 ? j->vector_i32 : j->vector[value_type(access)], NULL);
+  Variable cells =
+      jit_variable(j, access->cell == CELL_I32 ? j->vector_i32 : j->vector[value_type(access)], NULL);
   jit_asm_into(j, cells, text, j->isa == ISA_AVX512 ? "=&v r v k k7" : "=&x r x x xmm15",
                VALUES(access->array, vector_of(j, access->subscript), mask), true);
   if (access->cell != CELL_I32) return jit_read(cells);
@@ -108,9 +116,13 @@ static void store_lanes(Jit *j, const Access *access) {
 }
 
 static void store_with_avx512(Jit *j, const Access *access, Value value) {
-  const char *name = access->cell == CELL_I32 ? "pmovqd" : access->cell == CELL_U8 ? "pmovqb" : text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
+  const char *name = access->cell == CELL_I32 ? "pmovqd"
+                     : access->cell == CELL_U8
+                         ? "pmovqb"
+                         : text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
   const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", name);
-  jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask_or_all(j, access->mask)), false);
+  jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask_or_all(j, access->mask)),
+               false);
 }
 
 static void store_cached(Jit *j, const Access *access, Value value) {
@@ -141,7 +153,8 @@ static void store_dense(Jit *j, const Access *access) {
   }
   Block cached = jit_if(j, access->streams);
   Value address = jit_bitcast(j, j->scalar[IR_I64], jit_address(j, access->array, access->subscript.base));
-  jit_leave_unless(j, JIT_IS(j, JIT_OP(j, BITWISE_AND, address, jit_int(j, bytes - 1)), EQ, jit_int(j, 0)), cached);
+  jit_leave_unless(j, JIT_IS(j, JIT_OP(j, BITWISE_AND, address, jit_int(j, bytes - 1)), EQ, jit_int(j, 0)),
+                   cached);
   if (access->mask) jit_leave_unless(j, mask_all(j, access->mask), cached);
   const char *text = j->isa == ISA_SSE2 ? "movntps %1,%0" : "vmovntps %1,%0";
   jit_asm_into(j, dense_cells(j, access), text, "=m v", VALUES(value), false);
@@ -154,10 +167,12 @@ static void scatter(Jit *j, const Access *access) {
   Value value = vector_of(j, access->value);
   if (access->cell == CELL_I32) value = vector_instruction(j, j->vector_i32, "pmovqd", value, NULL);
   int bytes = cell_bytes(access->cell);
-  const char *text = text_format(j->arena, "vscatterq%s %%3,(%%1,%%2,%d)%%{%%0%%}", bytes == 4 ? "ps" : "pd", bytes);
+  const char *text =
+      text_format(j->arena, "vscatterq%s %%3,(%%1,%%2,%d)%%{%%0%%}", bytes == 4 ? "ps" : "pd", bytes);
   Variable spent_mask = jit_variable(j, j->vector[IR_BOOL], NULL);
   jit_asm_into(j, spent_mask, text, "=Yk r v v 0",
-               VALUES(access->array, vector_of(j, access->subscript), value, mask_or_all(j, access->mask)), true);
+               VALUES(access->array, vector_of(j, access->subscript), value, mask_or_all(j, access->mask)),
+               true);
 }
 
 void memory_store(Jit *j, const Access *access) {
@@ -176,7 +191,8 @@ void memory_store(Jit *j, const Access *access) {
 static Value updated_value(Jit *j, const Atomic *atomic, Value old) {
   if (atomic->op == IR_ATOMIC_SWAP) return atomic->value;
   IrOp op = atomic->op == IR_ATOMIC_ADD ? IR_ADD : atomic->op == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
-  Value updated = scalar_op(j, op, ir_cell_type(atomic->cell), (Operand[3]){{.value = old}, {.value = atomic->value}});
+  Value updated =
+      scalar_op(j, op, ir_cell_type(atomic->cell), (Operand[3]){{.value = old}, {.value = atomic->value}});
   if (!atomic->overflow) return updated;
   Value kept = jit_cast(j, jit_type(updated), jit_cast(j, j->cell[atomic->cell], updated));
   jit_leave_unless(j, JIT_IS(j, kept, EQ, updated), atomic->overflow);
@@ -186,7 +202,8 @@ static Value updated_value(Jit *j, const Atomic *atomic, Value old) {
 Value memory_atomic(Jit *j, const Atomic *atomic) {
   int bytes = cell_bytes(atomic->cell);
   Type cell_type = j->cell[atomic->cell], bits = bytes == 8 ? j->u64 : bytes == 4 ? j->u32 : cell_type;
-  Variable cell = gcc_jit_rvalue_dereference(atomic->address, NULL), seen = jit_variable(j, cell_type, "seen");
+  Variable cell = gcc_jit_rvalue_dereference(atomic->address, NULL),
+           seen = jit_variable(j, cell_type, "seen");
   Block retry = jit_block(j), done = jit_block(j);
   jit_assign(j, seen, jit_read(cell));
   jit_jump(j, retry, retry);

@@ -7,7 +7,7 @@
 typedef struct {
   IrType type;
   bool varying;
-  Value value;        // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
+  Value value; // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
   Value base, stride; // of a ramp
   const IrNode *node;
 } Operand;

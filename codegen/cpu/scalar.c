@@ -52,10 +52,12 @@ static Value shift(Jit *j, enum gcc_jit_binary_op op, Value a, Value amount) {
 
 static Value call_libm(Jit *j, IrOp op, IrType type, Value a, Value b, Value c) {
   const char *name = text_format(j->arena, "%s%s", ir_ops[op].name, type == IR_F32 ? "f" : "");
-  bool is_instruction = op == IR_SQRT || op == IR_COPYSIGN || (j->isa >= ISA_AVX2 && op >= IR_FMA && op <= IR_RINT && op != IR_ROUND);
+  bool is_instruction = op == IR_SQRT || op == IR_COPYSIGN ||
+                        (j->isa >= ISA_AVX2 && op >= IR_FMA && op <= IR_RINT && op != IR_ROUND);
   if (is_instruction) return jit_builtin(j, text_format(j->arena, "__builtin_%s", name), VALUES(a, b, c));
   if (op != IR_LGAMMA) return jit_call(j, name, j->scalar[type], VALUES(a, b, c));
-  Value sign = gcc_jit_lvalue_get_address(jit_variable(j, j->cell[CELL_I32], "sign"), NULL); // else a global gets it
+  Value sign =
+      gcc_jit_lvalue_get_address(jit_variable(j, j->cell[CELL_I32], "sign"), NULL); // else a global gets it
   return jit_call(j, text_format(j->arena, "%s_r", name), j->scalar[type], VALUES(a, sign));
 }
 
@@ -91,7 +93,8 @@ Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in) {
   case IR_WRAP: return wrap(j, a, b);
   case IR_SHL: return shift(j, GCC_JIT_BINARY_OP_LSHIFT, a, b);
   case IR_SHR: return shift(j, GCC_JIT_BINARY_OP_RSHIFT, a, b);
-  case IR_RSQRT: return JIT_OP(j, DIVIDE, jit_number(j, j->scalar[type], 1), call_libm(j, IR_SQRT, type, a, NULL, NULL));
+  case IR_RSQRT:
+    return JIT_OP(j, DIVIDE, jit_number(j, j->scalar[type], 1), call_libm(j, IR_SQRT, type, a, NULL, NULL));
   case IR_POW: return power(j, type, a, b);
   default: return call_libm(j, op, type, a, b, c);
   }

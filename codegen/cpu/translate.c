@@ -33,8 +33,10 @@ static Value read_word(Jit *j, Type type, Variable word) {
   if (type == j->scalar[IR_BOOL])
     jit_assign(j, value, JIT_IS(j, jit_read(word), NE, jit_int(j, 0)));
   else
-    jit_assign(j, value, jit_read(gcc_jit_rvalue_dereference(
-        jit_cast(j, gcc_jit_type_get_pointer(type), gcc_jit_lvalue_get_address(word, NULL)), NULL)));
+    jit_assign(
+        j, value,
+        jit_read(gcc_jit_rvalue_dereference(
+            jit_cast(j, gcc_jit_type_get_pointer(type), gcc_jit_lvalue_get_address(word, NULL)), NULL)));
   return jit_read(value);
 }
 
@@ -83,7 +85,8 @@ static void define_ramp(Translator *t, const IrNode *node) {
 
 static void declare(Translator *t, const IrNode *node) {
   Jit *j = t->j;
-  t->variables[node->id] = jit_variable(j, (is_varying(t, node) ? j->vector : j->scalar)[node->type], node->name);
+  t->variables[node->id] =
+      jit_variable(j, (is_varying(t, node) ? j->vector : j->scalar)[node->type], node->name);
 }
 
 static void translate_value(Translator *t, const IrNode *node) {
@@ -123,7 +126,8 @@ static Access access_of(Translator *t, const IrNode *node) {
   if (access.is_private && t->is_only_clipped) access.mask = NULL;
   if (node->op != IR_STORE) return access;
   access.value = operand(t, node->in[2]);
-  if (node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped) access.streams = port_bit(t, t->stream, array);
+  if (node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped)
+    access.streams = port_bit(t, t->stream, array);
   return access;
 }
 
@@ -134,7 +138,8 @@ static Value atomic_in_lane(Translator *t, const IrNode *node, Value lane) {
                    .cell = access.cell,
                    .address = jit_keep(j, jit_address(j, access.array, lane_of(j, access.subscript, lane))),
                    .value = lane_of(j, operand(t, node->in[2]), lane),
-                   .is_owned = node->in[0]->op == IR_LOCAL ? jit_const(j, IR_BOOL, (Word){true}) : port_bit(t, t->owned, node->in[0])};
+                   .is_owned = node->in[0]->op == IR_LOCAL ? jit_const(j, IR_BOOL, (Word){true})
+                                                           : port_bit(t, t->owned, node->in[0])};
   if (ir_can_fault(node)) {
     Block usual = j->block;
     atomic.overflow = j->block = jit_block(j);
@@ -158,7 +163,8 @@ static void translate_check(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Operand holds = operand(t, node->in[0]);
   Value failing = holds.varying ? mask_both(j, t->mask, mask_logic(j, IR_NOT, holds.value, NULL)) : t->mask;
-  Block after = jit_if(j, jit_rarely(j, holds.varying ? mask_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value)));
+  Block after = jit_if(
+      j, jit_rarely(j, holds.varying ? mask_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value)));
   Value lane = mask_first(j, failing);
   for (int k = 1; k < node->count; k++)
     write_word(j, FRAME(t, details, k - 1), node->in[k]->type, lane_of(j, operand(t, node->in[k]), lane));
@@ -173,9 +179,11 @@ static void translate_local(Translator *t, const IrNode *node) {
 
   // The spare line keeps arrays of a round size out of each other's sets in the cache.
   Value bytes = JIT_OP(j, MULT, operand(t, node->in[0]).value, jit_int(j, cell_bytes(cell)));
-  bytes = JIT_OP(j, BITWISE_AND, JIT_OP(j, PLUS, bytes, jit_int(j, 2 * CACHE_LINE - 1)), jit_int(j, -CACHE_LINE));
+  bytes =
+      JIT_OP(j, BITWISE_AND, JIT_OP(j, PLUS, bytes, jit_int(j, 2 * CACHE_LINE - 1)), jit_int(j, -CACHE_LINE));
   t->scratch_used = JIT_OP(j, PLUS, t->scratch_used, bytes);
-  Block after = jit_if(j, jit_rarely(j, JIT_IS(j, t->scratch_used, GT, jit_read(FRAME(t, scratch_bytes, 0)))));
+  Block after =
+      jit_if(j, jit_rarely(j, JIT_IS(j, t->scratch_used, GT, jit_read(FRAME(t, scratch_bytes, 0)))));
   jit_assign(j, FRAME(t, details, 0), t->scratch_used);
   fault(t, CPU_NEEDS_SCRATCH, after);
 }
@@ -202,9 +210,12 @@ static void translate_loop(Translator *t, const Step *step) {
 
   // All that is read of this round is copied before any carry changes.
   Operand again = node->loop->again ? operand(t, node->loop->again) : (Operand){0};
-  Value goes_on = again.varying ? mask_any(j, mask_both(j, t->mask, again.value)) : again.value ? jit_keep(j, again.value) : NULL;
+  Value goes_on = again.varying ? mask_any(j, mask_both(j, t->mask, again.value))
+                  : again.value ? jit_keep(j, again.value)
+                                : NULL;
   Value *next = ARENA_NEW(j->arena, Value, carries.count);
-  for (int k = 0; k < carries.count; k++) next[k] = jit_keep(j, operand_for(t, carries.at[k], carries.at[k]->in[1]));
+  for (int k = 0; k < carries.count; k++)
+    next[k] = jit_keep(j, operand_for(t, carries.at[k], carries.at[k]->in[1]));
   for (int k = 0; k < carries.count; k++) define(t, carries.at[k], next[k]);
   define(t, counter, JIT_OP(j, PLUS, round, jit_int(j, 1)));
   if (goes_on) jit_leave_unless(j, goes_on, after);
@@ -217,7 +228,8 @@ static void declare_escapes(Translator *t, const Steps *steps) {
   VEC_EACH (step, *steps) {
     const IrNode *node = step->node;
     if (!node) declare_escapes(t, &step->body);
-    if (!node || node->op == IR_RAMP || !t->code->placement.escapes[node->id] || t->variables[node->id]) continue;
+    if (!node || node->op == IR_RAMP || !t->code->placement.escapes[node->id] || t->variables[node->id])
+      continue;
     declare(t, node);
     Operand zero = {.type = node->type, .value = jit_const(t->j, node->type, (Word){0})};
     define(t, node, is_varying(t, node) ? vector_of(t->j, zero) : zero.value);
@@ -229,7 +241,8 @@ static bool needs_a_lane(const Translator *t, const Steps *steps) {
   VEC_EACH (step, *steps) {
     const IrNode *node = step->node;
     if (!node ? needs_a_lane(t, &step->body) : node->loop || node->op == IR_CHECK) return true;
-    if (node && ir_is_access(node) && (node->in[0]->op == IR_LOCAL || !is_varying(t, node->in[1]))) return true;
+    if (node && ir_is_access(node) && (node->in[0]->op == IR_LOCAL || !is_varying(t, node->in[1])))
+      return true;
   }
   return false;
 }
@@ -241,9 +254,11 @@ static void translate_branch(Translator *t, const Step *step) {
   Value taken = NULL;
   if (condition.varying) {
     bool clips = step->condition->op == IR_PREFIX && !step->negated;
-    t->mask = mask_both(j, t->mask, step->negated ? mask_logic(j, IR_NOT, condition.value, NULL) : condition.value);
+    t->mask =
+        mask_both(j, t->mask, step->negated ? mask_logic(j, IR_NOT, condition.value, NULL) : condition.value);
     t->is_only_clipped &= clips;
-    if (!clips && (step->cost >= WORTH_SKIPPING || needs_a_lane(t, &step->body))) taken = mask_any(j, t->mask);
+    if (!clips && (step->cost >= WORTH_SKIPPING || needs_a_lane(t, &step->body)))
+      taken = mask_any(j, t->mask);
   } else {
     taken = step->negated ? JIT_UNARY(j, LOGICAL_NEGATE, condition.value) : condition.value;
   }

@@ -12,7 +12,8 @@ static Value lane_by_lane(Jit *j, IrOp op, IrType type, const Operand *in, Value
 }
 
 static Value float_instruction(Jit *j, IrType type, const char *stem, Value a, Value b) {
-  return vector_instruction(j, j->vector[type], text_format(j->arena, "%s%s", stem, lane_suffix(j, type)), a, b);
+  return vector_instruction(j, j->vector[type], text_format(j->arena, "%s%s", stem, lane_suffix(j, type)), a,
+                            b);
 }
 
 static Value vector_float(Jit *j, IrType type, double value) {
@@ -32,7 +33,8 @@ static Value shift_by(Jit *j, IrOp op, Value a, Operand amount) {
     amount.value = JIT_OP(j, BITWISE_AND, vector_of(j, amount), vector_int(j, 63));
   else
     amount.value = JIT_OP(j, BITWISE_AND, amount.value, jit_int(j, 63));
-  return shift(j, op == IR_SHL ? GCC_JIT_BINARY_OP_LSHIFT : GCC_JIT_BINARY_OP_RSHIFT, a, vector_of(j, amount));
+  return shift(j, op == IR_SHL ? GCC_JIT_BINARY_OP_LSHIFT : GCC_JIT_BINARY_OP_RSHIFT, a,
+               vector_of(j, amount));
 }
 
 static Value sign_mask(Jit *j, Value a) { return JIT_OP(j, RSHIFT, a, vector_int(j, 63)); }
@@ -40,7 +42,10 @@ static Value sign_mask(Jit *j, Value a) { return JIT_OP(j, RSHIFT, a, vector_int
 static Value compare_ints(Jit *j, IrOp op, Value a, Value b) {
   Type mask = j->vector[IR_BOOL];
   if (j->isa == ISA_AVX512) {
-    const char *name = op == IR_EQ ? "pcmpeqq" : op == IR_LT ? "pcmpltq" : op == IR_LE ? "pcmpleq" : "pcmpltuq";
+    const char *name = op == IR_EQ   ? "pcmpeqq"
+                       : op == IR_LT ? "pcmpltq"
+                       : op == IR_LE ? "pcmpleq"
+                                     : "pcmpltuq";
     return vector_instruction(j, mask, name, a, b);
   }
   if (op == IR_LE) return mask_logic(j, IR_NOT, compare_ints(j, IR_LT, b, a), NULL);
@@ -52,8 +57,10 @@ static Value compare_ints(Jit *j, IrOp op, Value a, Value b) {
 
   Value difference = JIT_OP(j, MINUS, a, b);
   if (op == IR_EQ)
-    return mask_logic(j, IR_NOT, sign_mask(j, JIT_OP(j, BITWISE_OR, difference, JIT_UNARY(j, MINUS, difference))), NULL);
-  Value overflowed = JIT_OP(j, BITWISE_AND, JIT_OP(j, BITWISE_XOR, a, b), JIT_OP(j, BITWISE_XOR, difference, a));
+    return mask_logic(j, IR_NOT,
+                      sign_mask(j, JIT_OP(j, BITWISE_OR, difference, JIT_UNARY(j, MINUS, difference))), NULL);
+  Value overflowed =
+      JIT_OP(j, BITWISE_AND, JIT_OP(j, BITWISE_XOR, a, b), JIT_OP(j, BITWISE_XOR, difference, a));
   return sign_mask(j, JIT_OP(j, BITWISE_XOR, difference, overflowed));
 }
 
@@ -72,7 +79,8 @@ static Value small_to_i64(Jit *j, Value a) {
 
 static Value round_to_whole(Jit *j, IrOp op, IrType type, Value a) {
   int mode = op == IR_FLOOR ? 9 : op == IR_CEIL ? 10 : op == IR_TRUNC ? 11 : 8;
-  const char *name = text_format(j->arena, "%s%s $%d,", j->isa == ISA_AVX512 ? "rndscale" : "round", lane_suffix(j, type), mode);
+  const char *name = text_format(j->arena, "%s%s $%d,", j->isa == ISA_AVX512 ? "rndscale" : "round",
+                                 lane_suffix(j, type), mode);
   return vector_instruction(j, j->vector[type], name, a, NULL);
 }
 
@@ -94,19 +102,24 @@ static Value divide_ints(Jit *j, IrOp op, const Operand *in, Value mask) {
   after = jit_else(j, after);
   Value x = small_to_f64(j, a), y = small_to_f64(j, b);
   Value quotient = round_to_whole(j, IR_FLOOR, IR_F64, JIT_OP(j, DIVIDE, x, y));
-  jit_assign(j, result, small_to_i64(j, op == IR_IDIV ? quotient : JIT_OP(j, MINUS, x, JIT_OP(j, MULT, quotient, y))));
+  jit_assign(j, result,
+             small_to_i64(j, op == IR_IDIV ? quotient : JIT_OP(j, MINUS, x, JIT_OP(j, MULT, quotient, y))));
   jit_end(j, after);
   return jit_read(result);
 }
 
 // ---- Conversions
 
-// The two halves become floats exactly, by being set in the mantissas of 2^84 and 2^52. Their sum rounds once.
+// The two halves become floats exactly, by being set in the mantissas of 2^84 and 2^52. Their sum rounds
+// once.
 static Value halves_to_f64(Jit *j, Value a) {
   Type f64 = j->vector[IR_F64];
-  Value high = JIT_OP(j, BITWISE_XOR, shift(j, GCC_JIT_BINARY_OP_RSHIFT, a, vector_int(j, 32)), vector_int(j, 0x4530000080000000));
-  Value low = JIT_OP(j, BITWISE_OR, JIT_OP(j, BITWISE_AND, a, vector_int(j, 0xffffffff)), vector_int(j, 0x4330000000000000));
-  Value unbiased = JIT_OP(j, MINUS, jit_bitcast(j, f64, high), vector_float(j, IR_F64, 0x1p84 + 0x1p63 + 0x1p52));
+  Value high = JIT_OP(j, BITWISE_XOR, shift(j, GCC_JIT_BINARY_OP_RSHIFT, a, vector_int(j, 32)),
+                      vector_int(j, 0x4530000080000000));
+  Value low = JIT_OP(j, BITWISE_OR, JIT_OP(j, BITWISE_AND, a, vector_int(j, 0xffffffff)),
+                     vector_int(j, 0x4330000000000000));
+  Value unbiased =
+      JIT_OP(j, MINUS, jit_bitcast(j, f64, high), vector_float(j, IR_F64, 0x1p84 + 0x1p63 + 0x1p52));
   return JIT_OP(j, PLUS, unbiased, jit_bitcast(j, f64, low));
 }
 
@@ -159,8 +172,9 @@ static int routine_lanes(Jit *j, IrType type) { return isa_vector_bytes(j->isa) 
 // NULL if this machine's C library has none.
 static const char *routine_name(Jit *j, IrOp op, IrType type) {
   if (j->lanes == 1 || j->is_exact || op < IR_POW || op > IR_LGAMMA) return NULL;
-  const char *name = text_format(j->arena, "_ZGV%cN%d%s_%s%s", " bde"[j->isa], routine_lanes(j, type),
-                                 ir_ops[op].arity == 2 ? "vv" : "v", ir_ops[op].name, type == IR_F32 ? "f" : "");
+  const char *name =
+      text_format(j->arena, "_ZGV%cN%d%s_%s%s", " bde"[j->isa], routine_lanes(j, type),
+                  ir_ops[op].arity == 2 ? "vv" : "v", ir_ops[op].name, type == IR_F32 ? "f" : "");
   void *library = dlopen("libmvec.so.1", RTLD_LAZY);
   return library && dlsym(library, name) ? name : NULL;
 }
@@ -170,7 +184,8 @@ bool has_vector_routine(Jit *j, IrOp op, IrType type) { return routine_name(j, o
 // Routines of different widths differ in their last bits, so half a register of f32 is doubled up.
 static Value doubled(Jit *j, Value half) {
   if (!j->full_f32) j->full_f32 = gcc_jit_type_get_vector(j->scalar[IR_F32], 2 * (size_t)j->lanes);
-  const char *text = (const char *[]){NULL, "movlhps %1,%0", "vinsertf128 $1,%1,%0,%0", "vinsertf64x4 $1,%1,%0,%0"}[j->isa];
+  const char *text =
+      (const char *[]){NULL, "movlhps %1,%0", "vinsertf128 $1,%1,%0,%0", "vinsertf64x4 $1,%1,%0,%0"}[j->isa];
   return jit_asm(j, j->full_f32, text, "=v 0", VALUES(half));
 }
 
@@ -181,7 +196,8 @@ static Value call_routine(Jit *j, IrOp op, IrType type, const Operand *in, Value
     arguments[k] = vector_of(j, in[k]);
     // A lane that is off could hold a value that sends the routine down its slow path.
     if (mask && in[k].varying)
-      arguments[k] = vector_select(j, type, mask, arguments[k], vector_float(j, type, op == IR_ACOSH ? 2 : 0.5));
+      arguments[k] =
+          vector_select(j, type, mask, arguments[k], vector_float(j, type, op == IR_ACOSH ? 2 : 0.5));
     if (is_half) arguments[k] = doubled(j, arguments[k]);
   }
   Value result = jit_call(j, routine_name(j, op, type), jit_type(arguments[0]), arguments);
@@ -196,10 +212,12 @@ Value vector_routine_once(Jit *j, IrOp op, IrType type, const Operand *in) {
 
 static Value int_op(Jit *j, IrOp op, Value a, Value b, const Operand *in) {
   switch (op) {
-  case IR_ABS: return vector_select(j, IR_I64, compare_ints(j, IR_LT, a, vector_int(j, 0)), JIT_UNARY(j, MINUS, a), a);
+  case IR_ABS:
+    return vector_select(j, IR_I64, compare_ints(j, IR_LT, a, vector_int(j, 0)), JIT_UNARY(j, MINUS, a), a);
   case IR_MIN:
   case IR_MAX:
-    if (j->isa == ISA_AVX512) return vector_instruction(j, jit_type(a), op == IR_MIN ? "pminsq" : "pmaxsq", a, b);
+    if (j->isa == ISA_AVX512)
+      return vector_instruction(j, jit_type(a), op == IR_MIN ? "pminsq" : "pmaxsq", a, b);
     return vector_select(j, IR_I64, compare_ints(j, IR_LT, a, b), op == IR_MIN ? a : b, op == IR_MIN ? b : a);
   case IR_SHL:
   case IR_SHR: return shift_by(j, op, a, in[1]);
@@ -214,12 +232,14 @@ static Value float_op(Jit *j, IrOp op, Value a, Value b, const Operand *in) {
   case IR_ABS: return magnitude(j, type, a);
   case IR_COPYSIGN: return with_sign(j, type, a, b);
   case IR_MIN:
-  case IR_MAX: return float_instruction(j, type, ir_ops[op].name, b, a); // on a NaN it gives its second operand
+  case IR_MAX:
+    return float_instruction(j, type, ir_ops[op].name, b, a); // on a NaN it gives its second operand
   case IR_LT:
   case IR_LE:
   case IR_EQ: return compare_floats(j, op, type, a, b);
   case IR_SQRT: return float_instruction(j, type, "sqrt", a, NULL);
-  case IR_RSQRT: return JIT_OP(j, DIVIDE, vector_float(j, type, 1), float_instruction(j, type, "sqrt", a, NULL));
+  case IR_RSQRT:
+    return JIT_OP(j, DIVIDE, vector_float(j, type, 1), float_instruction(j, type, "sqrt", a, NULL));
   case IR_FMA: return j->isa >= ISA_AVX2 ? multiply_add(j, type, in) : NULL;
   case IR_FLOOR:
   case IR_CEIL:
@@ -249,7 +269,8 @@ Value vector_op(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
   case IR_SUB:
   case IR_MUL:
   case IR_DIV:
-  case IR_NEG: return scalar_op(j, op, type, (Operand[3]){{.value = a}, {.value = b}}); // C's operators take vectors
+  case IR_NEG:
+    return scalar_op(j, op, type, (Operand[3]){{.value = a}, {.value = b}}); // C's operators take vectors
   default: break;
   }
   Value result = in->type == IR_I64 ? int_op(j, op, a, b, in) : float_op(j, op, a, b, in);

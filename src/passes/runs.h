@@ -1,7 +1,8 @@
 // Cuts a row into runs along which the integers of a loop body are straight lines.
 //
-// `wrap(i + 1)`, `max(i - 1, 1)` and `i > 1` each bend or jump at some point of a row. Between such points the
-// first two rise by one a cell, so they index consecutive cells, and the third is the same for every lane.
+// `wrap(i + 1)`, `max(i - 1, 1)` and `i > 1` each bend or jump at some point of a row. Between such points
+// the first two rise by one a cell, so they index consecutive cells, and the third is the same for every
+// lane.
 #pragma once
 
 #include "ir/rewrite.h"

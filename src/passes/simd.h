@@ -1,4 +1,5 @@
-// Passes that turn a parallel loop into vector code for one CPU thread. codegen/cpu/lower.c shows their order.
+// Passes that turn a parallel loop into vector code for one CPU thread. codegen/cpu/lower.c shows their
+// order.
 //
 // Vector code is ordinary IR in which some values are *varying*: they differ from lane to lane. RAMP and
 // PREFIX are where that starts. A statement with a varying guard runs in the lanes where the guard holds, and

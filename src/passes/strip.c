@@ -19,12 +19,12 @@ struct Segment {
 };
 
 typedef struct {
-  bool is_outer;  // it can be computed outside any EACH
-  bool is_cheap;  // each segment can compute it again
-  bool sweeps;    // of a loop: it moves a varying subscript
-  Segment *home;  // where it is computed; NULL for the carries of moved loops, which live in rows
-  Segment *needed_by; // the latest that does
-  int row;        // from 1, among those of its type; 0 if it has none
+  bool is_outer;         // it can be computed outside any EACH
+  bool is_cheap;         // each segment can compute it again
+  bool sweeps;           // of a loop: it moves a varying subscript
+  Segment *home;         // where it is computed; NULL for the carries of moved loops, which live in rows
+  Segment *needed_by;    // the latest that does
+  int row;               // from 1, among those of its type; 0 if it has none
   Segment *first, *last; // of a moved loop, or the EACH
 } Facts;
 
@@ -56,7 +56,8 @@ static void find_sweeps(Strips *s) {
 
 static bool should_move(const Strips *s, const IrNode *loop) {
   if (!facts_of(s, loop->scope)->first || !facts_of(s, loop)->sweeps) return false;
-  if (!loop->count || loop->loop->again || !is_outer(s, loop->in[0]) || !is_outer(s, loop->guard)) return false;
+  if (!loop->count || loop->loop->again || !is_outer(s, loop->in[0]) || !is_outer(s, loop->guard))
+    return false;
   // In a row, an index that all lanes share would look varying, and its loads would be gathers.
   VEC_EACH (carry, loop->loop->carries)
     if (s->r.uses[carry->id] && carry->type == IR_I64 && !s->varying[carry->id]) return false;
@@ -188,7 +189,8 @@ static void add_to_totals(Strips *s) {
   VEC_EACH (carry, s->each->loop->carries) {
     if (!r->uses[carry->id]) continue;
     IrReduction reduction = (IrReduction)carry->imm.i;
-    IrNode *part = ir_mapped(r, carry->in[1]), *total = ir_carry(r->to, ir_mapped(r, carry->in[0]), reduction);
+    IrNode *part = ir_mapped(r, carry->in[1]),
+           *total = ir_carry(r->to, ir_mapped(r, carry->in[0]), reduction);
     ir_set_next(total, ir_binary(r->to, ir_reduction_op(reduction), total, part));
     r->map[carry->id] = total;
   }
@@ -196,7 +198,8 @@ static void add_to_totals(Strips *s) {
 
 static void copy_segment(Strips *s, const IrNode *loop, const Segment *segment) {
   IrRewriter *r = &s->r;
-  s->step = r->map[s->each->loop->counter[0]->id] = ir_statement(r->to, ir_model(r, s->each))->loop->counter[0];
+  s->step = r->map[s->each->loop->counter[0]->id] =
+      ir_statement(r->to, ir_model(r, s->each))->loop->counter[0];
   VEC_EACH (value, s->cheap) r->map[value->id] = NULL;
   VEC_EACH (value, segment->needs) load_row(s, value);
   VEC_EACH (member, segment->members) r->map[member->id] = ir_copy(r, member);
@@ -216,7 +219,8 @@ static void copy_segments(Strips *s, const IrNode *loop) {
   for (const Segment *segment = facts_of(s, loop)->first; segment; segment = segment->next) {
     copy_segment(s, loop, segment);
     if (!segment->loop) break;
-    r->map[segment->loop->loop->counter[0]->id] = ir_statement(r->to, ir_model(r, segment->loop))->loop->counter[0];
+    r->map[segment->loop->loop->counter[0]->id] =
+        ir_statement(r->to, ir_model(r, segment->loop))->loop->counter[0];
     copy_segments(s, segment->loop);
     ir_close(r->to, NULL);
   }
@@ -235,7 +239,8 @@ static void make_rows(Strips *s, IrType type, Cell cell) {
   IrFunction *f = s->r.to;
   IrNode *size = ir_int(f, (int64_t)s->row_count[type] * ROW_PITCH);
   const IrArray *array = arena_copy(f->arena, &(IrArray){.cell = cell, .rank = 1}, sizeof(IrArray));
-  s->rows[type] = ir_statement(f, (IrNode){.op = IR_LOCAL, .count = 1, .in = &size, .array = array, .name = "rows"});
+  s->rows[type] =
+      ir_statement(f, (IrNode){.op = IR_LOCAL, .count = 1, .in = &size, .array = array, .name = "rows"});
 }
 
 IrFunction *pass_strip(const IrFunction *f, const Simd *simd) {

@@ -35,7 +35,8 @@ static Ramp combine_ramps(IrRewriter *r, IrNode *node) {
   Ramp a = in[0], b = in[1];
   switch (node->op) {
   case IR_ADD:
-  case IR_SUB: return (Ramp){ir_binary(f, node->op, a.base, b.base), ir_binary(f, node->op, a.stride, b.stride)};
+  case IR_SUB:
+    return (Ramp){ir_binary(f, node->op, a.base, b.base), ir_binary(f, node->op, a.stride, b.stride)};
   case IR_NEG: return (Ramp){ir_unary(f, IR_NEG, a.base), ir_unary(f, IR_NEG, a.stride)};
   case IR_MUL:
     if (ir_is_int(a.stride, 0)) {
@@ -44,7 +45,8 @@ static Ramp combine_ramps(IrRewriter *r, IrNode *node) {
     }
     if (!ir_is_int(b.stride, 0)) return (Ramp){0};
     return (Ramp){ir_binary(f, IR_MUL, a.base, b.base), ir_binary(f, IR_MUL, a.stride, b.base)};
-  case IR_SELECT: return (Ramp){ir_select(f, a.base, b.base, in[2].base), ir_select(f, a.base, b.stride, in[2].stride)};
+  case IR_SELECT:
+    return (Ramp){ir_select(f, a.base, b.base, in[2].base), ir_select(f, a.base, b.stride, in[2].stride)};
   default: return (Ramp){0};
   }
 }
@@ -110,7 +112,8 @@ static void copy_vector(IrRewriter *r, IrNode *each, IrNode *base, IrNode *mask)
   const IrNodes *carries = &each->loop->carries;
   IrNode **after = ARENA_NEW(r->to->arena, IrNode *, carries->count);
   v->mask = mask;
-  r->map[each->loop->counter[0]->id] = v->simd->lanes > 1 ? ir_binary(r->to, IR_RAMP, base, ir_int(r->to, 1)) : base;
+  r->map[each->loop->counter[0]->id] =
+      v->simd->lanes > 1 ? ir_binary(r->to, IR_RAMP, base, ir_int(r->to, 1)) : base;
   ir_copy_body(r, each);
   v->mask = NULL;
   for (int k = 0; k < carries->count; k++) {
@@ -130,7 +133,8 @@ typedef struct {
 
 static Accumulators begin_accumulators(IrRewriter *r, const IrNode *carry) {
   const Simd *simd = ((Vectoriser *)r->data)->simd;
-  Accumulators queue = {.count = simd->is_light && simd->lanes > 1 && ir_is_float(carry->type) ? ACCUMULATORS : 1};
+  Accumulators queue = {.count =
+                            simd->is_light && simd->lanes > 1 && ir_is_float(carry->type) ? ACCUMULATORS : 1};
   queue.at[0] = r->map[carry->id] = ir_carry(r->to, r->map[carry->id], IR_LAST);
   for (int k = 1; k < queue.count; k++) {
     IrNode *identity = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
@@ -162,7 +166,8 @@ static void copy_vectors(IrRewriter *r, IrNode *each, IrNode *vectors, IrNode *l
   copy_vector(r, each, base, mask);
   for (int k = 0; k < carries->count; k++)
     for (int n = 0; n < queues[k].count; n++)
-      ir_set_next(queues[k].at[n], n + 1 < queues[k].count ? queues[k].at[n + 1] : r->map[carries->at[k]->id]);
+      ir_set_next(queues[k].at[n],
+                  n + 1 < queues[k].count ? queues[k].at[n + 1] : r->map[carries->at[k]->id]);
   ir_close(f, NULL);
   for (int k = 0; k < carries->count; k++)
     if (queues[k].count) r->map[carries->at[k]->id] = merge_accumulators(f, carries->at[k], queues[k]);

@@ -3,8 +3,9 @@
 #include "passes/runs.h"
 
 enum {
-  STRIP_CELLS = 1 << 15, // of LOCALs in a strip: with the fields beside them, they should fit in a core's cache
-  WORTH_ALIGNING = 4,    // vectors in a run
+  STRIP_CELLS =
+      1 << 15,        // of LOCALs in a strip: with the fields beside them, they should fit in a core's cache
+  WORTH_ALIGNING = 4, // vectors in a run
 };
 static const int64_t LONGEST_LOCAL = (int64_t)1 << 44; // more than any memory holds, yet far from overflow
 
@@ -147,7 +148,8 @@ static IrNode *align_run(Walk *p, IrNode *length) {
   if (!anchor) return length;
   IrNode *address = input(p, (SimdInput){INPUT_ARGUMENT, (int)anchor->in[0]->imm.i}, "address");
   IrNode *shift = ir_int(f, __builtin_ctz((unsigned)cell_bytes(anchor->in[0]->array->cell)));
-  IrNode *cell = ir_binary(f, IR_ADD, ir_binary(f, IR_SHR, address, shift), p->run.lines[anchor->in[1]->id].start);
+  IrNode *cell =
+      ir_binary(f, IR_ADD, ir_binary(f, IR_SHR, address, shift), p->run.lines[anchor->in[1]->id].start);
   IrNode *gap = ir_binary(f, IR_AND, ir_unary(f, IR_NEG, cell), ir_int(f, p->simd->lanes - 1));
   IrNode *is_long = ir_binary(f, IR_LT, ir_int(f, (int64_t)WORTH_ALIGNING * p->simd->lanes), length);
   return ir_select(f, ir_both(f, is_long, ir_binary(f, IR_LT, ir_int(f, 0), gap)), gap, length);

@@ -66,12 +66,14 @@ static void forget(Device *device, Variant *variant) {
   CpuKernel *kernel = variant->code;
   if (!kernel) return;
   for (int axis = 0; axis < MAX_RANK; axis++)
-    if (axis == 0 || kernel->across[axis]) cache_release(&cpu_compiler, cpu_key(&(CpuSource){variant, kernel->isa, axis}));
+    if (axis == 0 || kernel->across[axis])
+      cache_release(&cpu_compiler, cpu_key(&(CpuSource){variant, kernel->isa, axis}));
   free(kernel);
   variant->code = NULL;
 }
 
-static bool attach_kernels(Cpu *cpu, Variant *const *variants, const CacheJob *jobs, int count, Error *error) {
+static bool attach_kernels(Cpu *cpu, Variant *const *variants, const CacheJob *jobs, int count,
+                           Error *error) {
   bool complete = true;
   for (int k = 0; k < count; k++) {
     variants[k]->code = kernel_new(variants[k], cpu->isa, jobs[k].loaded);
@@ -93,7 +95,8 @@ static bool build(Device *device, Variant *const *variants, int count, Error *er
     sources[k] = (CpuSource){variants[k], cpu->isa, 0};
     jobs[k] = (CacheJob){.key = cpu_key(&sources[k]), .source = &sources[k]};
   }
-  done = done && cache_obtain(&cpu_compiler, jobs, count, error) && attach_kernels(cpu, variants, jobs, count, error);
+  done = done && cache_obtain(&cpu_compiler, jobs, count, error) &&
+         attach_kernels(cpu, variants, jobs, count, error);
   free(sources);
   free(jobs);
   return done;

@@ -59,5 +59,6 @@ typedef struct {
 // Makes copies of the tallies for which that pays, if there is memory for them.
 CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iterations);
 // Points packed arguments at one thread's copies.
-void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread, Word *packed);
+void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread,
+                     Word *packed);
 bool cpu_copies_merge(const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error);

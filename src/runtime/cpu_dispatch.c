@@ -1,5 +1,5 @@
-// Runs one variant over its whole box: picks the axis for vectors, cuts the box into tiles, and decides whether
-// threads and streaming stores will pay.
+// Runs one variant over its whole box: picks the axis for vectors, cuts the box into tiles, and decides
+// whether threads and streaming stores will pay.
 #include "runtime/cpu_device.h"
 
 #include <string.h>
@@ -7,11 +7,11 @@
 
 // Work is counted in the rough cycles of CpuCode, several of which pass in a real one.
 enum {
-  ROW_WORK = 40,           // to begin and end a row
-  WORTH_THREADS = 48000,   // in all
+  ROW_WORK = 40,         // to begin and end a row
+  WORTH_THREADS = 48000, // in all
   WORTH_A_TILE = 12000,
   WORTH_COMPILING = 1 << 21, // code for a thin box
-  TILES_PER_THREAD = 8,    // so that one that is held up can be helped
+  TILES_PER_THREAD = 8,      // so that one that is held up can be helped
   MOST_SUM_BLOCKS = 512,
   // A stencil keeps a few planes of a few fields in a core's cache. Sums need the same tiles on any machine.
   CELLS_IN_A_ROW = 1 << 13,
@@ -58,7 +58,8 @@ static int64_t tile_count(const Tiling *t) {
 // Into about that many even pieces.
 static void cut(Tiling *t, int axis, int64_t pieces) {
   int64_t block = ceil_div(t->count[axis], min64(pieces, t->count[axis]));
-  if (axis == t->lane_axis) block = round_up(block, block >= 4 * (int64_t)CUT_MULTIPLE ? CUT_MULTIPLE : t->code->lanes);
+  if (axis == t->lane_axis)
+    block = round_up(block, block >= 4 * (int64_t)CUT_MULTIPLE ? CUT_MULTIPLE : t->code->lanes);
   t->block[axis] = min64(block, t->count[axis]);
   t->tiles[axis] = ceil_div(t->count[axis], t->block[axis]);
 }
@@ -120,7 +121,8 @@ void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *re
     for (int64_t gap = 1; reduction != IR_LAST && gap < blocks; gap *= 2)
       for (int64_t block = 0; block + gap < blocks; block += 2 * gap) {
         Word *left = &partial[block * count + k];
-        *left = ir_evaluate(ir_reduction_op(reduction), result->type, result->type, *left, left[gap * count], *left);
+        *left = ir_evaluate(ir_reduction_op(reduction), result->type, result->type, *left, left[gap * count],
+                            *left);
       }
     results[k] = partial[k];
   }
@@ -186,7 +188,8 @@ static bool run_tile(CpuWorker *worker, int64_t tile, void *data) {
   int64_t rest = tile;
   for (int axis = 0; axis < t->rank; rest /= t->tiles[axis++]) {
     worker->frame.low[axis] = rest % t->tiles[axis] * t->block[axis];
-    worker->frame.high[axis] = worker->frame.low[axis] + min64(t->block[axis], t->count[axis] - worker->frame.low[axis]);
+    worker->frame.high[axis] =
+        worker->frame.low[axis] + min64(t->block[axis], t->count[axis] - worker->frame.low[axis]);
   }
   if (!sweep->copies.ports) return run_box(worker, sweep, sweep->packed, tile);
   Word packed[t->code->bindings.count + 1];
@@ -236,7 +239,8 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
   int axis = choose_lane_axis(kernel, rank, dispatch->count, work);
-  sweep.tiling = (Tiling){cpu_code_across(dispatch->variant, axis, error), rank, axis, .count = dispatch->count};
+  sweep.tiling =
+      (Tiling){cpu_code_across(dispatch->variant, axis, error), rank, axis, .count = dispatch->count};
   bool is_large = work >= WORTH_THREADS || dispatch->schedule->threads > 0;
   return sweep.tiling.code && run_tiles(queue, &sweep, is_large ? cpu_threads(dispatch->schedule) : 1, error);
 }

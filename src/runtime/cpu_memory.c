@@ -26,15 +26,16 @@ typedef struct Header {
 static Header *header_of(void *data) { return (Header *)((char *)data - LINE); }
 static void *data_of(Header *header) { return (char *)header + LINE; }
 
-// Fields that started at the same place in a page would compete for the same sets of the cache, and a load from
-// one would wait for a store to another.
+// Fields that started at the same place in a page would compete for the same sets of the cache, and a load
+// from one would wait for a store to another.
 static size_t next_colour(void) {
   static atomic_uint blocks;
   return (size_t)(blocks++ % 16) * (PAGE + 17 * LINE);
 }
 
 static void *map_block(size_t bytes) {
-  size_t lead = LINE + next_colour(), mapped = (size_t)round_up((int64_t)(lead + bytes), HUGE_PAGE) + HUGE_PAGE;
+  size_t lead = LINE + next_colour(),
+         mapped = (size_t)round_up((int64_t)(lead + bytes), HUGE_PAGE) + HUGE_PAGE;
   char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return NULL;
   char *aligned = start + (-(uintptr_t)start & (HUGE_PAGE - 1));

@@ -1,5 +1,5 @@
-// A small histogram would serialise its threads on a few cache lines. So each thread tallies into a copy, with
-// plain arithmetic, and the copies are merged afterwards.
+// A small histogram would serialise its threads on a few cache lines. So each thread tallies into a copy,
+// with plain arithmetic, and the copies are merged afterwards.
 #include "runtime/cpu_device.h"
 
 #include <string.h>
@@ -29,9 +29,11 @@ static bool is_tally(const IrFunction *f, const IrNode *port, CpuTally *tally) {
   *tally = (CpuTally){.port = (int)port->imm.i};
   if (!port->array || port->array->cell == CELL_U8 || tally->port >= 64) return false;
   VEC_EACH (node, f->nodes) {
-    if (!ir_is_access(node) || node->in[0]->op != IR_PARAM || node->in[0]->array->alias != port->array->alias) continue;
+    if (!ir_is_access(node) || node->in[0]->op != IR_PARAM || node->in[0]->array->alias != port->array->alias)
+      continue;
     if (node->in[0] != port || !ir_is_atomic(node) || node->op == IR_ATOMIC_SWAP) return false;
-    if ((tally->update && tally->update->op != node->op) || is_used(f, node) || !add_reach(tally, node)) return false;
+    if ((tally->update && tally->update->op != node->op) || is_used(f, node) || !add_reach(tally, node))
+      return false;
     tally->update = node;
   }
   return tally->update;
@@ -60,7 +62,9 @@ typedef struct {
 static Shape shape_of(const Dispatch *dispatch, const CpuTally *tally) {
   IrOp op = tally->update->op;
   Shape shape = {.array = dispatch->arguments[tally->port].pointer,
-                 .reduction = op == IR_ATOMIC_ADD ? IR_SUM : op == IR_ATOMIC_MIN ? IR_LEAST : IR_GREATEST};
+                 .reduction = op == IR_ATOMIC_ADD   ? IR_SUM
+                              : op == IR_ATOMIC_MIN ? IR_LEAST
+                                                    : IR_GREATEST};
   int64_t highest;
   if (array_span(shape.array, &shape.lowest, &highest)) shape.cells = highest - shape.lowest + 1;
   shape.bytes = (size_t)round_up(shape.cells * cell_bytes(shape.array->cell), 2 * (int64_t)LINE);
@@ -106,7 +110,8 @@ CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iteration
     copies.ports |= (uint64_t)1 << kernel->tallies[k].port;
     copies.bytes += shape.bytes;
   }
-  if (!copies.ports || !(copies.memory = cpu_borrow(copies.bytes * (size_t)(threads - 1)))) return (CpuCopies){0};
+  if (!copies.ports || !(copies.memory = cpu_borrow(copies.bytes * (size_t)(threads - 1))))
+    return (CpuCopies){0};
 
   for (int k = 0; k < kernel->tally_count; k++) {
     if (!(copies.ports >> kernel->tallies[k].port & 1)) continue;
@@ -120,14 +125,17 @@ CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iteration
   return copies;
 }
 
-void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread, Word *packed) {
+void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread,
+                     Word *packed) {
   const CpuKernel *kernel = dispatch->variant->code;
   for (int k = 0; thread > 0 && k < kernel->tally_count; k++) {
     if (!(copies->ports >> kernel->tallies[k].port & 1)) continue;
     Shape shape = shape_of(dispatch, &kernel->tallies[k]);
     for (int at = 0; at < code->bindings.count; at++)
-      if (code->bindings.at[at].what == BIND_ADDRESS && code->bindings.at[at].param == kernel->tallies[k].port)
-        packed[at].pointer = copy_of(copies, dispatch, k, thread) - shape.lowest * cell_bytes(shape.array->cell);
+      if (code->bindings.at[at].what == BIND_ADDRESS &&
+          code->bindings.at[at].param == kernel->tallies[k].port)
+        packed[at].pointer =
+            copy_of(copies, dispatch, k, thread) - shape.lowest * cell_bytes(shape.array->cell);
   }
 }
 
@@ -140,7 +148,8 @@ static bool merge_copy(Shape shape, const char *copy) {
   for (int64_t k = 0; k < shape.cells; k++) {
     Word part = read_cell(cell, copy, k);
     if (part.i == identity.i) continue;
-    Word total = ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
+    Word total =
+        ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
     if (cell == CELL_I32 && total.i != (int32_t)total.i) return false;
     write_cell(cell, cells, k, total);
   }

@@ -26,7 +26,7 @@ typedef struct {
   CpuJob *job;
   void *data;
   _Atomic int64_t first_failure; // later items need not run
-  CpuWorker culprit; // as it was when that one failed
+  CpuWorker culprit;             // as it was when that one failed
 } Work;
 
 Queue *cpu_queue_new(Device *device, Error *error) {
@@ -48,7 +48,8 @@ static void drop_scratch(CpuFrame *frame) {
 bool cpu_finish(Queue *queue, Error *error) {
   (void)error;
   Team *team = (Team *)queue;
-  for (int k = 0; team->has_scratch && k < team->member_count; k++) drop_scratch(&team->members[k].worker.frame);
+  for (int k = 0; team->has_scratch && k < team->member_count; k++)
+    drop_scratch(&team->members[k].worker.frame);
   atomic_store_explicit(&team->has_scratch, false, memory_order_relaxed);
   return true;
 }
@@ -73,7 +74,8 @@ static bool enlist(Team *team, int threads, Error *error) {
 int cpu_threads(const Schedule *schedule) {
   if (omp_in_parallel()) return 1;
   int most = omp_get_max_threads();
-  return schedule->threads > 0 ? (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs())) : most;
+  return schedule->threads > 0 ? (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs()))
+                               : most;
 }
 
 // ---- Calls
@@ -104,7 +106,8 @@ bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code
 static bool report(const CpuWorker *worker, Error *error) {
   const CpuFrame *frame = &worker->frame;
   if (frame->fault == CPU_NEEDS_SCRATCH)
-    return fail(error, WEFT_NO_MEMORY, "not enough memory for the temps inside a parallel loop of kernel '%s'",
+    return fail(error, WEFT_NO_MEMORY,
+                "not enough memory for the temps inside a parallel loop of kernel '%s'",
                 worker->failed->function->name);
   Fault fault = {worker->failed->faults.at[frame->fault], {{0}}};
   memcpy(fault.details, frame->details, sizeof fault.details);
@@ -149,7 +152,8 @@ static void take_part(Work *work) {
   int stretches = work->is_uneven || omp_get_num_threads() < work->threads ? work->threads : 1;
   Floats host;
   begin_share(&self->worker, &host);
-  for (int k = 0; k < stretches; k++) work_through(work, self, &members[(self->worker.index + k) % work->threads]);
+  for (int k = 0; k < stretches; k++)
+    work_through(work, self, &members[(self->worker.index + k) % work->threads]);
   end_share(work->team, &self->worker, &host);
 }
 
