@@ -63,7 +63,8 @@ static void gather_from_function(lua_State *L, Staging *staging, int axis) {
   const View *view = staging->view;
   if (axis == view->rank) {
     lua_pushvalue(L, 2);
-    for (int a = 0; a < view->rank; a++) lua_pushinteger(L, view_slice(view, a)->first + staging->subscript[a]);
+    for (int a = 0; a < view->rank; a++)
+      lua_pushinteger(L, view_slice(view, a)->first + staging->subscript[a]);
     lua_call(L, view->rank, 1);
     pop_into_cell(L, staging);
     return;
@@ -93,7 +94,8 @@ static _Noreturn void raise_misshapen(lua_State *L, const Staging *staging, int 
   const char *found =
       lua_istable(L, -1) ? lua_pushfstring(L, "one of %I", luaL_len(L, -1)) : session_describe(L, -1);
   const char *place = "table";
-  for (int a = 0; a < axis; a++) place = lua_pushfstring(L, "%s[%I]", place, (lua_Integer)staging->subscript[a] + 1);
+  for (int a = 0; a < axis; a++)
+    place = lua_pushfstring(L, "%s[%I]", place, (lua_Integer)staging->subscript[a] + 1);
   session_raise(L, "cannot copy: %s should be a list of %I entries, not %s", place,
                 (lua_Integer)view_slice(staging->view, axis)->count, found);
 }
@@ -179,6 +181,7 @@ static int bulk_image(lua_State *L) {
 }
 
 const luaL_Reg bulk_methods[] = {
-    {"fill", bulk_fill}, {"copy", bulk_copy},   {"totable", bulk_totable}, {"save", bulk_save},
-    {"load", bulk_load}, {"image", bulk_image}, {NULL, NULL},
+    {"fill", bulk_fill}, {"copy", bulk_copy}, {"totable", bulk_totable},
+    {"save", bulk_save}, {"load", bulk_load}, {"image", bulk_image},
+    {NULL, NULL},
 };

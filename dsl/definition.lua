@@ -63,7 +63,7 @@ end
 ---@return Range[]
 local function declaration(parameter, axes)
   if type(axes) ~= "table" or getmetatable(axes) == range.metatable or #axes < 1 or #axes > MAX_RANK then
-    core.raise(("declare '%s' with a list of 1 to %d ranges, as in %s = { x, y }"):format(parameter, MAX_RANK, parameter))
+    core.raise(("declare '%s' with a list of 1 to %d ranges, such as { x, y }"):format(parameter, MAX_RANK))
   end
   local ranges = {}
   for n = 1, #axes do ranges[n] = grid.axis(axes[n]) end
@@ -74,9 +74,9 @@ end
 ---@param given any
 ---@return Kernel
 local function define(name, given)
-  local body = type(given) == "table" and given[1]
+  local body = type(given) == "table" and given[1] or nil
   if type(body) ~= "function" or debug.getinfo(body, "S").what == "C" then
-    core.raise(("kernel '%s' needs a table that holds its declarations and one Lua function"):format(name))
+    return core.raise(("kernel '%s' needs a table that holds its declarations and one Lua function"):format(name))
   end
   local parameters, is_parameter = parameters_of(body)
   local declarations = {}
@@ -88,7 +88,9 @@ local function define(name, given)
         :format(name, key, table.concat(parameters, ", ")))
     end
   end
-  return core.new_kernel { name = name, body = body, parameters = parameters, declarations = declarations, options = {} }
+  return core.new_kernel {
+    name = name, body = body, parameters = parameters, declarations = declarations, options = {},
+  }
 end
 
 local definition = {}

@@ -11,9 +11,9 @@ typedef struct {
   How how;
   int from, number; // the earlier value that is read, and the number of the argument or upvalue
   Test test;
-  int type;   // for TEST_SAME: Lua's type, or a negative one for an integer
-  Word bits;  // ... and the number, the truth or the address
-  Cell cell;  // for TEST_FIELD
+  int type;  // for TEST_SAME: Lua's type, or a negative one for an integer
+  Word bits; // ... and the number, the truth or the address
+  Cell cell; // for TEST_FIELD
   int rank;
   bool placed; // its indices must start at `first`
   int64_t first[MAX_RANK];

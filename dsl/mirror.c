@@ -49,7 +49,8 @@ bool mirror_return(Mirror *mirror, const Buffer *buffer, Error *error) {
   for (; mirror->held; drop_latest(mirror)) {
     Page *page = mirror->held;
     Device *device = buffer->device;
-    if (page->written && !device->ops->upload(device, buffer->data + page->start, page->data, page->bytes, error))
+    if (page->written &&
+        !device->ops->upload(device, buffer->data + page->start, page->data, page->bytes, error))
       return false;
   }
   return true;

@@ -70,9 +70,17 @@ static int core_compiles(lua_State *L) {
 
 static int open_core(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"raise", core_raise}, {"position", core_position},          {"describe", core_describe},   {"size_of", core_size_of},
-      {"swap_sizes", core_swap_sizes}, {"intercept", core_intercept}, {"open_device", core_open_device},
-      {"clock", core_clock},           {"compiles", core_compiles}, {"setting", core_setting},  {NULL, NULL},
+      {"raise", core_raise},
+      {"position", core_position},
+      {"describe", core_describe},
+      {"size_of", core_size_of},
+      {"swap_sizes", core_swap_sizes},
+      {"intercept", core_intercept},
+      {"open_device", core_open_device},
+      {"clock", core_clock},
+      {"compiles", core_compiles},
+      {"setting", core_setting},
+      {NULL, NULL},
   };
   luaL_newlib(L, functions);
   lua_pushliteral(L, WEFT_VERSION);
@@ -92,7 +100,8 @@ static int open_script(lua_State *L) {
   const Script *script = dsl_scripts;
   while (script->name && strcmp(script->name, name) != 0) script++;
   if (!script->name) return luaL_error(L, "weft has no module '%s'", name);
-  if (luaL_loadbufferx(L, (const char *)script->code, script->bytes, name, "b") != LUA_OK) return lua_error(L);
+  if (luaL_loadbufferx(L, (const char *)script->code, script->bytes, name, "b") != LUA_OK)
+    return lua_error(L);
   lua_rawgetp(L, LUA_REGISTRYINDEX, &globals_key);
   lua_setupvalue(L, -2, 1);
   lua_call(L, 0, 1);

@@ -71,6 +71,7 @@ end
 ---@param extent integer
 ---@return integer
 function range.wrap_offset(offset, extent) return offset % extent end
+
 local wrap_offset = range.wrap_offset
 
 ---@param below integer

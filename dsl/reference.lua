@@ -91,7 +91,7 @@ function reference.temp(...) return grid.new_field(scope.sizes, scope.temps, ...
 ---@return View
 local function bind_field(definition, parameter, argument, sizes)
   local function refuse(format, ...)
-    core.raise(("'%s' of kernel '%s' " .. format):format(parameter, definition.name, ...))
+    return core.raise(("'%s' of kernel '%s' " .. format):format(parameter, definition.name, ...))
   end
   local axes, info = definition.declarations[parameter], core.view_info(argument)
   if not info then return refuse("must be a field, not %s", core.describe(argument)) end
@@ -119,7 +119,7 @@ local function bind(definition, arguments)
       arguments[n] = bind_field(definition, parameter, arguments[n], sizes)
       cells[arguments[n].type] = true
     elseif parameter and core.view_info(arguments[n]) then
-      core.raise(("kernel '%s' is given a field for '%s', which it does not declare"):format(definition.name, parameter))
+      core.raise(("'%s' of kernel '%s' is given a field, but is not declared"):format(parameter, definition.name))
     end
   end
   local wide = scope.wide or definition.options.precision == "f64" or definition.options.exact or false

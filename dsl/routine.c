@@ -21,7 +21,8 @@ static Value choose(const Alternative **next, const Word *results) {
   return (Value){chosen->value.type, chosen->result < 0 ? chosen->value.word : results[chosen->result]};
 }
 
-bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count, Error *error) {
+bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count,
+                        Error *error) {
   Word results[routine->result_count + 1];
   if (!plan_run(routine->plan, inputs, results, error)) return false;
   const Alternative *next = routine->alternatives;

@@ -12,8 +12,8 @@ typedef struct {
 
 // One way in which a value that the kernel returns may come from the results of its plan.
 typedef struct {
-  int when;    // it applies if this result is true, or always if this is -1
-  int result;  // the word is this result, or the value's own if this is -1
+  int when;   // it applies if this result is true, or always if this is -1
+  int result; // the word is this result, or the value's own if this is -1
   Value value;
 } Alternative;
 
@@ -42,4 +42,5 @@ void routine_free(Routine *routine);
 bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error);
 
 // The same, given a word per input.
-bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count, Error *error);
+bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count,
+                        Error *error);

@@ -29,7 +29,7 @@ typedef enum {
 } SessionValue;
 
 Session *session_of(lua_State *L);
-int session_push(lua_State *L, SessionValue which); // returns its type
+int session_push(lua_State *L, SessionValue which);  // returns its type
 void session_swap(lua_State *L, SessionValue which); // with the top of the stack
 
 // Pushes one of the modules under dsl/, such as "weft.reference", or a member of it.

@@ -217,7 +217,8 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
 
   Guards *guards = push_unplanned(L, call, answer, ir);
   Specialisation *s = lua_touserdata(L, -1);
-  if (!specialisation_serves(L, call)) session_raise(L, "what the kernel captures changed while it was compiled");
+  if (!specialisation_serves(L, call))
+    session_raise(L, "what the kernel captures changed while it was compiled");
   // Only now are the fields that it captures known.
   Device *device = choose_device(L, call, answer, lua_gettop(L));
   if (!device) {

@@ -14,7 +14,9 @@ typedef struct Trace {
 } Trace;
 
 // A field made inside a parallel loop is private to one iteration, and needs no trace.
-static bool is_shared(const LuaField *field) { return field->depth == 0 && field->session->progress.depth > 0; }
+static bool is_shared(const LuaField *field) {
+  return field->depth == 0 && field->session->progress.depth > 0;
+}
 
 // What the open loop has done to a cell.
 static Trace *trace_of(lua_State *L, LuaField *field, int64_t cell) {
@@ -122,9 +124,12 @@ static int leave_loop(lua_State *L) {
 
 void trace_open(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"enter_loop", enter_loop}, {"next_iteration", next_iteration},
-      {"leave_loop", leave_loop}, {"atomic_add", atomic_add},
-      {"atomic_min", atomic_min}, {"atomic_max", atomic_max},
+      {"enter_loop", enter_loop},
+      {"next_iteration", next_iteration},
+      {"leave_loop", leave_loop},
+      {"atomic_add", atomic_add},
+      {"atomic_min", atomic_min},
+      {"atomic_max", atomic_max},
       {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);

@@ -84,7 +84,8 @@ static int64_t stride_along(const View *view, int axis) {
 void view_array(lua_State *L, const View *view, Array *array) {
   field_synchronise(L, view->field);
   const Array *whole = &view->field->array;
-  *array = (Array){.buffer = whole->buffer, .offset = first_cell(view), .cell = whole->cell, .rank = view->rank};
+  *array =
+      (Array){.buffer = whole->buffer, .offset = first_cell(view), .cell = whole->cell, .rank = view->rank};
   int position[MAX_RANK] = {0}; // in the view, from 1, of each axis of the field
   for (int a = 0; a < view->rank; a++) {
     array->extent[a] = view_slice(view, a)->count;
@@ -99,7 +100,8 @@ static _Noreturn void raise_outside(lua_State *L, int view_index, int axis, int6
   const View *view = lua_touserdata(L, view_index);
   const Slice *slice = view_slice(view, axis);
   push_dimension(L, view_index, view->axis[axis]);
-  const char *name = lua_isstring(L, -1) ? lua_tostring(L, -1) : lua_pushfstring(L, "axis %d", view->axis[axis] + 1);
+  const char *name =
+      lua_isstring(L, -1) ? lua_tostring(L, -1) : lua_pushfstring(L, "axis %d", view->axis[axis] + 1);
   session_raise(L, "index %I is out of range: along %s the field has %I..%I", (lua_Integer)index, name,
                 (lua_Integer)slice->first, (lua_Integer)last_index(slice));
 }
@@ -340,8 +342,10 @@ static int core_renumber(lua_State *L) {
 }
 
 void view_open(lua_State *L, const luaL_Reg *methods) {
-  static const luaL_Reg functions[] = {
-      {"new_field", core_new_field}, {"view_info", core_view_info}, {"renumber", core_renumber}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"new_field", core_new_field},
+                                       {"view_info", core_view_info},
+                                       {"renumber", core_renumber},
+                                       {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__index", view_index},
                                          {"__newindex", view_assign},
                                          {"__len", view_length},

@@ -1,8 +1,8 @@
 // `weft emit`: runs a script on the CPU, and writes out the code for each loop of each kernel that it calls.
 // Files are written after every call, because a script may end in os.exit.
+#include "codegen/gpu/emit.h"
 #include "cli/cli.h"
 #include "codegen/cpu/listing.h"
-#include "codegen/gpu/emit.h"
 #include "dsl/kernel.h"
 #include "dsl/session.h"
 
@@ -113,7 +113,8 @@ int command_emit(const Request *request) {
   if (!request->target || !request->out) return complain(EXIT_USAGE, "emit needs --target and --out");
   bool known = false;
   for (int k = 0; k < COUNT_OF(formats); k++) known |= strcmp(formats[k].target, request->target) == 0;
-  if (!known) return complain(EXIT_USAGE, "there is no target '%s'; there are cpu, cuda and hip", request->target);
+  if (!known)
+    return complain(EXIT_USAGE, "there is no target '%s'; there are cpu, cuda and hip", request->target);
   if (mkdir(request->out, 0777) != 0 && errno != EEXIST)
     return complain(EXIT_FAILURE, "cannot make the folder %s: %s", request->out, strerror(errno));
   Request on_cpu = *request;

@@ -14,8 +14,10 @@ typedef struct {
 } Option;
 
 #define OPTION(name, value, member, help) (&(const Option){name, value, offsetof(Request, member), help})
-#define DEVICE OPTION("--device", "NAME", device, "cpu, cuda[:N], hip[:N] or reference; overrides WEFT_DEVICE")
-#define ORDER OPTION("--order", "NAMES", order, "storage order, fastest first, as in \"z x y\"; overrides WEFT_ORDER")
+#define DEVICE                                                                                               \
+  OPTION("--device", "NAME", device, "cpu, cuda[:N], hip[:N] or reference; overrides WEFT_DEVICE")
+#define ORDER                                                                                                \
+  OPTION("--order", "NAMES", order, "storage order, fastest first, as in \"z x y\"; overrides WEFT_ORDER")
 
 static const char SCRIPT[] = "FILE [ARGS...]";
 
@@ -82,7 +84,8 @@ static int run_command(const Command *command, char **words) {
       return EXIT_SUCCESS;
     }
     const Option *option = find_option(command, word);
-    if (!option) return complain(EXIT_USAGE, "there is no option %s; see `weft %s --help`", word, command->name);
+    if (!option)
+      return complain(EXIT_USAGE, "there is no option %s; see `weft %s --help`", word, command->name);
     const char *equals = strchr(word, '=');
     if (equals && !option->value) return complain(EXIT_USAGE, "%s takes no value", option->name);
     const char *value = equals ? equals + 1 : option->value ? *words++ : "";

@@ -92,7 +92,8 @@ int script_run(const Request *request, lua_CFunction prepare) {
   lua_pushcfunction(L, add_calls);
   lua_pushcfunction(L, run_job);
   lua_pushlightuserdata(L, &(Job){request, prepare});
-  int status = lua_pcall(L, 1, 0, 1) == LUA_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE, "%s", lua_tostring(L, -1));
+  int status =
+      lua_pcall(L, 1, 0, 1) == LUA_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE, "%s", lua_tostring(L, -1));
   lua_close(L);
   return status;
 }
