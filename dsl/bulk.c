@@ -2,6 +2,7 @@
 // in a field on the host, and copied over only once all of it has proved good.
 #include "dsl/bulk.h"
 
+#include "dsl/cursor.h"
 #include "dsl/view.h"
 #include "io/io.h"
 #include "runtime/transfer.h"
@@ -9,13 +10,6 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-
-// A packed copy of a view on the host, last axis fastest, and a place in it.
-typedef struct {
-  const View *view;
-  LuaField *field;
-  int64_t subscript[MAX_RANK];
-} Staging;
 
 static Array check_array(lua_State *L, int index) {
   const View *view = view_check(L, index);
@@ -32,11 +26,17 @@ static int finish(lua_State *L, bool succeeded, const Error *error) {
   return 1;
 }
 
+// A copy of the view on the host, and a place in it.
+typedef struct {
+  LuaField *field;
+  Cursor at;
+} Staging;
+
 static Staging push_staging(lua_State *L) {
-  Array shape = check_array(L, 1);
-  for (int k = 0; k < shape.rank; k++) shape.order[k] = shape.rank - 1 - k;
+  Array array = check_array(L, 1);
   luaL_checkstack(L, 2 * MAX_RANK + LUA_MINSTACK, NULL);
-  return (Staging){.view = view_check(L, 1), .field = field_push_new(L, &shape, "cpu")};
+  LuaField *field = field_push_copy(L, &array);
+  return (Staging){field, cursor_at_start(&field->array)};
 }
 
 static int commit(lua_State *L, const Staging *staging) {
@@ -45,42 +45,27 @@ static int commit(lua_State *L, const Staging *staging) {
   return finish(L, array_copy(&to, &staging->field->array, &error), &error);
 }
 
-static int64_t current_cell(const Staging *staging) {
-  const Array *array = &staging->field->array;
-  int64_t cell = array->offset;
-  for (int a = 0; a < array->rank; a++) cell += staging->subscript[a] * array->stride[a];
-  return cell;
-}
-
 static void pop_into_cell(lua_State *L, const Staging *staging) {
-  field_store(L, staging->field, current_cell(staging), cell_check(L, staging->field->array.cell, -1));
+  field_store(L, staging->field, cursor_cell(&staging->at), cell_check(L, staging->field->array.cell, -1));
   lua_pop(L, 1);
 }
 
 // ---- Fill
 
-static void gather_from_function(lua_State *L, Staging *staging, int axis) {
-  const View *view = staging->view;
-  if (axis == view->rank) {
+static int fill_from_function(lua_State *L) {
+  const View *view = view_check(L, 1);
+  Staging staging = push_staging(L);
+  for (; !staging.at.done; cursor_advance(&staging.at)) {
     lua_pushvalue(L, 2);
-    for (int a = 0; a < view->rank; a++)
-      lua_pushinteger(L, view_slice(view, a)->first + staging->subscript[a]);
+    for (int a = 0; a < view->rank; a++) lua_pushinteger(L, view_slice(view, a)->first + staging.at.subscript[a]);
     lua_call(L, view->rank, 1);
-    pop_into_cell(L, staging);
-    return;
+    pop_into_cell(L, &staging);
   }
-  for (int64_t k = 0; k < view_slice(view, axis)->count; k++) {
-    staging->subscript[axis] = k;
-    gather_from_function(L, staging, axis + 1);
-  }
+  return commit(L, &staging);
 }
 
 static int bulk_fill(lua_State *L) {
-  if (lua_isfunction(L, 2)) {
-    Staging staging = push_staging(L);
-    gather_from_function(L, &staging, 0);
-    return commit(L, &staging);
-  }
+  if (lua_isfunction(L, 2)) return fill_from_function(L);
   Array to = check_array(L, 1);
   if (lua_type(L, 2) != LUA_TNUMBER)
     session_raise(L, "fill takes a number or a function of the indices, not %s", session_describe(L, 2));
@@ -95,21 +80,21 @@ static _Noreturn void raise_misshapen(lua_State *L, const Staging *staging, int 
       lua_istable(L, -1) ? lua_pushfstring(L, "one of %I", luaL_len(L, -1)) : session_describe(L, -1);
   const char *place = "table";
   for (int a = 0; a < axis; a++)
-    place = lua_pushfstring(L, "%s[%I]", place, (lua_Integer)staging->subscript[a] + 1);
+    place = lua_pushfstring(L, "%s[%I]", place, (lua_Integer)staging->at.subscript[a] + 1);
   session_raise(L, "cannot copy: %s should be a list of %I entries, not %s", place,
-                (lua_Integer)view_slice(staging->view, axis)->count, found);
+                (lua_Integer)staging->field->array.extent[axis], found);
 }
 
 // Pops the table, or at the innermost level the number.
 static void gather_from_table(lua_State *L, Staging *staging, int axis) {
-  if (axis == staging->view->rank) {
+  if (axis == staging->field->array.rank) {
     pop_into_cell(L, staging);
     return;
   }
-  int64_t count = view_slice(staging->view, axis)->count;
+  int64_t count = staging->field->array.extent[axis];
   if (!lua_istable(L, -1) || luaL_len(L, -1) != count) raise_misshapen(L, staging, axis);
   for (int64_t k = 0; k < count; k++) {
-    staging->subscript[axis] = k;
+    staging->at.subscript[axis] = k;
     lua_geti(L, -1, k + 1);
     gather_from_table(L, staging, axis + 1);
   }
@@ -132,12 +117,12 @@ static int bulk_copy(lua_State *L) {
 static void push_nested(lua_State *L, Staging *staging, int axis) {
   LuaField *field = staging->field;
   if (axis == field->array.rank) {
-    cell_push(L, field->array.cell, field_load(L, field, current_cell(staging)));
+    cell_push(L, field->array.cell, cursor_value(&staging->at).word);
     return;
   }
   lua_createtable(L, (int)min64(field->array.extent[axis], INT_MAX), 0);
   for (int64_t k = 0; k < field->array.extent[axis]; k++) {
-    staging->subscript[axis] = k;
+    staging->at.subscript[axis] = k;
     push_nested(L, staging, axis + 1);
     lua_rawseti(L, -2, k + 1);
   }
@@ -145,11 +130,28 @@ static void push_nested(lua_State *L, Staging *staging, int axis) {
 
 static int bulk_totable(lua_State *L) {
   Staging staging = push_staging(L);
-  Array from = check_array(L, 1);
-  Error error;
-  if (!array_copy(&staging.field->array, &from, &error)) session_raise_error(L, &error);
   push_nested(L, &staging, 0);
   return 1;
+}
+
+// ---- Order
+
+static int bulk_reorder(lua_State *L) {
+  check_array(L, 1);
+  LuaField *field = view_check(L, 1)->field;
+  lua_settop(L, 2);
+  session_require(L, "weft.grid", "axes_in_order");
+  view_push_field_value(L, 1, FIELD_DIMENSIONS);
+  lua_pushvalue(L, 2);
+  if (lua_isnil(L, -2)) session_raise(L, "this field cannot be reordered, because its axes have no names");
+  lua_call(L, 2, 1);
+  uint8_t order[MAX_RANK];
+  for (int k = 0; k < field->array.rank; k++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, k + 1);
+    order[k] = lua_tointeger(L, -1) - 1;
+  }
+  field_reorder(L, field, order);
+  return finish(L, true, NULL);
 }
 
 // ---- Files
@@ -182,6 +184,6 @@ static int bulk_image(lua_State *L) {
 
 const luaL_Reg bulk_methods[] = {
     {"fill", bulk_fill}, {"copy", bulk_copy}, {"totable", bulk_totable},
-    {"save", bulk_save}, {"load", bulk_load}, {"image", bulk_image},
+    {"save", bulk_save}, {"load", bulk_load}, {"image", bulk_image}, {"reorder", bulk_reorder},
     {NULL, NULL},
 };

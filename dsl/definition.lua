@@ -6,6 +6,12 @@ local range = require "weft.range"
 
 local MAX_RANK = core.max_rank
 
+local definition = {}
+
+--- The options that new kernels start with.
+---@type KernelOptions
+definition.defaults = {}
+
 ---@class Kernel
 local methods = {}
 
@@ -29,6 +35,7 @@ local RULES = {
   exact = options.boolean,
   reproducible = options.boolean,
   checks = options.boolean,
+  trap_nan = options.boolean,
   schedule = function(value) return options.check(value, KNOBS) end,
 }
 
@@ -89,14 +96,12 @@ local function define(name, given)
     end
   end
   return core.new_kernel {
-    name = name, body = body, parameters = parameters, declarations = declarations, options = {},
+    name = name, body = body, parameters = parameters, declarations = declarations, options = definition.defaults,
   }
 end
 
-local definition = {}
-
 ---@param name string
----@return fun(definition: table): Kernel
+---@return fun(given: table): Kernel
 function definition.kernel(name)
   if type(name) ~= "string" then core.raise 'a kernel begins with its name, as in weft.kernel "heat" { ... }' end
   return function(given) return define(name, given) end

@@ -1,6 +1,8 @@
 // The storage of a field: making it, freeing it in time, and reaching single cells on any device.
 #include "dsl/field.h"
 
+#include "runtime/transfer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,13 +10,16 @@ static const char FIELD[] = "weft.storage";
 
 // ---- Life
 
-static int field_finalise(lua_State *L) {
-  LuaField *field = lua_touserdata(L, 1);
+static void release(LuaField *field) {
   mirror_free(&field->mirror);
   free(field->trace);
-  if (field->array.buffer) buffer_release(field->array.buffer);
+  buffer_release(field->array.buffer);
   field->trace = NULL;
   field->array.buffer = NULL;
+}
+
+static int field_finalise(lua_State *L) {
+  release(lua_touserdata(L, 1));
   return 0;
 }
 
@@ -75,11 +80,36 @@ LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_na
   return field;
 }
 
+LuaField *field_push_copy(lua_State *L, const Array *array) {
+  Array shape = *array;
+  for (int k = 0; k < shape.rank; k++) shape.order[k] = shape.rank - 1 - k;
+  LuaField *copy = field_push_new(L, &shape, "cpu");
+  Error error;
+  if (!array_copy(&copy->array, array, &error)) session_raise_error(L, &error);
+  return copy;
+}
+
 LuaField *field_push_shared(lua_State *L, const Array *array) {
   LuaField *field = push_empty(L, array);
   buffer_retain(array->buffer);
   field->array.buffer = array->buffer;
   return field;
+}
+
+void field_reorder(lua_State *L, LuaField *field, const uint8_t *order) {
+  if (memcmp(order, field->array.order, field->array.rank) == 0) return;
+  if (field->array.buffer->kind != BUFFER_OWNED)
+    session_raise(L, "this field cannot be reordered, because the host program has its address");
+  Array shape = field->array;
+  memcpy(shape.order, order, shape.rank);
+  LuaField *moved = field_push_new(L, &shape, field_device_name(field));
+  field_synchronise(L, field);
+  Error error;
+  if (!array_copy(&moved->array, &field->array, &error)) session_raise_error(L, &error);
+  release(field);
+  field->array = moved->array;
+  moved->array.buffer = NULL;
+  lua_pop(L, 1);
 }
 
 // ---- Cells
@@ -110,7 +140,7 @@ typedef union {
   uint8_t u8;
 } AnyCell;
 
-static Word unpack(Cell cell, const void *from) {
+Word cell_unpack(Cell cell, const void *from) {
   switch (cell) {
   case CELL_F64: return (Word){.f64 = *(const double *)from};
   case CELL_F32: return (Word){.f64 = *(const float *)from};
@@ -134,13 +164,13 @@ Word field_load(lua_State *L, LuaField *field, int64_t cell) {
   const Array *array = &field->array;
   int bytes = cell_bytes(array->cell);
   const void *from = reach(L, field, cell * bytes, false);
-  if (from) return unpack(array->cell, from);
+  if (from) return cell_unpack(array->cell, from);
   AnyCell copy;
   Error error;
   Device *device = array->buffer->device;
   if (!device->ops->download(device, &copy, array->buffer->data + cell * bytes, bytes, &error))
     session_raise_error(L, &error);
-  return unpack(array->cell, &copy);
+  return cell_unpack(array->cell, &copy);
 }
 
 void field_store(lua_State *L, LuaField *field, int64_t cell, Word value) {

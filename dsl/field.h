@@ -28,8 +28,13 @@ const char *field_device_name(const LuaField *field);
 
 // Pushes a zeroed field with the cell type, rank, order and extents of `shape`.
 LuaField *field_push_new(lua_State *L, const Array *shape, const char *device);
+// Pushes a field on the CPU with the shape and values of an array, and its last axis fastest.
+LuaField *field_push_copy(lua_State *L, const Array *array);
 // Pushes a field over an existing array, and takes a reference to its buffer.
 LuaField *field_push_shared(lua_State *L, const Array *array);
+
+// Moves the cells to new memory, with the axes in that order, fastest first.
+void field_reorder(lua_State *L, LuaField *field, const uint8_t *order);
 
 // Makes the device's memory current. Needed before anything but field_load and field_store uses it.
 void field_synchronise(lua_State *L, LuaField *field);
@@ -39,5 +44,6 @@ Word field_load(lua_State *L, LuaField *field, int64_t cell);
 void field_store(lua_State *L, LuaField *field, int64_t cell, Word value);
 
 static inline bool cell_is_float(Cell cell) { return cell == CELL_F64 || cell == CELL_F32; }
+Word cell_unpack(Cell cell, const void *from);
 void cell_push(lua_State *L, Cell cell, Word value);
 Word cell_check(lua_State *L, Cell cell, int index); // raises if the value there does not fit such a cell

@@ -16,6 +16,10 @@ Grid.__index = Grid
 
 local grid = {}
 
+--- During a sweep: the cell type of grids that give none, and a function to be told of each new field.
+---@type { type: string?, note: fun(dimensions: (string|false)[]) }?
+grid.trial = nil
+
 local NAME = "^[%a_][%w_]*$"
 
 ---@type Rule
@@ -54,6 +58,13 @@ local function fastest_first(dimensions, places)
   return axes
 end
 
+---@param dimensions (string|false)[] # along each axis
+---@param order any # as users write it
+---@return integer[] # the axes, fastest first
+function grid.axes_in_order(dimensions, order)
+  return fastest_first(dimensions, options.check({ order = order or false }, RULES).order)
+end
+
 --- The axis of a field or of a declaration.
 ---@param value any
 ---@return Range
@@ -87,6 +98,7 @@ function grid.new_field(sizes, defaults, ...)
       core.raise "the indices of this field overflow"
     end
   end
+  if grid.trial then grid.trial.note(dimension) end
   return core.new_field {
     cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,
     order = fastest_first(dimension, chosen.order or {}), dimension = dimension, sizes = sizes,
@@ -113,10 +125,8 @@ function grid.new(sizes, given)
       or core.raise(("the size of '%s' must be a whole number from 0, not %s"):format(name, core.describe(size)))
   end
   local chosen = options.check(given, RULES)
-  local usual = {
-    device = not chosen.device and core.setting "WEFT_DEVICE" or nil,
-    order = not chosen.order and core.setting "WEFT_ORDER" or nil,
-  }
+  local usual = { device = core.setting "WEFT_DEVICE", order = core.setting "WEFT_ORDER", type = grid.trial and grid.trial.type }
+  for name in pairs(chosen) do usual[name] = nil end
   return setmetatable({ sizes = checked, defaults = options.check(usual, RULES, chosen) }, Grid)
 end
 

@@ -10,14 +10,9 @@ enum { MOST_KEPT = 64 };
 
 typedef struct {
   Session *session;
-  const Routine *latest;
 } Kernel;
 
 bool kernel_test(lua_State *L, int index) { return luaL_testudata(L, index, KERNEL); }
-
-const Routine *kernel_latest(lua_State *L, int index) {
-  return ((const Kernel *)luaL_checkudata(L, index, KERNEL))->latest;
-}
 
 const char *kernel_name(lua_State *L, int index) {
   lua_getiuservalue(L, index, KERNEL_DEFINITION);
@@ -25,6 +20,26 @@ const char *kernel_name(lua_State *L, int index) {
   const char *name = lua_tostring(L, -1);
   lua_pop(L, 2);
   return name;
+}
+
+const char *kernel_push_cell_name(lua_State *L, int index, int argument, const int64_t *subscript) {
+  int top = lua_gettop(L);
+  lua_getiuservalue(L, index, KERNEL_DEFINITION);
+  lua_getfield(L, top + 1, "declarations");
+  lua_getfield(L, top + 1, "parameters");
+  lua_rawgeti(L, -1, argument + 1);
+  const char *name = lua_isstring(L, -1) ? lua_tostring(L, -1) : "...";
+  int rank = lua_getfield(L, top + 2, name) == LUA_TTABLE ? (int)lua_rawlen(L, -1) : 0, axes = lua_gettop(L);
+  lua_pushstring(L, name);
+  for (int a = 0; a < rank; a++) {
+    lua_rawgeti(L, axes, a + 1);
+    lua_pushfstring(L, "[%I]", member_integer(L, -1, "first") + subscript[a]);
+    lua_remove(L, -2);
+  }
+  lua_concat(L, rank + 1);
+  lua_replace(L, top + 1);
+  lua_settop(L, top + 1);
+  return lua_tostring(L, -1);
 }
 
 // The specialisation that follows the list on the stack goes first in it, and leaves `position`.
@@ -52,8 +67,9 @@ static Specialisation *push_specialisation(lua_State *L, Call call) {
   return made;
 }
 
-// Calls the function on top of the stack with the kernel and its arguments, and returns all its results.
-static int hand_over(lua_State *L) {
+static int interpret(lua_State *L, Call call) {
+  lua_settop(L, call.kernel + call.argument_count);
+  session_require(L, "weft.reference", "call");
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
   return lua_gettop(L);
@@ -68,36 +84,26 @@ static void push_value(lua_State *L, Value value) {
   }
 }
 
-static int run(lua_State *L, Kernel *kernel) {
-  int top = lua_gettop(L);
-  kernel->latest = NULL;
-  const Specialisation *s = push_specialisation(L, (Call){.kernel = 1, .argument_count = top - 1});
-  if (!s) {
-    lua_settop(L, top);
-    session_require(L, "weft.reference", "call");
-    return hand_over(L);
-  }
-
-  const Routine *routine = kernel->latest = s->routine;
-  Word inputs[routine->input_count + 1];
-  Value returned[routine->most_returned + 1];
-  int count;
-  Error error;
-  specialisation_bind(L, top + 2, inputs);
-  if (!routine_run_inputs(routine, inputs, returned, &count, &error)) session_raise_error(L, &error);
-  luaL_checkstack(L, count, NULL);
-  for (int k = 0; k < count; k++) push_value(L, returned[k]);
-  return count;
-}
-
-int kernel_run(lua_State *L) { return run(L, luaL_checkudata(L, 1, KERNEL)); }
-
 // The first argument needs no test, because scripts cannot get at the metatable.
 static int kernel_call(lua_State *L) {
-  Kernel *kernel = lua_touserdata(L, 1);
-  if (!kernel->session->intercepted) return run(L, kernel);
-  session_push(L, SESSION_INTERCEPTOR);
-  return hand_over(L);
+  const Session *session = ((const Kernel *)lua_touserdata(L, 1))->session;
+  int top = lua_gettop(L);
+  Call call = {.kernel = 1, .argument_count = top - 1};
+  // What a kernel on the reference device calls belongs there too, wherever its fields are.
+  const Specialisation *s = session->interpreting ? NULL : push_specialisation(L, call);
+  if (!s) return interpret(L, call);
+
+  Routine *routine = s->routine;
+  Word inputs[routine->input_count + 1];
+  Value returned[routine->most_returned + 1];
+  Error error;
+  Invocation run = {.inputs = inputs, .returned = returned, .error = &error};
+  specialisation_bind(L, top + 2, inputs);
+  if (!(session->watcher ? session->watcher(L, routine, &run) : routine_invoke(routine, routine->plan, &run)))
+    session_raise_error(L, &error);
+  luaL_checkstack(L, run.count, NULL);
+  for (int k = 0; k < run.count; k++) push_value(L, returned[k]);
+  return run.count;
 }
 
 Routine *kernel_prepare(lua_State *L, int argument_count) {
@@ -136,7 +142,6 @@ static int core_kernel_definition(lua_State *L) {
 void kernel_open(lua_State *L) {
   static const luaL_Reg functions[] = {{"new_kernel", core_new_kernel},
                                        {"kernel_definition", core_kernel_definition},
-                                       {"run", kernel_run},
                                        {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 

@@ -14,9 +14,7 @@ bool kernel_test(lua_State *L, int index);
 // sample of a field is a view, such as field_push_shared and view_of_field make. Raises Lua errors.
 Routine *kernel_prepare(lua_State *L, int argument_count);
 
-// A lua_CFunction that calls its first argument, a kernel, with the rest, and passes over any interceptor.
-int kernel_run(lua_State *L);
-
-// What the latest call of the kernel ran or began to run, or NULL. It lasts until the next call.
-const Routine *kernel_latest(lua_State *L, int index);
 const char *kernel_name(lua_State *L, int index);
+
+// Pushes the text of a cell as the kernel at that index would write it, such as "u[0][3]".
+const char *kernel_push_cell_name(lua_State *L, int index, int argument, const int64_t *subscript);

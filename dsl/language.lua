@@ -21,6 +21,7 @@ return {
   kernel = definition.kernel,
   math = extended_math,
   clock = core.clock,
+  sweep = function(experiment) return require "weft.sweep".run(experiment) end,
   stats = function() return { compiles = core.compiles() } end,
 
   -- The evaluator knows these by their identity. Their bodies run only on the reference device.

@@ -4,6 +4,7 @@ dsl_sources += files(
   'guards.c',
   'kernel.c',
   'libm.c',
+  'measure.c',
   'mirror.c',
   'module.c',
   'routine.c',
@@ -21,6 +22,8 @@ dsl_lua = files(
   'options.lua',
   'range.lua',
   'reference.lua',
+  'report.lua',
+  'sweep.lua',
 )
 
 dsl_lua += files(

@@ -1,15 +1,16 @@
 // Opens the module: makes weft's own Lua files known to `require`, and gathers the C half, "weft.core".
+#include "base/clock.h"
 #include "base/settings.h"
 #include "cache/cache.h"
 #include "dsl/bulk.h"
 #include "dsl/ir.h"
 #include "dsl/kernel.h"
 #include "dsl/libm.h"
+#include "dsl/measure.h"
 #include "dsl/scripts.h"
 #include "dsl/view.h"
 
 #include <string.h>
-#include <time.h>
 
 static const char globals_key = 0;
 
@@ -27,20 +28,19 @@ static int core_describe(lua_State *L) {
 
 static int core_size_of(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
-  if (session_push(L, SESSION_SIZES) == LUA_TNIL)
+  session_push_sizes(L);
+  if (lua_isnil(L, -1))
     session_raise(L, "dimension '%s' has a size only inside a kernel; use that of a field, as in #u", name);
   if (lua_getfield(L, -1, name) == LUA_TNIL)
     session_raise(L, "dimension '%s' has no size, because no field parameter is declared along it", name);
   return 1;
 }
 
-static int swap_value(lua_State *L, SessionValue which) {
+static int core_set_sizes(lua_State *L) {
   lua_settop(L, 1);
-  session_swap(L, which);
-  return 1;
+  session_set_sizes(L);
+  return 0;
 }
-static int core_swap_sizes(lua_State *L) { return swap_value(L, SESSION_SIZES); }
-static int core_intercept(lua_State *L) { return swap_value(L, SESSION_INTERCEPTOR); }
 
 static int core_open_device(lua_State *L) {
   const char *name = luaL_checkstring(L, 1);
@@ -54,12 +54,16 @@ static int core_setting(lua_State *L) {
   return 1;
 }
 
+static int core_override(lua_State *L) {
+  Error error;
+  if (!setting_set(luaL_checkstring(L, 1), lua_tostring(L, 2), &error)) session_raise_error(L, &error);
+  return 0;
+}
+
 static int core_clock(lua_State *L) {
   Error error;
   if (!devices_wait(&error)) session_raise_error(L, &error);
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  lua_pushnumber(L, (double)now.tv_sec + 1e-9 * (double)now.tv_nsec);
+  lua_pushnumber(L, clock_seconds());
   return 1;
 }
 
@@ -70,16 +74,16 @@ static int core_compiles(lua_State *L) {
 
 static int open_core(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"raise", core_raise},
-      {"position", core_position},
-      {"describe", core_describe},
-      {"size_of", core_size_of},
-      {"swap_sizes", core_swap_sizes},
-      {"intercept", core_intercept},
-      {"open_device", core_open_device},
       {"clock", core_clock},
       {"compiles", core_compiles},
+      {"describe", core_describe},
+      {"open_device", core_open_device},
+      {"override", core_override},
+      {"position", core_position},
+      {"raise", core_raise},
+      {"set_sizes", core_set_sizes},
       {"setting", core_setting},
+      {"size_of", core_size_of},
       {NULL, NULL},
   };
   luaL_newlib(L, functions);
@@ -92,6 +96,7 @@ static int open_core(lua_State *L) {
   trace_open(L);
   kernel_open(L);
   libm_open(L);
+  measure_open(L);
   return 1;
 }
 

@@ -10,7 +10,7 @@ local options = {}
 ---@return string[]
 function options.sorted_keys(set)
   local keys = {}
-  for key in pairs(set) do keys[#keys + 1] = key end
+  for key in pairs(set) do keys[#keys + 1] = type(key) == "string" and key or nil end
   table.sort(keys)
   return keys
 end

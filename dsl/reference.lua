@@ -13,7 +13,8 @@ local reference = {}
 ---@field wide boolean # it, or a kernel that called it, asks for f64
 
 ---@type Scope
-local scope = { sizes = {}, temps = {}, wide = false }
+local OUTSIDE = { sizes = {}, temps = {}, wide = false }
+local scope = OUTSIDE
 
 -- Parallel loops
 
@@ -149,12 +150,10 @@ end
 function reference.call(kernel, ...)
   local definition, arguments, outer = assert(core.kernel_definition(kernel)), table.pack(...), scope
   scope = bind(definition, arguments)
-  -- The kernels that this one calls belong here too, wherever their fields are.
-  local interceptor, sizes = core.intercept(reference.call), core.swap_sizes(scope.sizes)
+  core.set_sizes(scope.sizes)
   local results = table.pack(xpcall(definition.body, with_calls, table.unpack(arguments, 1, arguments.n)))
-  core.intercept(interceptor)
-  core.swap_sizes(sizes)
   scope = outer
+  core.set_sizes(scope ~= OUTSIDE and scope.sizes or nil)
   if not results[1] then error(results[2], 0) end
   return table.unpack(results, 2, results.n)
 end

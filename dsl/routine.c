@@ -5,7 +5,8 @@
 
 void routine_free(Routine *routine) {
   if (!routine) return;
-  if (routine->plan) plan_free(routine->plan);
+  plan_free(routine->plain);
+  plan_free(routine->plan);
   for (int k = 0; routine->inputs && k < routine->input_count; k++)
     if (routine->inputs[k].array.buffer) buffer_release(routine->inputs[k].array.buffer);
   free(routine->inputs);
@@ -21,16 +22,16 @@ static Value choose(const Alternative **next, const Word *results) {
   return (Value){chosen->value.type, chosen->result < 0 ? chosen->value.word : results[chosen->result]};
 }
 
-bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count,
-                        Error *error) {
+static Value widened(Value value) {
+  return value.type == IR_F32 ? (Value){IR_F64, {.f64 = value.word.f32}} : value;
+}
+
+bool routine_invoke(const Routine *routine, Plan *plan, Invocation *call) {
   Word results[routine->result_count + 1];
-  if (!plan_run(routine->plan, inputs, results, error)) return false;
+  if (!plan_run(plan, call->inputs, results, call->error)) return false;
   const Alternative *next = routine->alternatives;
-  *count = (int)choose(&next, results).word.i;
-  for (int k = 0; k < *count; k++) {
-    returned[k] = choose(&next, results);
-    if (returned[k].type == IR_F32) returned[k] = (Value){IR_F64, {.f64 = returned[k].word.f32}};
-  }
+  call->count = (int)choose(&next, results).word.i;
+  for (int k = 0; k < call->count; k++) call->returned[k] = widened(choose(&next, results));
   return true;
 }
 
@@ -40,5 +41,8 @@ bool routine_run(const Routine *routine, const Word *arguments, Value *returned,
     const Input *input = &routine->inputs[k];
     inputs[k] = input->argument < 0 ? input->word : arguments[input->argument];
   }
-  return routine_run_inputs(routine, inputs, returned, count, error);
+  Invocation call = {.inputs = inputs, .returned = returned, .error = error};
+  bool succeeded = routine_invoke(routine, routine->plan, &call);
+  *count = call.count;
+  return succeeded;
 }

@@ -10,6 +10,10 @@ typedef struct {
   Word word;
 } Value;
 
+static inline double value_number(Value value) {
+  return value.type == IR_F64 ? value.word.f64 : (double)value.word.i;
+}
+
 // One way in which a value that the kernel returns may come from the results of its plan.
 typedef struct {
   int when;   // it applies if this result is true, or always if this is -1
@@ -24,9 +28,11 @@ typedef struct {
   Array array;  // ... a field, with a reference to its buffer
 } Input;
 
-typedef struct {
+typedef struct Routine {
   Plan *plan;
+  Plan *plain; // made on demand, to verify the other against
   Device *device;
+  bool erratic; // it uses the old values that atomics give, so its results may differ from run to run
   int input_count, result_count; // of the plan
   Input *inputs;
   int most_returned;
@@ -41,6 +47,12 @@ void routine_free(Routine *routine);
 // `Array *`. `returned` needs room for `most_returned` values.
 bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error);
 
-// The same, given a word per input.
-bool routine_run_inputs(const Routine *routine, const Word *inputs, Value *returned, int *count,
-                        Error *error);
+// One run, given a word per input.
+typedef struct Invocation {
+  const Word *inputs;
+  Value *returned;
+  int count; // of values returned
+  Error *error;
+} Invocation;
+
+bool routine_invoke(const Routine *routine, Plan *plan, Invocation *call); // with either of its plans

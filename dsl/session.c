@@ -9,7 +9,7 @@ static const char session_key = 0;
 static Session *push_session(lua_State *L) {
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &session_key) == LUA_TNIL) {
     lua_pop(L, 1);
-    *(Session *)lua_newuserdatauv(L, sizeof(Session), SESSION_VALUES) = (Session){0};
+    *(Session *)lua_newuserdatauv(L, sizeof(Session), 1) = (Session){0};
     lua_pushvalue(L, -1);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &session_key);
   }
@@ -22,20 +22,17 @@ Session *session_of(lua_State *L) {
   return session;
 }
 
-int session_push(lua_State *L, SessionValue which) {
+void session_push_sizes(lua_State *L) {
   push_session(L);
-  int type = lua_getiuservalue(L, -1, which);
+  lua_getiuservalue(L, -1, 1);
   lua_remove(L, -2);
-  return type;
 }
 
-void session_swap(lua_State *L, SessionValue which) {
-  Session *session = push_session(L);
-  if (which == SESSION_INTERCEPTOR) session->intercepted = !lua_isnil(L, -2);
-  lua_getiuservalue(L, -1, which);
-  lua_rotate(L, -3, -1);
-  lua_setiuservalue(L, -3, which);
-  lua_remove(L, -2);
+void session_set_sizes(lua_State *L) {
+  push_session(L)->interpreting = !lua_isnil(L, -2);
+  lua_insert(L, -2);
+  lua_setiuservalue(L, -2, 1);
+  lua_pop(L, 1);
 }
 
 void session_require(lua_State *L, const char *module, const char *member) {

@@ -1,7 +1,7 @@
 // What the bindings keep for each Lua state, and the helpers that all of them use.
 #pragma once
 
-#include "base/error.h"
+#include "dsl/routine.h"
 
 #include <lauxlib.h>
 #include <lua.h>
@@ -14,23 +14,23 @@ typedef struct {
   int64_t first;     // the first iteration of the outermost
 } Progress;
 
+// A tool's stand-in for routine_invoke, in calls from Lua. The kernel is at index 1 of the stack.
+typedef bool Watcher(lua_State *L, Routine *routine, Invocation *call);
+
 typedef struct {
   size_t fresh_bytes; // in fields made since the last collection that weft asked for
-  bool intercepted;   // SESSION_INTERCEPTOR is set
+  double evaluating; // seconds spent on turning kernels into plans
+  Watcher *watcher; // or NULL
+  bool interpreting; // a kernel is running on the reference device
   Progress progress;
   weft_status raised; // by the latest session_raise_error, for the C API
 } Session;
 
-// The Lua values of a session.
-typedef enum {
-  SESSION_SIZES = 1,   // by dimension, while a kernel runs on the reference device
-  SESSION_INTERCEPTOR, // a function that is called in place of any kernel, with the kernel and its arguments
-  SESSION_VALUES = SESSION_INTERCEPTOR,
-} SessionValue;
-
 Session *session_of(lua_State *L);
-int session_push(lua_State *L, SessionValue which);  // returns its type
-void session_swap(lua_State *L, SessionValue which); // with the top of the stack
+
+// While the session is `interpreting`, a table gives the size of each dimension of the running kernel.
+void session_push_sizes(lua_State *L);
+void session_set_sizes(lua_State *L); // pops that table, or nil
 
 // Pushes one of the modules under dsl/, such as "weft.reference", or a member of it.
 void session_require(lua_State *L, const char *module, const char *member);

@@ -1,6 +1,7 @@
 // From the evaluator's answer (`Specialisation` in evaluator/init.lua) to a routine and its guards.
 #include "dsl/specialisation.h"
 
+#include "base/clock.h"
 #include "base/settings.h"
 #include "dsl/ir.h"
 
@@ -168,6 +169,12 @@ static void read_outcomes(lua_State *L, int answer, const IrFunction *ir, Routin
   }
 }
 
+static bool is_erratic(const Program *program) {
+  VEC_EACH (task, program->tasks)
+    if (task->erratic) return true;
+  return false;
+}
+
 static int finalise(lua_State *L) {
   Specialisation *s = lua_touserdata(L, 1);
   routine_free(s->routine);
@@ -208,6 +215,7 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
   luaL_checkstack(L, call.argument_count + LUA_MINSTACK, NULL);
   if (!choose_device(L, call, call.kernel + 1, last_argument)) return NULL;
 
+  double start = clock_seconds();
   session_require(L, "weft.evaluator", "specialise");
   for (int at = call.kernel; at <= last_argument; at++) lua_pushvalue(L, at);
   lua_call(L, call.argument_count + 1, 1);
@@ -231,6 +239,8 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
   guards->device = s->routine->device = device;
   s->routine->plan = plan_new(ir, device, &options, &error);
   if (!s->routine->plan) session_raise_error(L, &error);
+  s->routine->erratic = is_erratic(plan_program(s->routine->plan));
+  session_of(L)->evaluating += clock_seconds() - start;
   lua_remove(L, answer);
   return s;
 }

@@ -50,7 +50,7 @@ static View *push_copy(lua_State *L, const View *view) {
   return copy;
 }
 
-static int push_field_value(lua_State *L, int view_index, int which) {
+int view_push_field_value(lua_State *L, int view_index, int which) {
   lua_getiuservalue(L, view_index, VIEW_FIELD);
   int type = lua_getiuservalue(L, -1, which);
   lua_remove(L, -2);
@@ -59,7 +59,7 @@ static int push_field_value(lua_State *L, int view_index, int which) {
 
 // Pushes the name of the dimension along an axis of the field, or false.
 static void push_dimension(lua_State *L, int view_index, int field_axis) {
-  if (push_field_value(L, view_index, FIELD_DIMENSIONS) == LUA_TTABLE)
+  if (view_push_field_value(L, view_index, FIELD_DIMENSIONS) == LUA_TTABLE)
     lua_rawgeti(L, -1, field_axis + 1);
   else
     lua_pushboolean(L, false);
@@ -153,10 +153,10 @@ static void push_without_axis(lua_State *L, const View *view) {
 
 // A dimension has the size that the running kernel gives it, or else the field's grid.
 static int64_t count_of_range(lua_State *L) {
-  if (session_push(L, SESSION_SIZES) != LUA_TNIL || !member_boolean(L, 2, "dimension")) return luaL_len(L, 2);
+  if (session_of(L)->interpreting || !member_boolean(L, 2, "dimension")) return luaL_len(L, 2);
   lua_getfield(L, 2, "dimension");
   const char *name = lua_tostring(L, -1);
-  if (push_field_value(L, 1, FIELD_SIZES) != LUA_TTABLE || lua_getfield(L, -1, name) == LUA_TNIL)
+  if (view_push_field_value(L, 1, FIELD_SIZES) != LUA_TTABLE || lua_getfield(L, -1, name) == LUA_TNIL)
     session_raise(L, "the grid of this field has no dimension '%s'", name);
   return max64(0, (int64_t)((uint64_t)lua_tointeger(L, -1) + member_integer(L, 2, "length")));
 }

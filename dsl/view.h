@@ -29,6 +29,9 @@ View *view_check(lua_State *L, int index);
 // Replaces the field on top of the stack with a view of all of it. Without `first`, indices start at 1.
 View *view_of_field(lua_State *L, const int64_t *first);
 
+// Pushes one of the user values of the view's field, and returns its type.
+int view_push_field_value(lua_State *L, int view_index, int which);
+
 static inline const Slice *view_slice(const View *view, int axis) { return &view->slices[view->axis[axis]]; }
 
 // Its cells as an array, ready for the device to use. It takes no reference to the buffer.

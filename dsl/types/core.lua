@@ -36,6 +36,7 @@
 ---@field exact boolean?
 ---@field reproducible boolean?
 ---@field checks boolean?
+---@field trap_nan boolean?
 ---@field schedule table<string, integer>? # as in src/schedule/options.h
 
 --- A definition never changes: `kernel:with` makes another kernel.
@@ -72,6 +73,9 @@
 ---@field clock fun(): number
 ---@field compiles fun(): integer
 ---@field setting fun(name: string): string? # an environment variable, or its twin in the C API
+---@field override fun(name: string, value: string?) # sets that twin
+---@field swap_threads fun(count: integer?): integer # sets the CPU's default, and gives the one before
+---@field has_terminal fun(): boolean # as the standard error
 local core = {}
 
 ---@param name string
@@ -91,21 +95,23 @@ function core.renumber(view, axes) end
 ---@return Kernel
 function core.new_kernel(definition) end
 
---- Sets the function that is called in place of every kernel, with the kernel and its arguments.
----@param interceptor function?
----@return function? # the one before
-function core.intercept(interceptor) end
-
---- Calls a kernel, passing over any interceptor.
----@param kernel Kernel
----@param ... any
----@return any ...
-function core.run(kernel, ...) end
-
---- Sets the sizes that `size_of` gives.
+--- Sets the sizes that `size_of` gives. While there are any, every kernel runs on the reference device.
 ---@param sizes table<string, integer>?
----@return table<string, integer>? # those before
-function core.swap_sizes(sizes) end
+function core.set_sizes(sizes) end
+
+--- Of all that a kernel returns and leaves in its fields.
+---@class Sums
+---@field weighted number
+---@field absolute number
+---@field narrow number? # above zero if any field was f32
+
+---@class Measurement
+---@field seconds number # in kernels, compiling apart
+---@field sums table<string, Sums>? # by kernel; taken only if there is a table for them
+
+--- From now on, calls of kernels add to the measurement.
+---@param measurement Measurement? # nil to stop
+function core.measure(measurement) end
 
 ---@param value any
 ---@return ViewInfo? # nil if the value is not a field or a view

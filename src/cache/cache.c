@@ -1,6 +1,7 @@
 // The table of loaded code, and the way from a miss in it to the disk or the compiler.
 #include "cache/cache.h"
 
+#include "base/clock.h"
 #include "cache/crew.h"
 #include "cache/store.h"
 
@@ -30,7 +31,7 @@ static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static Entry *buckets[BUCKETS];
 static Entry *lingering[LINGERING]; // a ring; each holds a reference
 static int oldest_lingering;
-static _Atomic int64_t compiles;
+static _Atomic int64_t compiles, nanoseconds;
 
 static Entry **link_to(const Compiler *compiler, Digest key) {
   Entry **link = &buckets[key.low % BUCKETS];
@@ -83,6 +84,7 @@ void cache_release(Compiler *compiler, Digest key) {
 }
 
 int64_t cache_compiles(void) { return compiles; }
+double cache_seconds(void) { return 1e-9 * (double)nanoseconds; }
 
 // ---- Misses
 
@@ -212,7 +214,10 @@ static bool share_all(const Compiler *compiler, CacheJob *jobs, int count) {
 bool cache_obtain(Compiler *compiler, CacheJob *jobs, int count, Error *error) {
   for (int i = 0; i < count; i++) jobs[i].loaded = NULL;
   if (share_all(compiler, jobs, count)) return true;
-  if (obtain_misses(compiler, jobs, count, error)) return share_all(compiler, jobs, count);
+  double start = clock_seconds();
+  bool obtained = obtain_misses(compiler, jobs, count, error);
+  nanoseconds += (int64_t)(1e9 * (clock_seconds() - start));
+  if (obtained) return share_all(compiler, jobs, count);
   for (int i = 0; i < count; i++) {
     if (jobs[i].loaded) cache_release(compiler, jobs[i].key);
     jobs[i].loaded = NULL;

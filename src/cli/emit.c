@@ -4,7 +4,6 @@
 #include "cli/cli.h"
 #include "codegen/cpu/listing.h"
 #include "dsl/kernel.h"
-#include "dsl/session.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -35,12 +34,11 @@ static const Format formats[] = {
     {"hip", "hip", generate_gpu, DIALECT_HIP},
 };
 
-// The upvalues of the interceptor.
-enum {
-  REQUEST = lua_upvalueindex(1),
-  WRITTEN = lua_upvalueindex(2), // the digests of the variants so far
-  COUNTS = lua_upvalueindex(3),  // of the variants under each name
-};
+// Tables in the registry.
+static const char WRITTEN[] = "weft.emit.written"; // the digests of the variants so far
+static const char COUNTS[] = "weft.emit.counts";   // of the variants under each name
+
+static const Request *current;
 
 static bool write_file(const char *path, Blob text) {
   FILE *file = fopen(path, "w");
@@ -50,22 +48,23 @@ static bool write_file(const char *path, Blob text) {
 }
 
 // Pushes the next path for the kernel, without an extension: its name, made safe, and a number.
-static const char *push_stem(lua_State *L, const char *folder) {
+static const char *push_stem(lua_State *L) {
   char name[64];
   snprintf(name, sizeof name, "%s", kernel_name(L, 1));
   for (char *c = name; *c; c++) *c = isalnum((unsigned char)*c) ? *c : '_';
-  lua_Integer number = member_integer(L, COUNTS, name) + 1;
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, COUNTS);
+  lua_Integer number = member_integer(L, -1, name) + 1;
   lua_pushinteger(L, number);
-  lua_setfield(L, COUNTS, name);
-  return lua_pushfstring(L, "%s/%s_%I", folder, name, number);
+  lua_setfield(L, -2, name);
+  lua_pop(L, 1);
+  return lua_pushfstring(L, "%s/%s_%I", current->out, name, number);
 }
 
 // A failure ends the process, since the script might catch an error and carry on.
 static void write_variant(lua_State *L, const Variant *variant) {
-  const Request *request = lua_touserdata(L, REQUEST);
-  const char *stem = push_stem(L, request->out);
+  const char *stem = push_stem(L);
   for (const Format *format = formats; format < formats + COUNT_OF(formats); format++) {
-    if (strcmp(format->target, request->target) != 0) continue;
+    if (strcmp(format->target, current->target) != 0) continue;
     const char *path = lua_pushfstring(L, "%s.%s", stem, format->extension);
     Blob text;
     Error error;
@@ -80,33 +79,27 @@ static void write_variant(lua_State *L, const Variant *variant) {
 }
 
 static bool is_new(lua_State *L, const Variant *variant) {
-  lua_pushlstring(L, (const char *)&variant->digest, sizeof variant->digest);
-  lua_pushvalue(L, -1);
-  bool fresh = lua_rawget(L, WRITTEN) == LUA_TNIL;
-  lua_pop(L, 1);
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, WRITTEN);
+  const char *key = lua_pushfstring(L, "%I %I", (lua_Integer)variant->digest.low, (lua_Integer)variant->digest.high);
+  bool seen = member_boolean(L, -2, key);
   lua_pushboolean(L, true);
-  lua_rawset(L, WRITTEN);
-  return fresh;
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+  return !seen;
 }
 
-static int call_and_emit(lua_State *L) {
-  bool succeeded = script_call_kernel(L);
-  luaL_checkstack(L, LUA_MINSTACK, NULL);
-  const Routine *routine = kernel_latest(L, 1);
-  if (routine) {
-    VEC_EACH (task, plan_program(routine->plan)->tasks)
-      for (const Variant *variant = task->variants; variant; variant = variant->next)
-        if (is_new(L, variant)) write_variant(L, variant);
-  }
-  return script_finish_call(L, succeeded);
+static bool call_and_emit(lua_State *L, Routine *routine, Invocation *call) {
+  bool succeeded = routine_invoke(routine, routine->plan, call);
+  VEC_EACH (task, plan_program(routine->plan)->tasks)
+    for (const Variant *variant = task->variants; variant; variant = variant->next)
+      if (is_new(L, variant)) write_variant(L, variant);
+  return succeeded;
 }
 
-static int prepare(lua_State *L) {
-  lua_newtable(L);
-  lua_newtable(L);
-  lua_pushcclosure(L, call_and_emit, 3);
-  session_swap(L, SESSION_INTERCEPTOR);
-  return 0;
+static int emit_script(lua_State *L) {
+  current = lua_touserdata(L, 1);
+  session_of(L)->watcher = call_and_emit;
+  return script_main(L);
 }
 
 int command_emit(const Request *request) {
@@ -119,5 +112,5 @@ int command_emit(const Request *request) {
     return complain(EXIT_FAILURE, "cannot make the folder %s: %s", request->out, strerror(errno));
   Request on_cpu = *request;
   on_cpu.device = "cpu";
-  return script_run(&on_cpu, prepare);
+  return script_run(&on_cpu, emit_script);
 }

@@ -28,13 +28,28 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
-    {"run", SCRIPT, "Run a Lua script", command_run, {DEVICE, ORDER}},
+    {"run", SCRIPT, "Run a Lua script", command_run,
+     {DEVICE, ORDER,
+      OPTION("--verify", NULL, verify, "repeat each kernel call plainly on the CPU, and stop where they differ"),
+      OPTION("--trap-nan", NULL, trap_nan, "make it an error to store a NaN or an infinity in a kernel"),
+      OPTION("--profile", NULL, profile, "report the time and memory traffic of each loop")}},
+    {"explain", SCRIPT, "Run a script, and report what was fused, blocked and copied", command_explain, {DEVICE, ORDER}},
+    {"sweep", SCRIPT, "Time a script in every combination of these choices, and rank them", command_sweep,
+     {OPTION("--order", "LIST", orders, "all, or orders such as \"x y,y x\""),
+      OPTION("--device", "LIST", devices, "such as cpu,cuda"),
+      OPTION("--type", "LIST", types, "such as f64,f32, for fields that name no type"),
+      OPTION("--threads", "LIST", threads, "numbers of CPU threads, such as 1,2,4"),
+      OPTION("--repeats", "N", repeats, "timed runs of each; 3 by default"),
+      OPTION("--csv", "FILE", csv, "write the results as a table"),
+      OPTION("--svg", "FILE", svg, "write them as a chart")}},
     {"emit",
      SCRIPT,
      "Run a script on the CPU, and write out the code of each kernel that it calls",
      command_emit,
      {OPTION("--target", "NAME", target, "cuda or hip for checked source; cpu for a listing and assembly"),
       OPTION("--out", "DIR", out, "the folder for the files"), ORDER}},
+    {"cache", "[list|clear]", "Show or empty the cache of compiled code", command_cache, {0}},
+    {"info", "", "Show the devices and compilers that were found, and why any is missing", command_info, {0}},
 };
 
 int complain(int status, const char *format, ...) {

@@ -2,8 +2,6 @@
 //
 // No signal handler is installed, so Ctrl-C ends the process at once, even in the middle of a kernel.
 #include "cli/cli.h"
-#include "dsl/kernel.h"
-#include "dsl/session.h"
 
 #include <lualib.h>
 #include <stdlib.h>
@@ -11,7 +9,7 @@
 
 typedef struct {
   const Request *request;
-  lua_CFunction prepare;
+  lua_CFunction body;
 } Job;
 
 // Follows the message with the script's own calls that led to it, unless it names the only one already.
@@ -63,23 +61,29 @@ static void search_beside(lua_State *L, const char *script) {
   lua_pop(L, 1);
 }
 
-static int run_job(lua_State *L) {
-  const Job *job = lua_touserdata(L, 1);
-  const char *file = job->request->operands[0];
-  luaL_openlibs(L);
-  luaL_requiref(L, "weft", luaopen_weft, false);
-  search_beside(L, file);
-  if (job->prepare) {
-    lua_pushcfunction(L, job->prepare);
-    lua_pushlightuserdata(L, (void *)job->request);
-    lua_call(L, 1, 0);
-  }
+int script_push(lua_State *L, const Request *request) {
+  const char *file = request->operands[0];
   if (luaL_loadfilex(L, strcmp(file, "-") == 0 ? NULL : file, "t") != LUA_OK) return lua_error(L);
-  lua_call(L, push_arguments(L, job->request->operands), 0);
+  return push_arguments(L, request->operands);
+}
+
+int script_main(lua_State *L) {
+  lua_call(L, script_push(L, lua_touserdata(L, 1)), 0);
   return 0;
 }
 
-int script_run(const Request *request, lua_CFunction prepare) {
+static int run_job(lua_State *L) {
+  const Job *job = lua_touserdata(L, 1);
+  luaL_openlibs(L);
+  luaL_requiref(L, "weft", luaopen_weft, false);
+  search_beside(L, job->request->operands[0]);
+  lua_pushcfunction(L, job->body);
+  lua_pushlightuserdata(L, (void *)job->request);
+  lua_call(L, 1, 0);
+  return 0;
+}
+
+int script_run(const Request *request, lua_CFunction body) {
   // Through the environment, so that the script sees them too, and so do the processes that it starts.
   if (request->device) setenv("WEFT_DEVICE", request->device, true);
   if (request->order) setenv("WEFT_ORDER", request->order, true);
@@ -91,19 +95,9 @@ int script_run(const Request *request, lua_CFunction prepare) {
   lua_gc(L, LUA_GCGEN, 0, 0);
   lua_pushcfunction(L, add_calls);
   lua_pushcfunction(L, run_job);
-  lua_pushlightuserdata(L, &(Job){request, prepare});
+  lua_pushlightuserdata(L, &(Job){request, body});
   int status =
       lua_pcall(L, 1, 0, 1) == LUA_OK ? EXIT_SUCCESS : complain(EXIT_FAILURE, "%s", lua_tostring(L, -1));
   lua_close(L);
   return status;
 }
-
-bool script_call_kernel(lua_State *L) {
-  int count = lua_gettop(L);
-  lua_pushcfunction(L, kernel_run);
-  lua_pushvalue(L, 1);
-  lua_rotate(L, 2, 2);
-  return lua_pcall(L, count, LUA_MULTRET, 0) == LUA_OK;
-}
-
-int script_finish_call(lua_State *L, bool succeeded) { return succeeded ? lua_gettop(L) - 1 : lua_error(L); }

@@ -1,6 +1,7 @@
 // Turns held launches into a chain, has the device split it into groups, and runs them.
 #include "runtime/grouping.h"
 
+#include "runtime/profile.h"
 #include "schedule/explain.h"
 
 #include <stdlib.h>
@@ -147,9 +148,11 @@ bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Wo
   for (int g = 0; g < grouping->groups.count; g++) {
     const Group *group = &grouping->groups.at[g];
     if (explain_is_on()) explain_group(&grouping->chain, group);
+    double before = profile_before(queue);
     if (!(group->count ? run_together(grouping, queue, trace, group, results, error)
                        : run_alone(grouping, queue, trace, group->first, results, error)))
       return false;
+    profile_after(queue, before, &grouping->chain.stages[group->first], group->count ? group->count : 1);
   }
   return true;
 }

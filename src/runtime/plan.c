@@ -1,5 +1,7 @@
 #include "runtime/run.h"
 
+#include "ir/rewrite.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -28,8 +30,32 @@ Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error
   plan->arena = *donor;
   *donor = (Arena){0};
   kernel->arena = &plan->arena;
+  plan->kernel = kernel;
   if (arena_protect(&plan->arena, prepare, &(Planning){plan, kernel}, error)) return plan;
   plan_free(plan);
+  return NULL;
+}
+
+typedef struct {
+  IrFunction original, *copy;
+  Arena arena;
+} Copying;
+
+static void copy_kernel(void *data) {
+  Copying *copying = data;
+  copying->original.arena = &copying->arena;
+  copying->copy = ir_rewrite(&copying->original, ir_copy, NULL);
+}
+
+Plan *plan_plainly(const Plan *plan, Error *error) {
+  Options options = {.exact = plan->options.exact,
+                     .reproducible = plan->options.reproducible,
+                     .schedule = {.fuse = -1, .stream = -1, .threads = 1}};
+  Device *cpu = device_open("cpu", error);
+  Copying copying = {.original = *plan->kernel};
+  if (cpu && arena_protect(&copying.arena, copy_kernel, &copying, error))
+    return plan_new(copying.copy, cpu, &options, error);
+  arena_free(&copying.arena);
   return NULL;
 }
 
@@ -58,4 +84,5 @@ bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error) {
   return succeeded;
 }
 
+const IrFunction *plan_kernel(const Plan *plan) { return plan->kernel; }
 const Program *plan_program(const Plan *plan) { return &plan->program; }

@@ -12,9 +12,15 @@ typedef struct Plan Plan;
 Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error *error);
 void plan_free(Plan *plan);
 
+// The same kernel planned for the CPU in the plainest way: one loop at a time, on one thread, with all its
+// checks. It must be freed before `plan`.
+Plan *plan_plainly(const Plan *plan, Error *error);
+
 // `arguments` has a Word per parameter of the kernel. An array's is an `Array *` on the plan's device, of the
 // declared cell type and rank. `results` gets a Word per result.
 bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error);
+
+const IrFunction *plan_kernel(const Plan *plan);
 
 // Its tasks, with the variants that calls so far have needed.
 const Program *plan_program(const Plan *plan);

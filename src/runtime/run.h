@@ -14,6 +14,7 @@ struct Plan {
   Arena arena;
   Device *device;
   Options options;
+  const IrFunction *kernel; // as the front end gave it
   Program program;
   Instructions code;
   VEC(int) array_slots;

@@ -5,6 +5,7 @@
 // temps as one step does, and each stretch of it gives the same trace, which is planned once.
 #include "runtime/grouping.h"
 
+#include "runtime/profile.h"
 #include "schedule/explain.h"
 
 #include <stdlib.h>
@@ -257,7 +258,10 @@ static bool run_at_once(Window *window, const Launch *launch, const char *why, E
     if (params->at[k]->type != IR_ARRAY || !take_unborn(window, array)) continue;
     if (!window->queue->device->ops->fill(window->queue, array, (Word){0}, error)) return false;
   }
-  return launch_run(window->queue, launch, &window->options->schedule, error);
+  double before = profile_before(window->queue);
+  if (!launch_run(window->queue, launch, &window->options->schedule, error)) return false;
+  profile_after(window->queue, before, &(Stage){.task = launch->task, .survey = launch->survey}, 1);
+  return true;
 }
 
 static bool needs_preparing(const Survey *survey) {

@@ -43,14 +43,8 @@ const char *explain_field(const Chain *chain, int stage, int field) {
   return "a field";
 }
 
-static const IrSite *site_of(const Task *task) {
-  static const IrSite unknown = {.file = "?"};
-  if (task->loop->site) return task->loop->site;
-  return task->accesses.count && task->accesses.at[0]->site ? task->accesses.at[0]->site : &unknown;
-}
-
 static Loop *loop_of(const Task *task) {
-  const IrSite *site = site_of(task);
+  const IrSite *site = task_site(task);
   int at = 0, order = -1;
   for (; at < record.loops.count; at++) {
     const Loop *loop = &record.loops.at[at];
@@ -114,9 +108,9 @@ static void remark_alone(const Task *task, const Survey *survey, const char *why
 static void write_partners(const Stage *stages, int count, const IrSite *own) {
   const char *joint = " with line ";
   for (int s = 0; s < count; s++) {
-    const IrSite *site = site_of(stages[s].task);
+    const IrSite *site = task_site(stages[s].task);
     int earlier = 0;
-    while (site_of(stages[earlier].task)->line != site->line) earlier++;
+    while (task_site(stages[earlier].task)->line != site->line) earlier++;
     if (earlier < s || site->line == own->line) continue;
     text_printf(&record.text, "%s%d", joint, site->line);
     joint = ", ";
@@ -127,7 +121,7 @@ static void remark_fused(const Chain *chain, const Group *group, int s) {
   const Stage *stages = chain->stages + group->first;
   Loop *loop = loop_of(stages[s].task);
   text_printf(&record.text, group->count > 1 ? "fused" : "blocked");
-  write_partners(stages, group->count, site_of(stages[s].task));
+  write_partners(stages, group->count, task_site(stages[s].task));
   text_printf(&record.text, ": %s", group->note ? group->note : "");
   remark(loop, false);
   remark_recomputed(loop, stages[s].task);

@@ -40,6 +40,7 @@ static Task *describe(IrFunction *f, const Options *options) {
     if (!ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
     VEC_PUSH(f->arena, task->accesses, node);
     task->written[node->in[0]->imm.i] |= ir_is_write(node);
+    task->erratic |= ir_is_atomic(node) && uses[node->id] > 1 && task->loop->count > 0;
   }
   VEC_EACH (result, f->results)
     task->ordered |= options->exact && ir_is_float(result->type) && task->loop->count > 0;

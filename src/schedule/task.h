@@ -18,9 +18,17 @@ typedef struct {
   bool *written;      // per parameter
   IrNodes recomputed; // earlier loops' stores to temps, whose values it computes for itself
   bool ordered;       // its reductions must run in index order, on one thread
+  bool erratic; // it uses the old value that an atomic gives, which may differ from run to run
   Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
 } Task;
+
+// Where its loop, or failing that its first access, stands in the source.
+static inline const IrSite *task_site(const Task *task) {
+  static const IrSite unknown = {.file = "?"};
+  if (task->loop->site) return task->loop->site;
+  return task->accesses.count && task->accesses.at[0]->site ? task->accesses.at[0]->site : &unknown;
+}
 
 // A kernel after outlining: host code, in which each task is a LAUNCH and no field is touched.
 typedef struct {

@@ -1,0 +1,34 @@
+// Going through the cells of an array on the host, in index order with the last axis fastest.
+#pragma once
+
+#include "dsl/field.h"
+
+typedef struct {
+  const Array *array;
+  int64_t subscript[MAX_RANK];
+  bool done;
+} Cursor;
+
+static inline Cursor cursor_at_start(const Array *array) {
+  int64_t lowest, highest;
+  return (Cursor){.array = array, .done = !array_span(array, &lowest, &highest)};
+}
+
+static inline void cursor_advance(Cursor *cursor) {
+  int axis = cursor->array->rank - 1;
+  while (axis >= 0 && ++cursor->subscript[axis] == cursor->array->extent[axis]) cursor->subscript[axis--] = 0;
+  cursor->done = axis < 0;
+}
+
+// Counted from the start of the buffer.
+static inline int64_t cursor_cell(const Cursor *cursor) {
+  int64_t cell = cursor->array->offset;
+  for (int a = 0; a < cursor->array->rank; a++) cell += cursor->subscript[a] * cursor->array->stride[a];
+  return cell;
+}
+
+static inline Value cursor_value(const Cursor *cursor) {
+  Cell cell = cursor->array->cell;
+  return (Value){cell_is_float(cell) ? IR_F64 : IR_I64,
+                 cell_unpack(cell, cursor->array->buffer->data + cursor_cell(cursor) * cell_bytes(cell))};
+}
