@@ -45,7 +45,7 @@ static void expect_field(lua_State *L, int read, Guard *guard) {
 }
 
 Guards *guards_push_new(lua_State *L, int reads) {
-  static const char *const hows[] = {"argument", "upvalue", "slot", "metatable", "length", "size", NULL};
+  static const char *const hows[] = {"argument", "upvalue", "slot", "metatable", "length", "size", "constant", NULL};
   static const char *const tests[] = {"same", "table", "integer", "float", "boolean", "field", NULL};
   int count = (int)lua_rawlen(L, reads);
   Guards *guards = lua_newuserdatauv(L, sizeof(Guards) + count * sizeof(Guard), 1);
@@ -62,7 +62,7 @@ Guards *guards_push_new(lua_State *L, int reads) {
     if (guard->test == TEST_FIELD) expect_field(L, read, guard);
     lua_getfield(L, read, "key");
     lua_rawseti(L, anchors, key_slot(k));
-    if (guard->test == TEST_SAME) {
+    if (guard->test == TEST_SAME || guard->how == READ_CONSTANT) {
       lua_getfield(L, read, "value");
       guard->type = identify(L, &guard->bits);
       lua_rawseti(L, anchors, value_slot(k));
@@ -105,6 +105,7 @@ static void push_read(lua_State *L, const Walk *walk, const Guard *guard, int re
     if (!lua_getmetatable(L, from)) break;
     return;
   case READ_LENGTH: lua_pushinteger(L, (lua_Integer)lua_rawlen(L, from)); return;
+  case READ_CONSTANT: lua_rawgeti(L, walk->anchors, value_slot(read)); return;
   case READ_SIZE: lua_pushinteger(L, count_keys(L, from)); return;
   }
   lua_pushnil(L);

@@ -36,7 +36,8 @@ static int core_size_of(lua_State *L) {
   return 1;
 }
 
-static int core_set_sizes(lua_State *L) {
+static int core_set_scope(lua_State *L) {
+  session_of(L)->trapping = lua_toboolean(L, 2);
   lua_settop(L, 1);
   session_set_sizes(L);
   return 0;
@@ -81,7 +82,7 @@ static int open_core(lua_State *L) {
       {"override", core_override},
       {"position", core_position},
       {"raise", core_raise},
-      {"set_sizes", core_set_sizes},
+      {"set_scope", core_set_scope},
       {"setting", core_setting},
       {"size_of", core_size_of},
       {NULL, NULL},

@@ -11,6 +11,7 @@ local reference = {}
 ---@field sizes table<string, integer> # by dimension
 ---@field temps FieldOptions # the defaults for its temps
 ---@field wide boolean # it, or a kernel that called it, asks for f64
+---@field trap_nan boolean? # likewise
 
 ---@type Scope
 local OUTSIDE = { sizes = {}, temps = {}, wide = false }
@@ -125,7 +126,10 @@ local function bind(definition, arguments)
   end
   local wide = scope.wide or definition.options.precision == "f64" or definition.options.exact or false
   local precision = cells.f32 and not cells.f64 and not wide and "f32" or "f64"
-  return { sizes = sizes, temps = { type = precision, device = "reference" }, wide = wide }
+  return {
+    sizes = sizes, temps = { type = precision, device = "reference" }, wide = wide,
+    trap_nan = scope.trap_nan or definition.options.trap_nan,
+  }
 end
 
 --- Adds the calls between the kernel and an error to its message, as the other devices do.
@@ -150,10 +154,10 @@ end
 function reference.call(kernel, ...)
   local definition, arguments, outer = assert(core.kernel_definition(kernel)), table.pack(...), scope
   scope = bind(definition, arguments)
-  core.set_sizes(scope.sizes)
+  core.set_scope(scope.sizes, scope.trap_nan)
   local results = table.pack(xpcall(definition.body, with_calls, table.unpack(arguments, 1, arguments.n)))
   scope = outer
-  core.set_sizes(scope ~= OUTSIDE and scope.sizes or nil)
+  core.set_scope(scope ~= OUTSIDE and scope.sizes or nil, scope.trap_nan)
   if not results[1] then error(results[2], 0) end
   return table.unpack(results, 2, results.n)
 end

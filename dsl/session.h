@@ -22,6 +22,7 @@ typedef struct {
   double evaluating; // seconds spent on turning kernels into plans
   Watcher *watcher; // or NULL
   bool interpreting; // a kernel is running on the reference device
+  bool trapping; // and it may not store a NaN or an infinity
   Progress progress;
   weft_status raised; // by the latest session_raise_error, for the C API
 } Session;

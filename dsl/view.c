@@ -1,6 +1,7 @@
 // Views: indexing them from Lua, and describing them to the rest of weft.
 #include "dsl/view.h"
 
+#include <math.h>
 #include <string.h>
 
 static const char VIEW[] = "weft.field", RANGE[] = "weft.range";
@@ -137,13 +138,13 @@ int64_t view_locate(lua_State *L, int view_index, int first_index) {
 static void push_without_axis(lua_State *L, const View *view) {
   int axis = view->cursor;
   const Slice *slice = view_slice(view, axis);
-  int64_t start = slice->start + steps_to(L, 1, view, axis, check_index(L, 2)) * slice->step;
+  int64_t index = check_index(L, 2), start = slice->start + steps_to(L, 1, view, axis, index) * slice->step;
   lua_getiuservalue(L, 1, VIEW_CHILD);
   const View *latest = lua_touserdata(L, -1);
-  if (latest && latest->slices[view->axis[axis]].start == start) return;
+  if (latest && latest->slices[view->axis[axis]].first == index) return;
 
   View *child = push_copy(L, view);
-  child->slices[view->axis[axis]].start = start;
+  child->slices[view->axis[axis]] = (Slice){.start = start, .step = 1, .count = 1, .first = index};
   child->rank--;
   for (int a = axis; a < child->rank; a++) child->axis[a] = view->axis[a + 1];
   if (child->cursor == child->rank) child->cursor = 0;
@@ -241,12 +242,24 @@ static int view_index(lua_State *L) {
   return 1;
 }
 
+static void trap_nan(lua_State *L, const View *view, double value) {
+  const Array *array = &view->field->array;
+  if (isfinite(array->cell == CELL_F32 ? (float)value : value)) return;
+  const char *cell = "";
+  for (int a = 0; a < array->rank; a++)
+    cell = lua_pushfstring(L, "%s[%I]", cell, a == view->axis[0] ? lua_tointeger(L, 2) : (lua_Integer)view->slices[a].first);
+  session_raise(L, "%s is stored in cell %s", isnan(value) ? "a NaN" : "an infinity", cell);
+}
+
 static int view_assign(lua_State *L) {
   const View *view = view_self(L);
   if (view->rank > 1 || lua_istable(L, 2))
     session_raise(L, "only a single cell can be assigned: give every index, or use :fill or :copy");
   int64_t cell = locate(L, 1, view, 2);
-  trace_store(L, view->field, cell, cell_check(L, view->field->array.cell, 3));
+  Cell type = view->field->array.cell;
+  Word value = cell_check(L, type, 3);
+  if (view->field->session->trapping && cell_is_float(type)) trap_nan(L, view, value.f64);
+  trace_store(L, view->field, cell, value);
   return 0;
 }
 

@@ -9,7 +9,7 @@
 // The part of one axis of the field that a view covers.
 typedef struct {
   int64_t start, step, count; // in the field's subscripts
-  int64_t first;              // the view's index for `start`
+  int64_t first;              // the index that stands for `start`
 } Slice;
 
 typedef struct {

@@ -97,7 +97,8 @@ function core.new_kernel(definition) end
 
 --- Sets the sizes that `size_of` gives. While there are any, every kernel runs on the reference device.
 ---@param sizes table<string, integer>?
-function core.set_sizes(sizes) end
+---@param trap_nan boolean?
+function core.set_scope(sizes, trap_nan) end
 
 --- Of all that a kernel returns and leaves in its fields.
 ---@class Sums
