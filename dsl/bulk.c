@@ -145,12 +145,7 @@ static int bulk_reorder(lua_State *L) {
   lua_pushvalue(L, 2);
   if (lua_isnil(L, -2)) session_raise(L, "this field cannot be reordered, because its axes have no names");
   lua_call(L, 2, 1);
-  uint8_t order[MAX_RANK];
-  for (int k = 0; k < field->array.rank; k++, lua_pop(L, 1)) {
-    lua_rawgeti(L, -1, k + 1);
-    order[k] = lua_tointeger(L, -1) - 1;
-  }
-  field_reorder(L, field, order);
+  field_reorder(L, field);
   return finish(L, true, NULL);
 }
 

@@ -20,12 +20,7 @@ static inline void cursor_advance(Cursor *cursor) {
   cursor->done = axis < 0;
 }
 
-// Counted from the start of the buffer.
-static inline int64_t cursor_cell(const Cursor *cursor) {
-  int64_t cell = cursor->array->offset;
-  for (int a = 0; a < cursor->array->rank; a++) cell += cursor->subscript[a] * cursor->array->stride[a];
-  return cell;
-}
+static inline int64_t cursor_cell(const Cursor *cursor) { return array_cell(cursor->array, cursor->subscript); }
 
 static inline Value cursor_value(const Cursor *cursor) {
   Cell cell = cursor->array->cell;

@@ -83,6 +83,7 @@ LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_na
 LuaField *field_push_copy(lua_State *L, const Array *array) {
   Array shape = *array;
   for (int k = 0; k < shape.rank; k++) shape.order[k] = shape.rank - 1 - k;
+  shape.blocking = (Blocking){0};
   LuaField *copy = field_push_new(L, &shape, "cpu");
   Error error;
   if (!array_copy(&copy->array, array, &error)) session_raise_error(L, &error);
@@ -96,12 +97,32 @@ LuaField *field_push_shared(lua_State *L, const Array *array) {
   return field;
 }
 
-void field_reorder(lua_State *L, LuaField *field, const uint8_t *order) {
-  if (memcmp(order, field->array.order, field->array.rank) == 0) return;
+void field_read_order(lua_State *L, Array *shape) {
+  shape->blocking = (Blocking){.size = member_integer(L, -1, "block")};
+  if (shape->blocking.size && shape->rank == MAX_RANK) session_raise(L, "a blocked field has at most %d axes", MAX_RANK - 1);
+  for (int k = 1, placed = 0; lua_rawgeti(L, -1, k) != LUA_TNIL; k++, lua_pop(L, 1)) {
+    int axis = (int)lua_tointeger(L, -1) - 1;
+    if (!memchr(shape->order, axis, placed)) {
+      shape->order[placed++] = axis;
+      continue;
+    }
+    shape->blocking.axis = axis;
+    shape->blocking.place = placed;
+  }
+  lua_pop(L, 2);
+}
+
+static bool same_order(const Array *a, const Array *b) {
+  const Blocking *x = &a->blocking, *y = &b->blocking;
+  return memcmp(a->order, b->order, a->rank) == 0 && x->size == y->size && x->axis == y->axis && x->place == y->place;
+}
+
+void field_reorder(lua_State *L, LuaField *field) {
+  Array shape = field->array;
+  field_read_order(L, &shape);
+  if (same_order(&shape, &field->array)) return;
   if (field->array.buffer->kind != BUFFER_OWNED)
     session_raise(L, "this field cannot be reordered, because the host program has its address");
-  Array shape = field->array;
-  memcpy(shape.order, order, shape.rank);
   LuaField *moved = field_push_new(L, &shape, field_device_name(field));
   field_synchronise(L, field);
   Error error;

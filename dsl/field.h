@@ -34,7 +34,9 @@ LuaField *field_push_copy(lua_State *L, const Array *array);
 LuaField *field_push_shared(lua_State *L, const Array *array);
 
 // Moves the cells to new memory, with the axes in that order, fastest first.
-void field_reorder(lua_State *L, LuaField *field, const uint8_t *order);
+void field_reorder(lua_State *L, LuaField *field); // pops an AxisOrder
+// Pops an AxisOrder (grid.lua) into the order and blocking of a shape.
+void field_read_order(lua_State *L, Array *shape);
 
 // Makes the device's memory current. Needed before anything but field_load and field_store uses it.
 void field_synchronise(lua_State *L, LuaField *field);

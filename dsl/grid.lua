@@ -1,12 +1,13 @@
 -- Dimensions, grids and the making of fields.
 local core = require "weft.core"
 local options = require "weft.options"
+local order = require "weft.order"
 local range = require "weft.range"
 
 ---@class FieldOptions
 ---@field type CellType?
 ---@field device string?
----@field order table<string, integer>? # the place of each dimension that it names, the fastest first
+---@field order Order?
 
 ---@class Grid
 ---@field sizes table<string, integer> # by dimension
@@ -20,49 +21,19 @@ local grid = {}
 ---@type { type: string?, note: fun(dimensions: (string|false)[]) }?
 grid.trial = nil
 
-local NAME = "^[%a_][%w_]*$"
-
----@type Rule
-local function storage_order(text)
-  local expected = 'names of dimensions, the fastest first, such as "z x y"'
-  if type(text) ~= "string" then return nil, expected end
-  if text == "auto" or text:find ":" then
-    core.raise(('the order "%s" is not supported; give %s'):format(text, expected))
-  end
-  local places, count = {}, 0
-  for name in text:gmatch "[^%s,]+" do
-    if places[name] or not name:find(NAME) then return nil, expected end
-    count = count + 1
-    places[name] = count
-  end
-  return places
-end
-
 ---@type table<string, Rule>
 local RULES = {
   type = options.one_of("f64", "f32", "i64", "i32", "u8"),
   device = options.device,
-  order = storage_order,
+  order = order.parse,
 }
 
---- The axes, fastest first: those that the order names, then other dimensions, then the rest.
----@param dimensions (string|false)[]
----@param places table<string, integer>
----@return integer[]
-local function fastest_first(dimensions, places)
-  local axes, place = {}, {}
-  for axis, name in ipairs(dimensions) do
-    axes[axis], place[axis] = axis, name and (places[name] or math.maxinteger - 1) or math.maxinteger
-  end
-  table.sort(axes, function(a, b) return place[a] < place[b] or place[a] == place[b] and a < b end)
-  return axes
-end
-
 ---@param dimensions (string|false)[] # along each axis
----@param order any # as users write it
----@return integer[] # the axes, fastest first
-function grid.axes_in_order(dimensions, order)
-  return fastest_first(dimensions, options.check({ order = order or false }, RULES).order)
+---@param text any # an order, as users write it
+---@return AxisOrder
+function grid.axes_in_order(dimensions, text)
+  if text == "auto" then core.raise 'reorder needs an order such as "z x y"; weft.tune finds the best one' end
+  return order.of_axes(dimensions, options.check({ order = text or false }, RULES).order)
 end
 
 --- The axis of a field or of a declaration.
@@ -101,7 +72,7 @@ function grid.new_field(sizes, defaults, ...)
   if grid.trial then grid.trial.note(dimension) end
   return core.new_field {
     cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,
-    order = fastest_first(dimension, chosen.order or {}), dimension = dimension, sizes = sizes,
+    order = order.of_axes(dimension, chosen.order), dimension = dimension, sizes = sizes,
   }
 end
 
@@ -137,7 +108,7 @@ function grid.dims(...)
   local dims = table.pack(...)
   for n = 1, dims.n do
     local name = dims[n]
-    if type(name) ~= "string" or not name:find(NAME) then
+    if type(name) ~= "string" or not name:find(order.NAME) then
       core.raise('a dimension needs a name such as "x", not ' .. core.describe(name))
     end
     dims[n] = range.dimension(name)

@@ -20,6 +20,7 @@ dsl_lua = files(
   'grid.lua',
   'language.lua',
   'options.lua',
+  'order.lua',
   'range.lua',
   'reference.lua',
   'report.lua',

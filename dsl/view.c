@@ -71,30 +71,25 @@ static int64_t last_index(const Slice *slice) { return (int64_t)((uint64_t)slice
 
 // ---- Addresses
 
-static int64_t first_cell(const View *view) {
-  const Array *array = &view->field->array;
-  int64_t cell = array->offset;
-  for (int a = 0; a < array->rank; a++) cell += view->slices[a].start * array->stride[a];
-  return cell;
-}
-
-static int64_t stride_along(const View *view, int axis) {
-  return view_slice(view, axis)->step * view->field->array.stride[view->axis[axis]];
-}
-
 void view_array(lua_State *L, const View *view, Array *array) {
   field_synchronise(L, view->field);
-  const Array *whole = &view->field->array;
-  *array =
-      (Array){.buffer = whole->buffer, .offset = first_cell(view), .cell = whole->cell, .rank = view->rank};
+  Array part = view->field->array;
   int position[MAX_RANK] = {0}; // in the view, from 1, of each axis of the field
-  for (int a = 0; a < view->rank; a++) {
-    array->extent[a] = view_slice(view, a)->count;
-    array->stride[a] = stride_along(view, a);
-    position[view->axis[a]] = a + 1;
+  for (int a = 0; a < view->rank; a++) position[view->axis[a]] = a + 1;
+  for (int a = 0; a < part.rank; a++) {
+    const Slice *slice = &view->slices[a];
+    bool whole = position[a] && slice->count == part.extent[a] && slice->step == 1;
+    if (!whole) part = array_slice(part, a, slice->start, slice->step, position[a] ? slice->count : 1);
   }
-  for (int k = 0, kept = 0; k < whole->rank; k++)
-    if (position[whole->order[k]]) array->order[kept++] = position[whole->order[k]] - 1;
+  *array = part;
+  array->rank = view->rank;
+  array->blocking.axis = position[part.blocking.axis] - 1;
+  for (int a = 0; a < view->rank; a++) {
+    array->extent[a] = part.extent[view->axis[a]];
+    array->stride[a] = part.stride[view->axis[a]];
+  }
+  for (int k = 0, kept = 0; k < part.rank; k++)
+    if (position[part.order[k]]) array->order[kept++] = position[part.order[k]] - 1;
 }
 
 static _Noreturn void raise_outside(lua_State *L, int view_index, int axis, int64_t index) {
@@ -123,10 +118,12 @@ static int64_t check_index(lua_State *L, int at) {
 }
 
 static int64_t locate(lua_State *L, int view_index, const View *view, int first_index) {
-  int64_t cell = first_cell(view);
+  const Array *array = &view->field->array;
+  int64_t subscript[MAX_RANK];
+  for (int a = 0; a < array->rank; a++) subscript[a] = view->slices[a].start;
   for (int a = 0; a < view->rank; a++)
-    cell += steps_to(L, view_index, view, a, check_index(L, first_index + a)) * stride_along(view, a);
-  return cell;
+    subscript[view->axis[a]] += steps_to(L, view_index, view, a, check_index(L, first_index + a)) * view_slice(view, a)->step;
+  return array_cell(array, subscript);
 }
 
 int64_t view_locate(lua_State *L, int view_index, int first_index) {
@@ -190,13 +187,17 @@ static void push_shape(lua_State *L, const View *view) {
 
 static void push_order(lua_State *L, const View *view) {
   const Array *whole = &view->field->array;
+  const Blocking *blocks = &whole->blocking;
   int pieces = 0;
-  luaL_checkstack(L, 2 * MAX_RANK + 2, NULL);
-  for (int k = 0; k < whole->rank; k++) {
-    if (!memchr(view->axis, whole->order[k], view->rank)) continue;
-    push_dimension(L, 1, whole->order[k]);
+  luaL_checkstack(L, 2 * MAX_RANK + 4, NULL);
+  for (int k = 0; k < whole->rank + (blocks->size > 0); k++) {
+    bool outer = blocks->size && k == blocks->place;
+    int axis = outer ? blocks->axis : whole->order[k - (blocks->size && k > blocks->place)];
+    if (!memchr(view->axis, axis, view->rank)) continue;
+    push_dimension(L, 1, axis);
     if (lua_isstring(L, -1)) {
-      lua_pushfstring(L, pieces++ ? " %s" : "%s", lua_tostring(L, -1));
+      bool inner = blocks->size && !outer && axis == blocks->axis;
+      lua_pushfstring(L, inner ? "%s%s:%d" : "%s%s", pieces++ ? " " : "", lua_tostring(L, -1), (int)blocks->size);
       lua_insert(L, -2);
     }
     lua_pop(L, 1);
@@ -297,11 +298,11 @@ static int core_new_field(lua_State *L) {
   if (shape.rank < 1 || shape.rank > MAX_RANK) session_raise(L, "a field has from 1 to %d axes", MAX_RANK);
   lua_getfield(L, 1, "cell");
   while (shape.cell < CELL_U8 && strcmp(cell_name(shape.cell), lua_tostring(L, -1)) != 0) shape.cell++;
-  int64_t first[MAX_RANK], order[MAX_RANK];
+  int64_t first[MAX_RANK];
   read_integers(L, 1, "first", first, shape.rank);
   read_integers(L, 1, "count", shape.extent, shape.rank);
-  read_integers(L, 1, "order", order, shape.rank);
-  for (int k = 0; k < shape.rank; k++) shape.order[k] = order[k] - 1;
+  lua_getfield(L, 1, "order");
+  field_read_order(L, &shape);
 
   lua_getfield(L, 1, "device");
   field_push_new(L, &shape, lua_tostring(L, -1));

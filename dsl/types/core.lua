@@ -53,7 +53,7 @@
 ---@field rank integer
 ---@field first integer[]
 ---@field count integer[]
----@field order integer[] # the axes, fastest first
+---@field order AxisOrder
 ---@field dimension (string|false)[]
 ---@field sizes table<string, integer> # for the ranges that index it outside kernels
 

@@ -72,7 +72,7 @@ void ir_copy_body(IrRewriter *r, IrNode *loop) { ir_rewrite_span(r, loop->id + 1
 
 static bool never_changes(const IrNode *carry) { return carry->scope->op == IR_FOR && carry->in[1] == carry; }
 
-void ir_copy_rounds(IrRewriter *r, IrNode *loop) {
+void ir_copy_rounds(IrRewriter *r, IrNode *loop, IrNode *counts) {
   VEC_EACH (carry, loop->loop->carries) {
     if (!r->uses[carry->id]) continue;
     IrNode *first = ir_mapped(r, carry->in[0]);
@@ -80,9 +80,11 @@ void ir_copy_rounds(IrRewriter *r, IrNode *loop) {
     if (!never_changes(carry)) r->map[carry->id]->name = carry->name;
   }
   ir_copy_body(r, loop);
-  VEC_EACH (carry, loop->loop->carries)
-    if (r->uses[carry->id] && !never_changes(carry))
-      ir_set_next(r->map[carry->id], ir_mapped(r, carry->in[1]));
+  VEC_EACH (carry, loop->loop->carries) {
+    if (!r->uses[carry->id] || never_changes(carry)) continue;
+    IrNode *copy = r->map[carry->id], *next = ir_mapped(r, carry->in[1]);
+    ir_set_next(copy, counts ? ir_select(r->to, counts, next, copy) : next);
+  }
   ir_close(r->to, ir_mapped(r, loop->loop->again));
 }
 
@@ -93,7 +95,7 @@ IrNode *ir_copy_as(IrRewriter *r, IrNode *statement, IrNode model) {
     copy->loop->counter[axis]->name = statement->loop->counter[axis]->name;
     r->map[statement->loop->counter[axis]->id] = copy->loop->counter[axis];
   }
-  ir_copy_rounds(r, statement);
+  ir_copy_rounds(r, statement, NULL);
   return copy;
 }
 

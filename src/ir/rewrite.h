@@ -35,7 +35,8 @@ IrNode *ir_copy_as(IrRewriter *r, IrNode *statement, IrNode model); // a loop ge
 void ir_copy_body(IrRewriter *r, IrNode *loop);
 
 // Fills and closes a loop that the rule has opened in place of `loop`, once the counters are in `map`.
-void ir_copy_rounds(IrRewriter *r, IrNode *loop);
+// The carries change only in rounds for which `counts` holds, if it is not NULL.
+void ir_copy_rounds(IrRewriter *r, IrNode *loop, IrNode *counts);
 
 // ---- For passes that move code between functions
 

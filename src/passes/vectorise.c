@@ -98,7 +98,7 @@ static IrNode *copy_statement(IrRewriter *r, IrNode *node) {
     if (!node->loop) return copy;
     v->mask = NULL;
     r->map[node->loop->counter[0]->id] = copy->loop->counter[0];
-    ir_copy_rounds(r, node);
+    ir_copy_rounds(r, node, NULL);
   }
   v->mask = mask;
   return copy;

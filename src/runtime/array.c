@@ -3,6 +3,7 @@
 #include "runtime/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static Buffer *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
   Buffer *buffer = malloc(sizeof *buffer);
@@ -48,7 +49,23 @@ static int64_t padded(int64_t bytes) {
   return bytes > 0 && bytes % CACHE_PERIOD == 0 ? bytes + TRANSACTION : bytes;
 }
 
+static bool lay_out_blocks(Array *array, size_t *bytes, Error *error) {
+  Blocking *b = &array->blocking;
+  Array plain = *array;
+  plain.blocking.size = 0;
+  plain.extent[b->axis] = b->size;
+  plain.extent[plain.rank] = ceil_div(array->extent[b->axis], b->size);
+  memmove(plain.order + b->place + 1, plain.order + b->place, (size_t)(plain.rank - b->place));
+  plain.order[b->place] = (uint8_t)plain.rank++;
+  if (!array_lay_out(&plain, bytes, error)) return false;
+  memcpy(array->stride, plain.stride, sizeof(int64_t) * (size_t)array->rank);
+  *b = (Blocking){b->size, b->axis, b->place, plain.stride[array->rank], .step = 1};
+  array->offset = 0;
+  return true;
+}
+
 bool array_lay_out(Array *array, size_t *bytes, Error *error) {
+  if (array->blocking.size) return lay_out_blocks(array, bytes, error);
   const int64_t most_bytes = INT64_C(1) << 52;
   int64_t cell = cell_bytes(array->cell), size = cell;
   bool empty = false, too_large = false;
@@ -64,6 +81,43 @@ bool array_lay_out(Array *array, size_t *bytes, Error *error) {
   *bytes = empty ? 0 : (size_t)size;
   return empty || !too_large ||
          fail(error, WEFT_LIMIT, "the field is too large: its extents come to over 2^52 bytes");
+}
+
+Array array_slice(Array array, int axis, int64_t start, int64_t step, int64_t count) {
+  Blocking *b = &array.blocking;
+  array.extent[axis] = count;
+  if (b->size && b->axis == axis) {
+    start = b->start += start * b->step;
+    step = b->step *= step;
+    int64_t block = start / b->size;
+    bool in_one_block = count <= 0 || (start + (count - 1) * step) / b->size == block;
+    if (!in_one_block && step % b->size != 0) return array;
+    array.offset += block * b->stride + start % b->size * array.stride[axis];
+    array.stride[axis] = in_one_block ? step * array.stride[axis] : step / b->size * b->stride;
+    *b = (Blocking){0};
+    return array;
+  }
+  array.offset += start * array.stride[axis];
+  array.stride[axis] *= step;
+  return array;
+}
+
+void array_append_axis(Array *array, int64_t extent, int64_t stride) {
+  int axis = array->rank++, k = axis;
+  array->extent[axis] = extent;
+  array->stride[axis] = stride;
+  for (; k > 0 && llabs(array->stride[array->order[k - 1]]) > llabs(stride); k--) array->order[k] = array->order[k - 1];
+  array->order[k] = (uint8_t)axis;
+}
+
+Array array_unblocked(const Array *blocked) {
+  Blocking b = blocked->blocking;
+  Array plain = *blocked;
+  int64_t count = plain.extent[b.axis], highest = max64(b.start, b.start + (count - 1) * b.step);
+  plain.blocking = (Blocking){0};
+  plain.extent[b.axis] = b.size;
+  array_append_axis(&plain, count ? highest / b.size + 1 : 0, b.stride);
+  return plain;
 }
 
 bool array_span(const Array *array, int64_t *lowest, int64_t *highest) {

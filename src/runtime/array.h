@@ -26,6 +26,15 @@ typedef struct {
   atomic_int references;
 } Buffer;
 
+// One axis may be stored in blocks. Its subscript s is then cell t = start + s * step, which is at
+// t % size * (the axis's stride) + t / size * (this stride).
+typedef struct {
+  int64_t size; // a power of two, or 0 if the array is plain
+  int axis;
+  int place; // for array_lay_out: how many of the array's axes are faster than the blocks
+  int64_t stride, start, step;
+} Blocking;
+
 // A view is another Array over the same buffer. Copying the struct takes no reference.
 typedef struct {
   Buffer *buffer;
@@ -35,6 +44,7 @@ typedef struct {
   uint8_t order[MAX_RANK]; // its axes, fastest first
   int64_t extent[MAX_RANK];
   int64_t stride[MAX_RANK]; // in cells; may be negative
+  Blocking blocking;        // only plan_run, array_copy, array_fill and the functions below take one that is not plain
 } Array;
 
 Buffer *buffer_new(Device *device, size_t bytes, Error *error);   // zeroed
@@ -55,7 +65,29 @@ static inline char *array_address(const Array *array) {
   return array->buffer->data + array->offset * cell_bytes(array->cell);
 }
 
-// The lowest and highest cell that the array touches, counted from subscript zero. False if it is empty.
+// Counted from the start of the buffer.
+static inline int64_t array_cell(const Array *array, const int64_t *subscript) {
+  const Blocking *b = &array->blocking;
+  int64_t cell = array->offset;
+  for (int axis = 0; axis < array->rank; axis++) {
+    int64_t t = subscript[axis];
+    if (b->size && axis == b->axis) {
+      t = b->start + t * b->step;
+      cell += t / b->size * b->stride;
+      t %= b->size;
+    }
+    cell += t * array->stride[axis];
+  }
+  return cell;
+}
+
+// Keeps `count` cells along the axis. The result is plain if those lie evenly spaced.
+Array array_slice(Array array, int axis, int64_t start, int64_t step, int64_t count);
+void array_append_axis(Array *array, int64_t extent, int64_t stride);
+// The plain array of the blocks that a blocked one lies in, from the first, with one more axis to count them.
+Array array_unblocked(const Array *blocked);
+
+// Of a plain array: the lowest and highest cell that the array touches, counted from subscript zero. False if it is empty.
 bool array_span(const Array *array, int64_t *lowest, int64_t *highest);
 
 // The arguments of flattened code, from those of the function that was flattened.

@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include "ir/rewrite.h"
+#include "schedule/unblock.h"
 
 #include <stdlib.h>
 
@@ -59,17 +60,20 @@ Plan *plan_plainly(const Plan *plan, Error *error) {
   return NULL;
 }
 
+static void free_variants(Device *device, Task *task) {
+  for (Variant *next; task->variants; task->variants = next) {
+    next = task->variants->next;
+    if (task->variants->state == VARIANT_BUILT) device->ops->forget(device, task->variants);
+    variant_free(task->variants);
+  }
+  for (Task *derived = NULL; (derived = unblocked_next(task, derived));) free_variants(device, derived);
+  unblocked_free(task);
+}
+
 void plan_free(Plan *plan) {
   if (!plan) return;
   for (int k = 0; k < IDLE_RUNS; k++) run_free(plan->idle[k]);
-  VEC_EACH (task, plan->program.tasks) {
-    while (task->variants) {
-      Variant *variant = task->variants;
-      task->variants = variant->next;
-      if (variant->state == VARIANT_BUILT) plan->device->ops->forget(plan->device, variant);
-      variant_free(variant);
-    }
-  }
+  VEC_EACH (task, plan->program.tasks) free_variants(plan->device, task);
   arena_free(&plan->arena);
   free(plan);
 }

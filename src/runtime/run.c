@@ -1,6 +1,8 @@
 // The plan interpreter: it runs a kernel's host code, and hands each launch to the window.
 #include "runtime/run.h"
 
+#include "schedule/unblock.h"
+
 #include <stdlib.h>
 
 static bool execute(Run *run, const Instructions *code);
@@ -29,10 +31,10 @@ static bool build(Run *run, Variant *variant) {
   return variants_build(run->plan->device, &variant, 1, run->error);
 }
 
-static Survey *find_survey(Run *run, Memo *memo) {
-  Survey *survey = memo_find(memo, run->inputs);
+static Survey *find_survey(Run *run, Memo *memo, const Word *inputs) {
+  Survey *survey = memo_find(memo, inputs);
   if (survey) return survey;
-  survey = survey_new(memo->task, run->inputs, &run->plan->options, run->error);
+  survey = survey_new(memo->task, inputs, &run->plan->options, run->error);
   if (survey && !survey->empty && !build(run, survey->variant)) {
     survey_release(survey);
     return NULL;
@@ -40,21 +42,50 @@ static Survey *find_survey(Run *run, Memo *memo) {
   return survey && memo_add(memo, survey, run->error) ? survey : NULL;
 }
 
-static bool launch(Run *run, const IrNode *node) {
-  Memo *memo = &run->memos[node->imm.i];
-  for (int k = 0; k < node->count; k++) run->inputs[k] = run->slots[node->in[k]->id];
-  Survey *survey = find_survey(run, memo);
+static bool submit(Run *run, Memo *memo, const Word *inputs) {
+  Survey *survey = find_survey(run, memo, inputs);
   if (!survey) return false;
   if (!survey->empty && !run->rehearsal)
-    return window_submit(run->window, &(Launch){memo->task, survey, run->inputs, run->results}, run->error);
+    return window_submit(run->window, &(Launch){memo->task, survey, inputs, run->results}, run->error);
 
   const IrNodes *results = &memo->task->function->results;
   for (int k = 0; k < results->count; k++) {
     const IrNode *first = results->at[k]->in[0]->in[0];
-    run->results[k] = first->op == IR_CONST ? first->imm : run->inputs[first->imm.i];
+    run->results[k] = first->op == IR_CONST ? first->imm : inputs[first->imm.i];
   }
   run->guessing |= results->count > 0;
   return true;
+}
+
+typedef struct {
+  Run *run;
+  Task *task;
+} NewMemo;
+
+static void add_memo(void *data) {
+  Run *run = ((NewMemo *)data)->run;
+  VEC_PUSH(&run->arena, run->memos, memo_new(&run->arena, ((NewMemo *)data)->task));
+}
+
+static bool submit_unblocked(Run *run, Task *task) {
+  Word inputs[unblocked_inputs(task)];
+  Array arrays[task->function->params.count + 1];
+  Task *derived = unblock(task, run->inputs, inputs, arrays, run->error);
+  if (!derived) return false;
+  int k = run->plan->program.tasks.count;
+  while (k < run->memos.count && run->memos.at[k].task != derived) k++;
+  if (k == run->memos.count && !arena_protect(&run->arena, add_memo, &(NewMemo){run, derived}, run->error)) return false;
+  return submit(run, &run->memos.at[k], inputs);
+}
+
+static bool launch(Run *run, const IrNode *node) {
+  Memo *memo = &run->memos.at[node->imm.i];
+  bool blocked = false;
+  for (int k = 0; k < node->count; k++) {
+    run->inputs[k] = run->slots[node->in[k]->id];
+    blocked |= run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
+  }
+  return blocked ? submit_unblocked(run, memo->task) : submit(run, memo, run->inputs);
 }
 
 // ---- Other statements
@@ -159,7 +190,11 @@ bool run_call(Run *run, const Word *arguments, Word *results, Error *error) {
   run->error = error;
   run->rehearsed = false;
   VEC_EACH (slot, plan->array_slots) run->slots[slot] = *absent(run, host->nodes.at[slot]);
-  for (int k = 0; k < host->params.count; k++) run->slots[host->params.at[k]->id] = arguments[k];
+  run->has_blocked = false;
+  for (int k = 0; k < host->params.count; k++) {
+    run->slots[host->params.at[k]->id] = arguments[k];
+    run->has_blocked |= host->params.at[k]->array && ((const Array *)arguments[k].pointer)->blocking.size;
+  }
 
   bool succeeded = execute(run, &plan->code);
   if (run->rehearsal) return succeeded;
@@ -178,10 +213,8 @@ static void allocate_state(void *data) {
       *absent(run, node) = run->slots[node->id] = (Word){.pointer = temp_absent(arena, node->array)};
   }
   int64_t inputs = 0, results = 0;
-  run->memos = ARENA_NEW(arena, Memo, program->tasks.count);
-  for (int k = 0; k < program->tasks.count; k++) {
-    Task *task = program->tasks.at[k];
-    run->memos[k] = memo_new(arena, task);
+  VEC_EACH (task, program->tasks) {
+    VEC_PUSH(arena, run->memos, memo_new(arena, task));
     inputs = max64(inputs, task->function->params.count);
     results = max64(results, task->function->results.count);
   }
@@ -218,7 +251,7 @@ void run_free(Run *run) {
   }
   if (run->window) window_free(run->window);
   if (run->queue) run->plan->device->ops->queue_free(run->queue);
-  for (int k = 0; run->memos && k < run->plan->program.tasks.count; k++) memo_free(&run->memos[k]);
+  for (int k = 0; k < run->memos.count; k++) memo_free(&run->memos.at[k]);
   arena_free(&run->arena);
   free(run);
 }

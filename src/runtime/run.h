@@ -35,7 +35,8 @@ struct Run {
   Window *window;
   Word *slots;
   Word *inputs, *results; // of the launch in hand
-  Memo *memos;            // per task
+  VEC(Memo) memos; // per task of the program, then per task derived for blocked arrays
+  bool has_blocked;  // some argument is
   Temp *temps;
   const Word *arguments;
   Error *error;

@@ -3,6 +3,7 @@
 #include "runtime/transfer.h"
 
 #include "base/floats.h"
+#include "runtime/blocked.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -43,6 +44,7 @@ static Array packed(Array array, Cell cell) {
   }
   array.buffer = NULL;
   array.offset = 0;
+  array.blocking = (Blocking){0};
   array.cell = cell;
   return array;
 }
@@ -162,10 +164,19 @@ static bool spans_overlap(const Array *a, const Array *b) {
   return distance + b_low * bytes < (a_high + 1) * bytes && a_low * bytes < distance + (b_high + 1) * bytes;
 }
 
+static bool copy_alike(const Array *to, const Array *from, Error *error);
+
+static bool copy_piece(const Array *to, const Array *from, Word unused, Error *error) {
+  (void)unused;
+  return copy_alike(to, from, error);
+}
+
 static bool copy_alike(const Array *to, const Array *from, Error *error) {
+  bool blocked = to->blocking.size || from->blocking.size;
+  if (blocked && to->buffer != from->buffer) return write_in_pieces(to, from, (Word){0}, copy_piece, error);
   bool local = share_memory(to, from);
-  if (local && array_address(to) == array_address(from) && same_strides(to, from)) return true;
-  if (local && !spans_overlap(to, from)) return copy_locally(to, from, error);
+  if (local && !blocked && array_address(to) == array_address(from) && same_strides(to, from)) return true;
+  if (local && !blocked && !spans_overlap(to, from)) return copy_locally(to, from, error);
   if (on_host(to) != on_host(from)) return cross(to, from, error);
 
   Array between = packed(*to, to->cell);
@@ -252,7 +263,7 @@ static bool convert(const Array *to, const Array *from, Error *error) {
 
 static bool copy_converting(const Array *to, const Array *from, Error *error) {
   Array before = packed(*from, from->cell), after = packed(*from, to->cell);
-  bool ready = on_host(from) && same_strides(from, &before);
+  bool ready = on_host(from) && !from->blocking.size && same_strides(from, &before);
   bool done = (ready || (allocate(&before, NULL, error) && copy_alike(&before, from, error))) &&
               allocate(&after, NULL, error) && convert(&after, ready ? from : &before, error);
   release(&before);
@@ -281,5 +292,5 @@ bool array_copy(const Array *to, const Array *from, Error *error) {
 
 bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
   if (!fit(&value, is_float, to->cell)) return fail_to_fit(value, is_float, to->cell, error);
-  return array_cells(to) == 0 || write_on_device(to, NULL, value, error);
+  return array_cells(to) == 0 || write_in_pieces(to, NULL, value, write_on_device, error);
 }

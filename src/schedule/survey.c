@@ -265,12 +265,12 @@ static void keep_findings(void *data) {
   }
 }
 
-static bool count_iterations(Survey *survey, const IrNode *loop, const Word *inputs, Error *error) {
+static bool count_iterations(Survey *survey, const Task *task, const Word *inputs, Error *error) {
+  const IrNode *loop = task->loop;
   int64_t total = 1;
   bool overflows = false;
   for (int axis = 0; axis < loop->count; axis++) {
-    const IrNode *count = loop->in[axis];
-    survey->count[axis] = count->op == IR_CONST ? count->imm.i : inputs[count->imm.i].i;
+    survey->count[axis] = task_count(task, axis, inputs);
     survey->empty |= survey->count[axis] <= 0;
     overflows |= __builtin_mul_overflow(total, survey->count[axis], &total) || total > INT64_C(1) << 56;
   }
@@ -297,7 +297,7 @@ Survey *survey_new(Task *task, const Word *inputs, const Options *options, Error
   }
   survey->references = 1;
   Surveyor s = {.survey = survey, .task = task, .inputs = inputs, .options = options};
-  bool done = count_iterations(survey, task->loop, inputs, error) && (survey->empty || complete(&s, error));
+  bool done = count_iterations(survey, task, inputs, error) && (survey->empty || complete(&s, error));
   arena_free(&s.scratch);
   if (done) return survey;
   survey_release(survey);

@@ -21,6 +21,7 @@ typedef struct {
   bool erratic; // it uses the old value that an atomic gives, which may differ from run to run
   Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
+  struct Unblocked *unblocked; // the tasks derived from it for blocked arrays
 } Task;
 
 // Where its loop, or failing that its first access, stands in the source.
@@ -28,6 +29,13 @@ static inline const IrSite *task_site(const Task *task) {
   static const IrSite unknown = {.file = "?"};
   if (task->loop->site) return task->loop->site;
   return task->accesses.count && task->accesses.at[0]->site ? task->accesses.at[0]->site : &unknown;
+}
+
+Task *task_describe(IrFunction *function, bool exact); // in the function's arena
+
+static inline int64_t task_count(const Task *task, int axis, const Word *inputs) {
+  const IrNode *count = task->loop->in[axis];
+  return count->op == IR_CONST ? count->imm.i : inputs[count->imm.i].i;
 }
 
 // A kernel after outlining: host code, in which each task is a LAUNCH and no field is touched.

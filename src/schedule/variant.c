@@ -90,7 +90,7 @@ static IrNode *reorder_loop(IrRewriter *r, IrNode *loop) {
     position = ir_binary(r->to, IR_ADD, ir_binary(r->to, IR_MUL, position, model.in[axis]), counter);
   }
   s->iteration = ir_binary(r->to, IR_ADD, position, ir_int(r->to, 1));
-  ir_copy_rounds(r, loop);
+  ir_copy_rounds(r, loop, NULL);
   return copy;
 }
 
