@@ -8,6 +8,10 @@ helper_sources = files(
   'translate.c',
   'vector.c',
 )
-gccjit = cc.find_library('gccjit', has_headers: 'libgccjit.h')
-helpers += executable('weft-compile-cpu', helper_sources, dependencies: [core_dep, gccjit], install: true,
-  install_dir: helper_dir)
+
+# The header lies in GCC's own folder, where other compilers and clang-tidy do not look.
+gcc = find_program('gcc')
+gcc_headers = ['-idirafter', run_command(gcc, '-print-file-name=include', check: true).stdout().strip()]
+gccjit = cc.find_library('gccjit', has_headers: 'libgccjit.h', header_args: gcc_headers)
+helpers += executable('weft-compile-cpu', helper_sources, c_args: gcc_headers, dependencies: [core_dep, gccjit],
+  install: true, install_dir: helper_dir)

@@ -36,7 +36,8 @@ typedef struct {
   IrNodes cheap;
   int row_count[IR_ARRAY];
   IrNode *rows[IR_ARRAY]; // a LOCAL for each type
-  IrNode *step;           // the counter of the open segment
+  const Segment *open;
+  IrNode *step; // its counter
 } Strips;
 
 static Facts *facts_of(const Strips *s, const IrNode *node) { return &s->facts[node->id]; }
@@ -200,6 +201,7 @@ static void copy_segment(Strips *s, const IrNode *loop, const Segment *segment) 
   IrRewriter *r = &s->r;
   s->step = r->map[s->each->loop->counter[0]->id] =
       ir_statement(r->to, ir_model(r, s->each))->loop->counter[0];
+  s->open = segment;
   VEC_EACH (value, s->cheap) r->map[value->id] = NULL;
   VEC_EACH (value, segment->needs) load_row(s, value);
   VEC_EACH (member, segment->members) r->map[member->id] = ir_copy(r, member);
@@ -228,6 +230,8 @@ static void copy_segments(Strips *s, const IrNode *loop) {
 
 static IrNode *rewrite_each(IrRewriter *r, IrNode *node) {
   Strips *s = r->data;
+  const Segment *home = facts_of(s, node)->home;
+  if (home && home != s->open) return r->map[node->id]; // made within an inner loop, but belongs before it
   if (node != s->each) return ir_copy(r, node);
   VEC_EACH (carry, node->loop->carries)
     r->map[carry->id] = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));

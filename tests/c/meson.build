@@ -4,6 +4,7 @@ names = [
   'io',
   'ir',
   'survey',
+  'cpu_loops',
   'cpu_ops',
   'locate',
   'transfer',
