@@ -29,7 +29,8 @@ void session_push_sizes(lua_State *L) {
 }
 
 void session_set_sizes(lua_State *L) {
-  push_session(L)->interpreting = !lua_isnil(L, -2);
+  Session *session = push_session(L);
+  session->interpreting = !lua_isnil(L, -2);
   lua_insert(L, -2);
   lua_setiuservalue(L, -2, 1);
   lua_pop(L, 1);

@@ -1,6 +1,8 @@
 // `weft info` and `weft cache`: what weft finds on this machine.
+#include "base/locate.h"
 #include "cache/store.h"
 #include "cli/cli.h"
+#include "codegen/cpu/compiler.h"
 #include "codegen/gpu/rtc.h"
 #include "runtime/cpu.h"
 #include "runtime/gpu.h"
@@ -67,6 +69,13 @@ static void print_cpu(void) {
   CpuCaches caches = cpu_caches();
   printf("%-14s %d threads, %lld KiB of cache per core, %.0f MiB shared\n", "cpu", cpu_threads(&(Schedule){0}),
          (long long)caches.core >> 10, (double)caches.shared / MEBIBYTE);
+  char path[PATH_MAX];
+  CpuIsa isa;
+  Error error;
+  if (cpu_choose_isa(&isa, &error) && locate_helper(CPU_HELPER, path, &error))
+    printf("%-14s %s for %s, in %s\n", "cpu compiler", cpu_compiler.identity(&cpu_compiler), isa_name(isa), path);
+  else
+    print_fact("cpu compiler", NULL, &error);
 }
 
 static void print_gpus(const char *platform, Dialect dialect) {

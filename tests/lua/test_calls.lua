@@ -1,0 +1,167 @@
+-- Defining and calling kernels: declarations, options, results, and when compiled code is reused.
+local t = require "harness"
+local weft = require "weft"
+local x, y = weft.dims("x", "y")
+
+local function line(values, options) return weft.grid {}:field(#values, options or {}):copy(values) end
+
+local scale = weft.kernel "scale" { u = { x }, function(u, by)
+  for i in weft.each(x) do u[i] = u[i] * by end
+end }
+
+t.test("a kernel and single cells see each other's stores", function()
+  local u = line { 1, 2, 3 }
+  for round = 1, 3 do
+    u[2] = round
+    scale(u, 2)
+    t.equal({ u[1], u[2] }, { 2 ^ round, 2 * round })
+  end
+end)
+
+t.test("indices follow the declaration, and axes bind by position", function()
+  local u = weft.grid { x = 4, y = 3 }:field(x, y)
+  weft.kernel "number" { v = { y:halo(1), x:from(5) }, function(v)
+    for j, i in weft.each(y:halo(1), x:from(5)) do v[j][i] = 10 * j + i + 100 * #y end
+  end } (u[x])
+  t.equal({ u[1][1], u[4][3] }, { 205, 237 })
+end)
+
+t.test("views with steps are arguments", function()
+  local u = line { 1, 1, 1, 1, 1, 1 }
+  weft.kernel "count" { v = { x }, function(v)
+    for i in weft.each(x) do v[i] = -i end
+  end } (u[weft.range(6, 1, -2)])
+  t.equal(u:totable(), { 1, -3, 1, -2, 1, -1 })
+end)
+
+t.test("one kernel serves every cell type, and each kind of number", function()
+  for _ = 1, 2 do
+    for _, cell in ipairs { "f64", "f32", "i64", "i32", "u8" } do
+      for _, by in ipairs { 3, 2.0 } do
+        local u = line({ 1, 2 }, { type = cell })
+        scale(u, by)
+        t.equal(u:totable(), { by, 2 * by }, cell)
+      end
+    end
+  end
+end)
+
+t.test("new sizes and numbers compile nothing", function()
+  scale(line { 1, 2, 3 }, 0.5)
+  local before = weft.stats().compiles
+  for n = 2, 20 do scale(weft.grid { x = 7 * n }:field(x), n / 3) end
+  t.equal(weft.stats().compiles, before)
+end)
+
+t.test("results may differ in kind and number from call to call", function()
+  local answer = weft.kernel "answer" { function(n)
+    if n == 0 then return end
+    if n == 1 then return true, nil, 0.5 end
+    return n > 2 and n or n / 4
+  end }
+  t.equal(table.pack(answer(0)), { n = 0 })
+  t.equal(table.pack(answer(1)), { true, nil, 0.5, n = 3 })
+  t.equal(table.pack(answer(2)), { 0.5, n = 1 })
+  t.equal(math.type(answer(3)), "integer")
+end)
+
+t.test("tables, functions and varargs are arguments", function()
+  local apply = weft.kernel "apply" { function(f, options, ...)
+    return f(options.gain) + select("#", ...)
+  end }
+  t.equal(apply(math.abs, { gain = -2 }), 2)
+  t.equal(apply(math.abs, { gain = -3 }, 0, 0), 5)
+  t.equal(apply(function(v) return v * v end, { gain = -3 }, 0), 10)
+end)
+
+t.test("a captured field is read afresh, and may be replaced", function()
+  local weights = line { 1, 2 }
+  local total = weft.kernel "total" { function() return weights[1] + weights[2] end }
+  t.equal(total(), 3)
+  weights[1] = 5
+  t.equal(total(), 7)
+  weights = line({ 9, 1, 1 }, { type = "i32" })
+  t.equal(total(), 10)
+  weights = weights[weft.range(2, 3)]
+  assert(not pcall(total))
+end)
+
+t.test("a kernel outlives more specialisations than it keeps", function()
+  local pick = weft.kernel "pick" { function(name) return #name end }
+  for _ = 1, 2 do
+    for n = 1, 70 do t.equal(pick(("n"):rep(n)), n) end
+    collectgarbage()
+  end
+end)
+
+t.test("the user's globals do not disturb weft", function()
+  local saved = { type = type, pairs = pairs, next = next, error = error, math = math, require = require }
+  local set, each = rawset, pairs
+  for name in each(saved) do set(_G, name, 0.5) end
+  local succeeded, result = pcall(function() return weft.kernel "twice" { function(n) return 2 * n end } (4) end)
+  for name, value in each(saved) do set(_G, name, value) end
+  t.equal({ succeeded, result }, { true, 8 })
+end)
+
+t.test("weft.math has C's functions beside Lua's", function()
+  local function mixture(v)
+    local m = weft.math
+    return m.erf(v) + m.rsqrt(v) + m.hypot(v, 1) + m.expm1(v) + m.fma(v, 2, 1) + m.floor(v + 7) // 2 + m.pi
+  end
+  local expected = 0.2763263901682369 + 2 + math.sqrt(1.0625) + math.exp(0.25) - 1 + 1.5 + 3 + math.pi
+  t.close(mixture(0.25), expected)
+  t.close(weft.kernel "mixture" { u = { x }, function(u) return mixture(u[1]) end } (line { 0.25 }), expected)
+end)
+
+t.test("options add up, and leave the first kernel alone", function()
+  local store = weft.kernel "store" { u = { x }, function(u, v)
+    for i in weft.each(x) do u[i] = v end
+  end }
+  local careful, u = store:with { trap_nan = true }:with { schedule = { fuse = false, threads = 1 } }, line { 0 }
+  careful(u, 1.5)
+  t.equal(u[1], 1.5)
+  assert(t.raises("[1]", careful, u, 0 / 0):find "test_calls%.lua:%d+")
+  t.raises("[1]", careful, line({ 0 }, { type = "f32" }), 1e300)
+  store(u, math.huge)
+  t.equal(u[1], math.huge)
+end)
+
+t.test("the reference device can be asked to run on any fields", function()
+  local u, seen = line { 1, 2 }, {}
+  weft.kernel "watch" { v = { x }, function(v)
+    scale(v, 3)
+    for i in weft.each(x) do seen[i] = tostring(v[i]) end
+  end }:with { device = "reference" } (u)
+  t.equal({ u:totable(), seen }, { { 3, 6 }, { "3.0", "6.0" } })
+end)
+
+t.test("fields on two devices are refused", function()
+  local add = weft.kernel "add" { a = { x }, b = { x }, function(a, b) a[1] = a[1] + b[1] end }
+  local a, other = line { 1 }, t.device == "cpu" and "reference" or "cpu"
+  add(a, line { 2 })
+  t.raises("must be on one device", add, a, line({ 2 }, { device = other }))
+  t.raises("is set to run on cpu", add:with { device = "cpu" }, line({ 2 }, { device = "reference" }), a)
+  t.equal(a[1], 3)
+end)
+
+t.test("the clock goes forward", function()
+  local before = weft.clock()
+  scale(line { 1 }, 2)
+  assert(weft.clock() > before)
+end)
+
+t.test("mistakes in definitions name the user's line", function()
+  local function body(u) return u[1] end
+  for text, mistake in pairs {
+    ["begins with its name"] = function() weft.kernel { body } end,
+    ["one Lua function"] = function() weft.kernel "k" { u = { x } } end,
+    ["declares 'v', but the parameters of its function are (u)"] = function() weft.kernel "k" { v = { x }, body } end,
+    ["a list of 1 to 8 ranges"] = function() weft.kernel "k" { u = x, body } end,
+    ['not by the string "x"'] = function() weft.kernel "k" { u = { "x" }, body } end,
+    ["no option 'fast'"] = function() scale:with { fast = true } end,
+    ["'exact' must be true or false, not 1"] = function() scale:with { exact = 1 } end,
+    ["'depth' must be a whole number"] = function() scale:with { schedule = { depth = -2 } } end,
+  } do
+    assert(t.raises(text, mistake):find "^[^:]*test_calls%.lua:%d+: ", text)
+  end
+end)

@@ -1,0 +1,38 @@
+-- Runs the code in the manual.
+local t = require "harness"
+
+local WEFT = t.output_of { "realpath", t.build .. "/weft" }:gsub("\n$", "")
+local ROOT = t.output_of { "pwd" }:gsub("\n$", "")
+
+--- The page with every line outside the blocks of that language left blank, so that errors name the right line.
+local function code_of(page, language)
+  local lines, inside = {}, false
+  for line in io.lines(page) do
+    local fence = line:match "^```(%w*)"
+    lines[#lines + 1] = inside and not fence and line or ""
+    if fence then inside = fence == language end
+  end
+  return table.concat(lines, "\n")
+end
+
+local function run_in_scratch(name, code, ...)
+  local folder <close> = t.scratch()
+  local file = assert(io.open(folder.path .. "/" .. name, "w"))
+  assert(file:write(code) and file:close())
+  t.output_of { "ln", "-s", ROOT .. "/examples", folder.path }
+  local words = { "env", "-C", folder.path, "PATH=" .. WEFT:match "^(.*)/" .. ":" .. os.getenv "PATH", ... }
+  words[#words + 1] = name
+  return t.output_of(words)
+end
+
+for _, page in ipairs { "tutorial.md", "language.md" } do
+  t.test(page .. " prints what it says", function()
+    local code, expected = code_of("docs/" .. page, "lua"), {}
+    for line in code:gmatch "%-%-> ([^\n]*\n)" do expected[#expected + 1] = line end
+    t.equal(run_in_scratch(page, code, "weft", "run"):gsub("\t", " "), table.concat(expected))
+  end)
+end
+
+t.test("the commands in command.md work", function()
+  assert(run_in_scratch("command.md", code_of("docs/command.md", "sh"), "sh", "-e"):find "Gcell/s")
+end)
