@@ -57,7 +57,8 @@ static int fill_from_function(lua_State *L) {
   Staging staging = push_staging(L);
   for (; !staging.at.done; cursor_advance(&staging.at)) {
     lua_pushvalue(L, 2);
-    for (int a = 0; a < view->rank; a++) lua_pushinteger(L, view_slice(view, a)->first + staging.at.subscript[a]);
+    for (int a = 0; a < view->rank; a++)
+      lua_pushinteger(L, view_slice(view, a)->first + staging.at.subscript[a]);
     lua_call(L, view->rank, 1);
     pop_into_cell(L, &staging);
   }
@@ -178,7 +179,6 @@ static int bulk_image(lua_State *L) {
 }
 
 const luaL_Reg bulk_methods[] = {
-    {"fill", bulk_fill}, {"copy", bulk_copy}, {"totable", bulk_totable},
-    {"save", bulk_save}, {"load", bulk_load}, {"image", bulk_image}, {"reorder", bulk_reorder},
-    {NULL, NULL},
+    {"fill", bulk_fill}, {"copy", bulk_copy},   {"totable", bulk_totable}, {"save", bulk_save},
+    {"load", bulk_load}, {"image", bulk_image}, {"reorder", bulk_reorder}, {NULL, NULL},
 };

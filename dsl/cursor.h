@@ -20,7 +20,9 @@ static inline void cursor_advance(Cursor *cursor) {
   cursor->done = axis < 0;
 }
 
-static inline int64_t cursor_cell(const Cursor *cursor) { return array_cell(cursor->array, cursor->subscript); }
+static inline int64_t cursor_cell(const Cursor *cursor) {
+  return array_cell(cursor->array, cursor->subscript);
+}
 
 static inline Value cursor_value(const Cursor *cursor) {
   Cell cell = cursor->array->cell;

@@ -99,7 +99,8 @@ LuaField *field_push_shared(lua_State *L, const Array *array) {
 
 void field_read_order(lua_State *L, Array *shape) {
   shape->blocking = (Blocking){.size = member_integer(L, -1, "block")};
-  if (shape->blocking.size && shape->rank == MAX_RANK) session_raise(L, "a blocked field has at most %d axes", MAX_RANK - 1);
+  if (shape->blocking.size && shape->rank == MAX_RANK)
+    session_raise(L, "a blocked field has at most %d axes", MAX_RANK - 1);
   for (int k = 1, placed = 0; lua_rawgeti(L, -1, k) != LUA_TNIL; k++, lua_pop(L, 1)) {
     int axis = (int)lua_tointeger(L, -1) - 1;
     if (!memchr(shape->order, axis, placed)) {
@@ -114,7 +115,8 @@ void field_read_order(lua_State *L, Array *shape) {
 
 static bool same_order(const Array *a, const Array *b) {
   const Blocking *x = &a->blocking, *y = &b->blocking;
-  return memcmp(a->order, b->order, a->rank) == 0 && x->size == y->size && x->axis == y->axis && x->place == y->place;
+  return memcmp(a->order, b->order, a->rank) == 0 && x->size == y->size && x->axis == y->axis &&
+         x->place == y->place;
 }
 
 void field_reorder(lua_State *L, LuaField *field) {

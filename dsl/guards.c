@@ -45,7 +45,8 @@ static void expect_field(lua_State *L, int read, Guard *guard) {
 }
 
 Guards *guards_push_new(lua_State *L, int reads) {
-  static const char *const hows[] = {"argument", "upvalue", "slot", "metatable", "length", "size", "constant", NULL};
+  static const char *const hows[] = {"argument", "upvalue", "slot",     "metatable",
+                                     "length",   "size",    "constant", NULL};
   static const char *const tests[] = {"same", "table", "integer", "float", "boolean", "field", NULL};
   int count = (int)lua_rawlen(L, reads);
   Guards *guards = lua_newuserdatauv(L, sizeof(Guards) + count * sizeof(Guard), 1);

@@ -140,9 +140,8 @@ static int core_kernel_definition(lua_State *L) {
 }
 
 void kernel_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"new_kernel", core_new_kernel},
-                                       {"kernel_definition", core_kernel_definition},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"new_kernel", core_new_kernel}, {"kernel_definition", core_kernel_definition}, {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 
   luaL_newmetatable(L, KERNEL);

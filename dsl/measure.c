@@ -44,7 +44,8 @@ static void take_sums(lua_State *L, const Routine *routine, const Invocation *ca
   for (int k = 0; k < routine->input_count && (calls & (calls - 1)) == 0; k++) {
     if (plan_kernel(routine->plan)->params.at[k]->type != IR_ARRAY) continue;
     const Array *array = &field_push_copy(L, call->inputs[k].pointer)->array;
-    for (Cursor at = cursor_at_start(array); !at.done; cursor_advance(&at)) add_term(&sums, cursor_value(&at));
+    for (Cursor at = cursor_at_start(array); !at.done; cursor_advance(&at))
+      add_term(&sums, cursor_value(&at));
     bool narrow = array->cell == CELL_F32;
     lua_pop(L, 1);
     accumulate(L, "narrow", narrow);
@@ -87,6 +88,9 @@ static int core_has_terminal(lua_State *L) {
 }
 
 void measure_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"measure", core_measure}, {"swap_threads", core_swap_threads}, {"has_terminal", core_has_terminal}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"measure", core_measure},
+                                       {"swap_threads", core_swap_threads},
+                                       {"has_terminal", core_has_terminal},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 }

@@ -127,7 +127,9 @@ local function bind(definition, arguments)
   local wide = scope.wide or definition.options.precision == "f64" or definition.options.exact or false
   local precision = cells.f32 and not cells.f64 and not wide and "f32" or "f64"
   return {
-    sizes = sizes, temps = { type = precision, device = "reference" }, wide = wide,
+    sizes = sizes,
+    temps = { type = precision, device = "reference" },
+    wide = wide,
     trap_nan = scope.trap_nan or definition.options.trap_nan,
   }
 end

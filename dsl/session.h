@@ -19,10 +19,10 @@ typedef bool Watcher(lua_State *L, Routine *routine, Invocation *call);
 
 typedef struct {
   size_t fresh_bytes; // in fields made since the last collection that weft asked for
-  double evaluating; // seconds spent on turning kernels into plans
-  Watcher *watcher; // or NULL
-  bool interpreting; // a kernel is running on the reference device
-  bool trapping; // and it may not store a NaN or an infinity
+  double evaluating;  // seconds spent on turning kernels into plans
+  Watcher *watcher;   // or NULL
+  bool interpreting;  // a kernel is running on the reference device
+  bool trapping;      // and it may not store a NaN or an infinity
   Progress progress;
   weft_status raised; // by the latest session_raise_error, for the C API
 } Session;

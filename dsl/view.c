@@ -122,7 +122,8 @@ static int64_t locate(lua_State *L, int view_index, const View *view, int first_
   int64_t subscript[MAX_RANK];
   for (int a = 0; a < array->rank; a++) subscript[a] = view->slices[a].start;
   for (int a = 0; a < view->rank; a++)
-    subscript[view->axis[a]] += steps_to(L, view_index, view, a, check_index(L, first_index + a)) * view_slice(view, a)->step;
+    subscript[view->axis[a]] +=
+        steps_to(L, view_index, view, a, check_index(L, first_index + a)) * view_slice(view, a)->step;
   return array_cell(array, subscript);
 }
 
@@ -197,7 +198,8 @@ static void push_order(lua_State *L, const View *view) {
     push_dimension(L, 1, axis);
     if (lua_isstring(L, -1)) {
       bool inner = blocks->size && !outer && axis == blocks->axis;
-      lua_pushfstring(L, inner ? "%s%s:%d" : "%s%s", pieces++ ? " " : "", lua_tostring(L, -1), (int)blocks->size);
+      lua_pushfstring(L, inner ? "%s%s:%d" : "%s%s", pieces++ ? " " : "", lua_tostring(L, -1),
+                      (int)blocks->size);
       lua_insert(L, -2);
     }
     lua_pop(L, 1);
@@ -248,7 +250,8 @@ static void trap_nan(lua_State *L, const View *view, double value) {
   if (isfinite(array->cell == CELL_F32 ? (float)value : value)) return;
   const char *cell = "";
   for (int a = 0; a < array->rank; a++)
-    cell = lua_pushfstring(L, "%s[%I]", cell, a == view->axis[0] ? lua_tointeger(L, 2) : (lua_Integer)view->slices[a].first);
+    cell = lua_pushfstring(L, "%s[%I]", cell,
+                           a == view->axis[0] ? lua_tointeger(L, 2) : (lua_Integer)view->slices[a].first);
   session_raise(L, "%s is stored in cell %s", isnan(value) ? "a NaN" : "an infinity", cell);
 }
 

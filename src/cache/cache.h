@@ -32,4 +32,4 @@ bool cache_obtain(Compiler *compiler, CacheJob *jobs, int count, Error *error);
 void cache_release(Compiler *compiler, Digest key);
 
 int64_t cache_compiles(void); // how many jobs this process has had to compile
-double cache_seconds(void); // how long it has waited for the compiler and the disk
+double cache_seconds(void);   // how long it has waited for the compiler and the disk

@@ -27,8 +27,8 @@ PRINTF_LIKE(2, 3) int complain(int status, const char *format, ...);
 
 // ---- script.c
 
-// Calls `body` in a new Lua state that has weft loaded, with the request as a light userdata. Returns the exit
-// status, unless the script exits by itself.
+// Calls `body` in a new Lua state that has weft loaded, with the request as a light userdata. Returns the
+// exit status, unless the script exits by itself.
 int script_run(const Request *request, lua_CFunction body);
 
 // A body that runs the request's script, as `lua` would.

@@ -80,7 +80,8 @@ static void write_variant(lua_State *L, const Variant *variant) {
 
 static bool is_new(lua_State *L, const Variant *variant) {
   luaL_getsubtable(L, LUA_REGISTRYINDEX, WRITTEN);
-  const char *key = lua_pushfstring(L, "%I %I", (lua_Integer)variant->digest.low, (lua_Integer)variant->digest.high);
+  const char *key =
+      lua_pushfstring(L, "%I %I", (lua_Integer)variant->digest.low, (lua_Integer)variant->digest.high);
   bool seen = member_boolean(L, -2, key);
   lua_pushboolean(L, true);
   lua_rawset(L, -3);

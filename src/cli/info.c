@@ -31,13 +31,14 @@ static bool print_store(const Store *store, bool listing, Error *error) {
   int count;
   if (!store_list(store, &entries, &count, error)) return false;
   double bytes = 0;
-  if (listing && count) printf("%-16s %9s  %-*s  %s\n", "last used", "bytes", (int)strlen(entries->name), "key", "compiler");
+  if (listing && count)
+    printf("%-16s %9s  %-*s  %s\n", "last used", "bytes", (int)strlen(entries->name), "key", "compiler");
   for (int k = 0; k < count; k++) {
     bytes += (double)entries[k].bytes;
     if (listing) print_entry(store, &entries[k]);
   }
-  printf("%s holds %d %s, %.1f of at most %.0f MiB\n", store->path.text, count, count == 1 ? "entry" : "entries",
-         bytes / MEBIBYTE, (double)store->limit / MEBIBYTE);
+  printf("%s holds %d %s, %.1f of at most %.0f MiB\n", store->path.text, count,
+         count == 1 ? "entry" : "entries", bytes / MEBIBYTE, (double)store->limit / MEBIBYTE);
   free(entries);
   return true;
 }
@@ -67,13 +68,14 @@ static void print_fact(const char *subject, const char *found, const Error *erro
 
 static void print_cpu(void) {
   CpuCaches caches = cpu_caches();
-  printf("%-14s %d threads, %lld KiB of cache per core, %.0f MiB shared\n", "cpu", cpu_threads(&(Schedule){0}),
-         (long long)caches.core >> 10, (double)caches.shared / MEBIBYTE);
+  printf("%-14s %d threads, %lld KiB of cache per core, %.0f MiB shared\n", "cpu",
+         cpu_threads(&(Schedule){0}), (long long)caches.core >> 10, (double)caches.shared / MEBIBYTE);
   char path[PATH_MAX];
   CpuIsa isa;
   Error error;
   if (cpu_choose_isa(&isa, &error) && locate_helper(CPU_HELPER, path, &error))
-    printf("%-14s %s for %s, in %s\n", "cpu compiler", cpu_compiler.identity(&cpu_compiler), isa_name(isa), path);
+    printf("%-14s %s for %s, in %s\n", "cpu compiler", cpu_compiler.identity(&cpu_compiler), isa_name(isa),
+           path);
   else
     print_fact("cpu compiler", NULL, &error);
 }
@@ -87,8 +89,8 @@ static void print_gpus(const char *platform, Dialect dialect) {
     if (!device && ordinal == 0) print_fact(platform, NULL, &error);
     if (!device) break;
     const GpuTraits *traits = gpu_traits(device);
-    printf("%-14s %s, %d processors of %d lanes, %.0f MiB of cache\n", name, traits->architecture, traits->processors,
-           traits->lanes, traits->cache_bytes / MEBIBYTE);
+    printf("%-14s %s, %d processors of %d lanes, %.0f MiB of cache\n", name, traits->architecture,
+           traits->processors, traits->lanes, traits->cache_bytes / MEBIBYTE);
   }
   snprintf(name, sizeof name, "%s compiler", platform);
   print_fact(name, rtc_identity(dialect, &error), &error);

@@ -54,7 +54,8 @@ static int run_script(lua_State *L) {
 }
 
 int command_run(const Request *request) {
-  if (request->verify && request->profile) return complain(EXIT_USAGE, "use --verify and --profile one at a time");
+  if (request->verify && request->profile)
+    return complain(EXIT_USAGE, "use --verify and --profile one at a time");
   return script_run(request, run_script);
 }
 

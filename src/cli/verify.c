@@ -1,5 +1,5 @@
-// `weft run --verify`: repeats each kernel call on copies of its fields, by the plainest plan for the CPU, and
-// compares all that the two return and leave behind.
+// `weft run --verify`: repeats each kernel call on copies of its fields, by the plainest plan for the CPU,
+// and compares all that the two return and leave behind.
 #include "cli/cli.h"
 #include "dsl/cursor.h"
 #include "dsl/kernel.h"
@@ -49,17 +49,21 @@ static bool agree(Value found, Value plain, double slack) {
   return a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= slack;
 }
 
-static double finite_size(Value value) { return isfinite(value_number(value)) ? fabs(value_number(value)) : 0; }
+static double finite_size(Value value) {
+  return isfinite(value_number(value)) ? fabs(value_number(value)) : 0;
+}
 
 // Returns the size of the largest cell.
-static double compare_field(lua_State *L, int argument, const Array *array, const Array *plain, double tolerance) {
+static double compare_field(lua_State *L, int argument, const Array *array, const Array *plain,
+                            double tolerance) {
   double largest = 0;
   for (Cursor at = cursor_at_start(plain); !at.done; cursor_advance(&at))
     largest = fmax(largest, finite_size(cursor_value(&at)));
   Cursor found = cursor_at_start(&field_push_copy(L, array)->array);
   for (Cursor at = cursor_at_start(plain); !at.done; cursor_advance(&at), cursor_advance(&found))
     if (!agree(cursor_value(&found), cursor_value(&at), tolerance * largest))
-      stop_at(L, kernel_push_cell_name(L, 1, argument, at.subscript), cursor_value(&found), cursor_value(&at));
+      stop_at(L, kernel_push_cell_name(L, 1, argument, at.subscript), cursor_value(&found),
+              cursor_value(&at));
   lua_pop(L, 1);
   return largest;
 }
@@ -80,27 +84,32 @@ static void compare(lua_State *L, const Routine *routine, const Invocation *call
     double size = compare_field(L, routine->inputs[k].argument, array, plain->inputs[k].pointer, tolerance);
     if (cell_is_float(array->cell)) largest = fmax(largest, size);
   }
-  if (call->count != plain->count) stop(L, lua_pushfstring(L, "it returns %d values, not %d", call->count, plain->count));
+  if (call->count != plain->count)
+    stop(L, lua_pushfstring(L, "it returns %d values, not %d", call->count, plain->count));
   // A sum may cancel to nothing, and its error still goes by the size of its terms.
   for (int k = 0; k < call->count; k++)
-    if (!agree(call->returned[k], plain->returned[k], tolerance * fmax(largest, finite_size(plain->returned[k]))))
+    if (!agree(call->returned[k], plain->returned[k],
+               tolerance * fmax(largest, finite_size(plain->returned[k]))))
       stop_at(L, lua_pushfstring(L, "result %d", k + 1), call->returned[k], plain->returned[k]);
 }
 
 // Pushes a copy of the whole buffer on the CPU.
 static Buffer *push_clone(lua_State *L, Buffer *buffer) {
-  Array bytes = {.buffer = buffer, .cell = CELL_U8, .rank = 1, .extent = {(int64_t)buffer->bytes}, .stride = {1}};
+  Array bytes = {
+      .buffer = buffer, .cell = CELL_U8, .rank = 1, .extent = {(int64_t)buffer->bytes}, .stride = {1}};
   return field_push_copy(L, &bytes)->array.buffer;
 }
 
 // Arrays that overlap have copies that overlap in the same way.
-static void clone_inputs(lua_State *L, const Routine *routine, const Invocation *call, Word *inputs, Array *arrays) {
+static void clone_inputs(lua_State *L, const Routine *routine, const Invocation *call, Word *inputs,
+                         Array *arrays) {
   for (int k = 0; k < routine->input_count; k++) {
     const Array *array = array_input(routine, call, k);
     inputs[k] = array ? (Word){.pointer = &arrays[k]} : call->inputs[k];
     if (!array) continue;
     int first = 0;
-    while (!array_input(routine, call, first) || array_input(routine, call, first)->buffer != array->buffer) first++;
+    while (!array_input(routine, call, first) || array_input(routine, call, first)->buffer != array->buffer)
+      first++;
     arrays[k] = *array;
     arrays[k].buffer = first < k ? arrays[first].buffer : push_clone(L, array->buffer);
   }

@@ -47,7 +47,8 @@ static double cells_touched(const Stage *stage, const IrNode *input, bool writes
     const IrNode *access = stage->task->accesses.at[k];
     const Reach *reach = &stage->survey->reach[k];
     if (access->in[0] != input || reach->never || ir_is_write(access) != writes) continue;
-    for (int a = 0; a < hull.rank; a++) hull.along[a] = interval_hull(hull.along[a], reach->subscripts[a].range);
+    for (int a = 0; a < hull.rank; a++)
+      hull.along[a] = interval_hull(hull.along[a], reach->subscripts[a].range);
   }
   return box_volume(&hull);
 }
@@ -57,7 +58,8 @@ static double bytes_touched(const Stage *stage) {
   double bytes = 0;
   VEC_EACH (input, stage->task->function->params)
     if (input->type == IR_ARRAY)
-      bytes += cell_bytes(input->array->cell) * (cells_touched(stage, input, false) + cells_touched(stage, input, true));
+      bytes += cell_bytes(input->array->cell) *
+               (cells_touched(stage, input, false) + cells_touched(stage, input, true));
   return bytes;
 }
 
@@ -126,7 +128,8 @@ static double measure_bandwidth(Device *device) {
   Queue *queue = device->ops->queue_new(device, &ignored);
   to.buffer = buffer_new(device, BYTES, &ignored);
   from.buffer = buffer_new(device, BYTES, &ignored);
-  bool working = queue && to.buffer && from.buffer && device->ops->fill(queue, &from, (Word){.f64 = 1}, &ignored);
+  bool working =
+      queue && to.buffer && from.buffer && device->ops->fill(queue, &from, (Word){.f64 = 1}, &ignored);
   double best = NAN;
   for (int k = 0; working && k < COPIES; k++) {
     double before = time_when_idle(device);
@@ -174,7 +177,8 @@ static void write_report(void *unused) {
     while (entries[earlier].device != entries[k].device) earlier++;
     if (earlier == k) write_device(out, entries[k].device, seconds);
   }
-  if (fused) text_printf(out, "Fused loops share their time by their work. GB/s counts each as if it ran alone.\n");
+  if (fused)
+    text_printf(out, "Fused loops share their time by their work. GB/s counts each as if it ran alone.\n");
   text_printf(out, "%10.4f s in compiled loops\n", seconds);
 }
 

@@ -38,7 +38,6 @@ Task *task_describe(IrFunction *f, bool exact) {
     task->written[node->in[0]->imm.i] |= ir_is_write(node);
     task->erratic |= ir_is_atomic(node) && uses[node->id] > 1 && task->loop->count > 0;
   }
-  VEC_EACH (result, f->results)
-    task->ordered |= exact && ir_is_float(result->type) && task->loop->count > 0;
+  VEC_EACH (result, f->results) task->ordered |= exact && ir_is_float(result->type) && task->loop->count > 0;
   return task;
 }

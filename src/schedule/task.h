@@ -18,7 +18,7 @@ typedef struct {
   bool *written;      // per parameter
   IrNodes recomputed; // earlier loops' stores to temps, whose values it computes for itself
   bool ordered;       // its reductions must run in index order, on one thread
-  bool erratic; // it uses the old value that an atomic gives, which may differ from run to run
+  bool erratic;       // it uses the old value that an atomic gives, which may differ from run to run
   Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
   struct Unblocked *unblocked; // the tasks derived from it for blocked arrays

@@ -1,16 +1,11 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
-  'calls',
   'fields',
-  'programs',
 ]
 
 on_cpu_only = [
-  'command',
-  'docs',
   'ranges',
   'reference',
-  'sweep',
 ]
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.

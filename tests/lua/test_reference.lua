@@ -50,7 +50,10 @@ t.test("what a parallel loop may not do is refused, and the next call works", fu
     ["only use single cells"] = function(u) for _ in weft.each(x) do u:fill(0) end end,
   } do
     assert(t.raises(text, run, body, line { 1, 2 }):find "test_reference%.lua:%d+")
-    t.equal(run(function(u) for i in weft.each(x) do u[i] = u[3 - i] end return u[2] end, line { 1, 2 }), 1)
+    t.equal(run(function(u)
+      for i in weft.each(x) do u[i] = u[3 - i] end
+      return u[2]
+    end, line { 1, 2 }), 1)
     t.raises("only inside a kernel", function() return #x end)
   end
 end)
