@@ -96,12 +96,8 @@ function grid.new(sizes, given)
       or core.raise(("the size of '%s' must be a whole number from 0, not %s"):format(name, core.describe(size)))
   end
   local chosen = options.check(given, RULES)
-  local usual = {
-    device = core.setting "WEFT_DEVICE",
-    order = core.setting "WEFT_ORDER",
-    type = grid.trial and
-      grid.trial.type
-  }
+  local usual = { device = core.setting "WEFT_DEVICE", order = core.setting "WEFT_ORDER" }
+  usual.type = grid.trial and grid.trial.type
   for name in pairs(chosen) do usual[name] = nil end
   return setmetatable({ sizes = checked, defaults = options.check(usual, RULES, chosen) }, Grid)
 end

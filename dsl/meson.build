@@ -19,6 +19,7 @@ dsl_lua = files(
   'definition.lua',
   'grid.lua',
   'language.lua',
+  'math.lua',
   'options.lua',
   'order.lua',
   'range.lua',

@@ -87,8 +87,6 @@ int script_run(const Request *request, lua_CFunction body) {
   // Through the environment, so that the script sees them too, and so do the processes that it starts.
   if (request->device) setenv("WEFT_DEVICE", request->device, true);
   if (request->order) setenv("WEFT_ORDER", request->order, true);
-  // What the script has printed must not be lost to Ctrl-C.
-  setvbuf(stdout, NULL, _IOLBF, 0);
 
   lua_State *L = luaL_newstate();
   if (!L) return complain(EXIT_FAILURE, "not enough memory");

@@ -76,10 +76,11 @@ t.test("Ctrl-C stops a kernel that would never end", function()
     spin(u:fill(-1))
     print "started"
     spin(u:fill(1))]])
+  local pipe = folder.path .. "/pipe"
   t.equal(t.output_of { "sh", "-c", [[
     mkfifo "$2"
     timeout -s KILL 60 env --default-signal=INT "$0" run "$1" > "$2" &
-    read -r line < "$2"; kill -INT $!; wait $!; echo "$line $?"]], WEFT, path, folder.path .. "/pipe" }, "started 130\n")
+    read -r line < "$2"; kill -INT $!; wait $!; echo "$line $?"]], WEFT, path, pipe }, "started 130\n")
 end)
 
 t.test("emit writes each loop once, though the script ends in os.exit", function()

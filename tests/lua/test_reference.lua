@@ -7,7 +7,7 @@ local function line(values) return weft.grid({}, { device = "reference" }):field
 local function run(body, u) return weft.kernel "k" { u = { x }, body } (u) end
 
 t.test("an iteration sees its own stores, and otherwise the cells from before the loop", function()
-  local u = line { 1, 2, 3, 4 }
+  local field = line { 1, 2, 3, 4 }
   run(function(u)
     for _ = 1, 2 do
       for i in weft.each(x) do
@@ -15,20 +15,20 @@ t.test("an iteration sees its own stores, and otherwise the cells from before th
         u[i] = 10 * u[i]
       end
     end
-  end, u)
-  t.equal(u:totable(), { 300, 400, 100, 200 })
+  end, field)
+  t.equal(field:totable(), { 300, 400, 100, 200 })
 end)
 
 t.test("atomics give the old value, and skip NaN", function()
-  local u, old = line { 5, 5, 5 }, {}
+  local field, old = line { 5, 5, 5 }, {}
   run(function(u)
     for i in weft.each(3) do
       old[i] = weft.atomic_add(u, 1, i)
       weft.atomic_min(u, 2, i == 2 and 0 / 0 or i + 1)
       weft.atomic_max(u, 3, i == 2 and 0 / 0 or 2 * i)
     end
-  end, u)
-  t.equal({ u:totable(), old }, { { 11, 2, 6 }, { 5, 6, 8 } })
+  end, field)
+  t.equal({ field:totable(), old }, { { 11, 2, 6 }, { 5, 6, 8 } })
 end)
 
 t.test("temps have the kernel's precision", function()
