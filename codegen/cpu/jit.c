@@ -186,9 +186,7 @@ Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, co
 
 // ---- Control
 
-Block jit_block(Jit *j) {
-  return gcc_jit_function_new_block(j->function, text_format(j->arena, "b%d", j->names++));
-}
+Block jit_block(Jit *j) { return gcc_jit_function_new_block(j->function, NULL); }
 
 void jit_jump(Jit *j, Block to, Block next) {
   gcc_jit_block_end_with_jump(j->block, NULL, to);

@@ -165,6 +165,29 @@ static Value multiply_add(Jit *j, IrType type, const Operand *in) {
   return jit_asm(j, j->vector[type], text, "=v %v vm 0", VALUES(values[0], values[1], values[2]));
 }
 
+static Value fused(Jit *j, IrType type, Value a, Value b, Value c) {
+  const char *text = text_format(j->arena, "vfmadd213%s %%3,%%2,%%0", lane_suffix(j, type));
+  return jit_asm(j, j->vector[type], text, "=v %0 v vm", VALUES(a, b, c));
+}
+
+static bool refines_rsqrt(Jit *j, IrOp op) {
+  return op == IR_RSQRT && j->lanes > 1 && j->isa == ISA_AVX512 && !j->is_exact;
+}
+
+// The estimate y has 14 bits. With e = x y^2 - 1, the answer is y (1 - e/2 + 3 e^2/8 - 5 e^3/16 + ...).
+static Value refined_rsqrt(Jit *j, IrType type, Value x) {
+  Value y = float_instruction(j, type, "rsqrt14", x, NULL);
+  Value e = fused(j, type, JIT_OP(j, MULT, x, y), y, vector_float(j, type, -1)),
+        series = vector_float(j, type, -0.5);
+  if (type == IR_F64)
+    series = fused(j, type, fused(j, type, vector_float(j, type, -0.3125), e, vector_float(j, type, 0.375)),
+                   e, series);
+  Value is_finite = compare_floats(j, IR_EQ, type, e, e); // at 0 and infinity the estimate is right already
+  const char *text = text_format(j->arena, "vfmadd231%s %%2,%%1,%%0%%{%%4%%}", lane_suffix(j, type));
+  return jit_asm(j, j->vector[type], text, "=v %v vm 0 Yk",
+                 VALUES(JIT_OP(j, MULT, y, e), series, y, is_finite));
+}
+
 // ---- libmvec
 
 static int routine_lanes(Jit *j, IrType type) { return isa_vector_bytes(j->isa) / (type == IR_F32 ? 4 : 8); }
@@ -179,7 +202,9 @@ static const char *routine_name(Jit *j, IrOp op, IrType type) {
   return library && dlsym(library, name) ? name : NULL;
 }
 
-bool has_vector_routine(Jit *j, IrOp op, IrType type) { return routine_name(j, op, type) != NULL; }
+bool has_vector_routine(Jit *j, IrOp op, IrType type) {
+  return refines_rsqrt(j, op) || routine_name(j, op, type);
+}
 
 // Routines of different widths differ in their last bits, so half a register of f32 is doubled up.
 static Value doubled(Jit *j, Value half) {
@@ -190,6 +215,7 @@ static Value doubled(Jit *j, Value half) {
 }
 
 static Value call_routine(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
+  if (op == IR_RSQRT) return refined_rsqrt(j, type, vector_of(j, *in));
   bool is_half = routine_lanes(j, type) > j->lanes;
   Value arguments[3] = {0};
   for (int k = 0; k < ir_ops[op].arity; k++) {

@@ -142,6 +142,9 @@ static inline bool ir_is_int(const IrNode *n, int64_t value) {
 static inline bool ir_can_fault(const IrNode *n) {
   return n->op == IR_CHECK || (n->op == IR_ATOMIC_ADD && n->in[0]->array->cell >= CELL_I32);
 }
+static inline bool ir_may_alias(const IrNode *a, const IrNode *b) { // of two arrays in a variant
+  return a == b || (a->op != IR_LOCAL && b->op != IR_LOCAL && a->array->alias == b->array->alias);
+}
 static inline IrType ir_cell_type(Cell cell) {
   return cell == CELL_F64 ? IR_F64 : cell == CELL_F32 ? IR_F32 : IR_I64;
 }

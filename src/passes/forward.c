@@ -17,10 +17,6 @@ typedef struct {
   int count;
 } Memory;
 
-static bool may_alias(const IrNode *a, const IrNode *b) {
-  return a == b || (a->op != IR_LOCAL && b->op != IR_LOCAL && a->array->alias == b->array->alias);
-}
-
 static bool same_cell(const IrNode *a, const IrNode *b) {
   return a->in[0] == b->in[0] &&
          !memcmp(a->in + 1, b->in + 1, sizeof(IrNode *) * (size_t)a->in[0]->array->rank);
@@ -31,7 +27,7 @@ static const IrNode *without_offset(const IrNode *n) {
 }
 
 static bool different_cells(const IrNode *a, const IrNode *b) {
-  if (a->in[0] != b->in[0]) return !may_alias(a->in[0], b->in[0]);
+  if (a->in[0] != b->in[0]) return !ir_may_alias(a->in[0], b->in[0]);
   for (int k = 1; k <= a->in[0]->array->rank; k++)
     if (a->in[k] != b->in[k] && without_offset(a->in[k]) == without_offset(b->in[k])) return true;
   return false;
@@ -64,7 +60,7 @@ static void forget(Memory *memory, const IrNode *array, const IrNode *write) {
   int kept = 0;
   for (int k = 0; k < memory->count; k++) {
     const IrNode *access = memory->known[k].access;
-    if (write ? different_cells(access, write) : !may_alias(access->in[0], array))
+    if (write ? different_cells(access, write) : !ir_may_alias(access->in[0], array))
       memory->known[kept++] = memory->known[k];
   }
   memory->count = kept;

@@ -1,6 +1,7 @@
 core_sources += files('cover.c')
 core_sources += files('flatten.c')
 core_sources += files('forward.c')
+core_sources += files('hoist.c')
 core_sources += files('place.c')
 core_sources += files('relax.c')
 core_sources += files('reproducible.c')

@@ -20,6 +20,9 @@ IrFunction *pass_unroll(const IrFunction *f);
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
 
+// Moves a load out of a FOR if it reads the same cell, unchanged, in every round.
+IrFunction *pass_hoist_loads(const IrFunction *f);
+
 // Where an argument of compiled code comes from: a parameter of the function before it was flattened.
 typedef struct {
   enum { BIND_VALUE, BIND_ADDRESS, BIND_STRIDE } what;
