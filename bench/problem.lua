@@ -8,39 +8,40 @@ local M = {}
 local x, y, z, q = weft.dims("x", "y", "z", "q")
 local DIMENSIONS = { x = x, y = y, z = z, q = q }
 
-local function noise(seed, i, j, k)
-  local n = i - 1
-  if j then n = n + #x * (j - 1) end
-  if k then n = n + #x * #y * (k - 1) end
+local function noise(n, seed)
   local hash = (n + 7919 * seed) * 1597334677 & 0xffffffff
   return (((hash ~ hash >> 15) * 1540483477 & 0xffffffff) >> 16) / 65536
 end
 
--- By rank. Axes bind by position, so these serve fields with any names and halos.
+-- By rank: calls visit(row, index in it, cell number) for every cell.
+local EACH_CELL = {
+  function(field, visit)
+    for i in weft.each(x) do visit(field, i, i - 1) end
+  end,
+  function(field, visit)
+    for i, j in weft.each(x, y) do visit(field[i], j, i - 1 + #x * (j - 1)) end
+  end,
+  function(field, visit)
+    for i, j, k in weft.each(x, y, z) do visit(field[i][j], k, i - 1 + #x * (j - 1 + #y * (k - 1))) end
+  end,
+}
+
+-- Axes bind by position, so these serve fields with any names and halos.
 local fill, fingerprint = {}, {}
 for rank, axes in ipairs { { x }, { x, y }, { x, y, z } } do
-  local function row_of(field, i, j, k)
-    if k then return field[i][j], k end
-    if j then return field[i], j end
-    return field, i
-  end
   fill[rank] = weft.kernel "fill" {
     field = axes,
     function(field, seed, least, width)
-      for i, j, k in weft.each(table.unpack(axes)) do
-        local row, last = row_of(field, i, j, k)
-        row[last] = least + width * noise(seed, i, j, k)
-      end
+      EACH_CELL[rank](field, function(row, at, n) row[at] = least + width * noise(n, seed) end)
     end,
   }
   fingerprint[rank] = weft.kernel "fingerprint" {
     field = axes,
     function(field)
       local weighted, squares = 0, 0
-      for i, j, k in weft.each(table.unpack(axes)) do
-        local row, last = row_of(field, i, j, k)
-        weighted, squares = weighted + (noise(0, i, j, k) - 0.5) * row[last], squares + row[last] ^ 2
-      end
+      EACH_CELL[rank](field, function(row, at, n)
+        weighted, squares = weighted + (noise(n, 0) - 0.5) * row[at], squares + row[at] ^ 2
+      end)
       return weighted / math.sqrt(squares)
     end,
   }:with { precision = "f64" }

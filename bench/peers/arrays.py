@@ -94,13 +94,20 @@ def reaction(lib, _job, u, v):
 
 
 def fdtd(lib, _job, ex, ey, hz):
+    """Two pieces, since torch.compile gets the wrong result when one both updates E and reads it back."""
+
     @lib.fuse
-    def step(ex, ey, hz, time):
+    def electric(ex, ey, hz, time):
         inner, every = slice(1, -1), slice(None)
-        ex = lib.put(ex, 0, lib.xp.sin(0.1 * time))
         ex = lib.put(ex, inner, ex[1:-1] + 0.5 * (hz[1:] - hz[:-1]))
         ey = lib.put(ey, (every, inner), ey[:, 1:-1] - 0.5 * (hz[:, 1:] - hz[:, :-1]))
-        return ex, ey, hz + 0.5 * (ex[1:] - ex[:-1] - ey[:, 1:] + ey[:, :-1]), time + 1
+        return lib.put(ex, 0, lib.xp.sin(0.1 * time)), ey, time + 1
+
+    magnetic = lib.fuse(lambda ex, ey, hz: hz + 0.5 * (ex[1:] - ex[:-1] - ey[:, 1:] + ey[:, :-1]))
+
+    def step(ex, ey, hz, time):
+        ex, ey, time = electric(ex, ey, hz, time)
+        return ex, ey, magnetic(ex, ey, hz), time
 
     return Loop((ex, ey, hz, lib.scalar(1)), step)
 

@@ -3,13 +3,16 @@ overlapping tiles with sliding windows, as its stencil-chain application does. E
 
 import functools
 import itertools
+import os
 
 import halide as hl
 import host
+import numpy as np
 import physics
 
 VARS = x, y, z = hl.Var("x"), hl.Var("y"), hl.Var("z")
 TYPES = {"float32": hl.Float(32), "float64": hl.Float(64)}
+CORES = len(os.sched_getaffinity(0))
 TARGET = hl.get_jit_target_from_environment()
 
 
@@ -63,62 +66,100 @@ class Component:
         return self.func[at][self.index]
 
 
-def schedule(output, stages, rank, lanes):
-    """Threads take tiles, and slide along the slowest axis within each."""
-    xo, xi, yo, yi, zo, zi, tile = (hl.Var(name) for name in ("xo", "xi", "yo", "yi", "zo", "zi", "tile"))
-    guard = hl.TailStrategy.GuardWithIf
+def schedule(output, stages, extents, lanes):
+    """Threads take tiles, and slide along the slowest axis within each. Rows are whole, aligned vectors."""
+    rank = len(extents)
+    first, second = VARS[rank - 2 : rank]
+    outer1, inner1, outer2, inner2, tile = (hl.Var(name) for name in ("o1", "i1", "o2", "i2", "tile"))
+    for var, n in zip(VARS, extents, strict=False):
+        output.bound(var, 0, n)
+
+    def evenly(axis, most, multiple=1):
+        n = extents[axis]
+        parts = (n + most - 1) // most
+        return min(n, ((n + parts - 1) // parts + multiple - 1) // multiple * multiple)
+
     if rank == 2:
-        output.tile(x, y, xo, yo, xi, yi, 2048 if stages else 1 << 20, 128, guard).fuse(xo, yo, tile)
+        sizes = (
+            evenly(0, 128 * lanes if stages else extents[0], lanes),
+            evenly(1, min(256, extents[1] // CORES + 1)),
+        )
     else:
-        output.split(y, yo, yi, 32, guard).split(z, zo, zi, 200, guard).split(x, xo, xi, 1 << 20, guard)
-        output.reorder(xi, yi, zi, xo, yo, zo).fuse(yo, zo, tile)
-    output.parallel(tile).vectorize(xi, lanes, hl.TailStrategy.GuardWithIf)
+        sizes = evenly(1, min(20, extents[1] // CORES + 1)), evenly(2, 100)
+    output.tile(first, second, outer1, outer2, inner1, inner2, *sizes).fuse(outer1, outer2, tile)
+    output.parallel(tile).vectorize(inner1 if rank == 2 else x, lanes)
     for stage in stages:
-        stage.store_at(output, tile).compute_at(output, yi if rank == 2 else zi)
-        stage.vectorize(x, lanes)
+        stage.store_at(output, tile).compute_at(output, inner2).align_bounds(x, lanes).vectorize(x, lanes)
 
 
 @functools.cache
-def chain(step, count, rank, dtype, depth, periodic):
+def chain(step, count, extents, dtype, depth, periodic):
     """Takes `count` fields `depth` steps on. Cells on a wall keep their values."""
+    rank = len(extents)
     inputs, at = [hl.ImageParam(TYPES[dtype], rank) for _ in range(count)], VARS[:rank]
-    extend = hl.BoundaryConditions.repeat_image if periodic else hl.BoundaryConditions.repeat_edge
-    fields, stages = [extend(field) for field in inputs], []
-    inside = [(var > 0) & (var < inputs[0].dim(a).max()) for a, var in enumerate(at)]
+    fields, stages = inputs, []
+    inside = [(var > 0) & (var < n - 1) for var, n in zip(at, extents, strict=True)]
     for _ in range(depth):
         values = [value.expr for value in step(*fields, rank)]
         if not periodic:
-            values = [
-                hl.select(functools.reduce(hl.Expr.__and__, inside), hl.likely(values[0]), fields[0][at])
-            ]
+            values = [hl.select(functools.reduce(hl.Expr.__and__, inside), values[0], fields[0][at])]
         stages.append(hl.Func())
         stages[-1][at] = tuple(values) if count > 1 else values[0]
         fields = [Component(stages[-1], n) for n in range(count)] if count > 1 else [stages[-1]]
-    for field in inputs:
-        for a in range(rank):
-            field.dim(a).set_min(0)
-    schedule(stages[-1], stages[:-1], rank, TARGET.natural_vector_size(TYPES[dtype]))
+    schedule(stages[-1], stages[:-1], extents, TARGET.natural_vector_size(TYPES[dtype]))
     return stages[-1].compile_to_callable(inputs, TARGET)
 
 
-def time_loop(step, depths, periodic=False):
-    def case(job, *arrays):
-        spares = [host.copy(array) for array in arrays]
-        buffers = [[hl.Buffer(array) for array in side] for side in (arrays, spares)]
+class Padded:
+    """A field inside ghost layers, which are faster than Halide's boundary conditions."""
 
-        def run(pipeline, passes):
-            for n in range(passes):
-                pipeline(*buffers[n % 2], *buffers[1 - n % 2])
-            return spares if passes % 2 else arrays
+    def __init__(self, array, depth):
+        self.ghosts = [depth] * (array.ndim - 1) + [depth * 64 // array.itemsize]
+        self.all = host.empty([n + 2 * g for n, g in zip(array.shape, self.ghosts, strict=True)], array.dtype)
+        self.cells = self.all[tuple(slice(g, -g) for g in self.ghosts)]
+        self.all[...] = 0
+        self.cells[...] = array
+        self.input, self.output = hl.Buffer(self.all), hl.Buffer(self.cells)
+        self.input.set_min([-g for g in reversed(self.ghosts)])
 
-        shape = step, len(arrays), len(job.shape), job.dtype
-        return {
-            f"depth={depth}": functools.partial(run, chain(*shape, depth, periodic), job.steps // depth)
-            for depth in depths
-            if job.steps % depth == 0
-        }
+    def wrap(self):
+        g = self.ghosts[0]
+        self.all[:g, :], self.all[-g:, :] = self.all[-2 * g : -g, :], self.all[g : 2 * g, :]
+        west, east = self.ghosts[1], -self.ghosts[1]
+        self.all[:, west - g : west], self.all[:, east : east + g] = (
+            self.all[:, east - g : east],
+            self.all[:, west : west + g],
+        )
 
-    return case
+
+TIME_LOOPS = {
+    "heat2d": (heat, (4, 1), False),
+    "heat3d": (heat, (3, 1), False),
+    "box27": (box27, (2, 1), False),
+    "reaction": (reaction, (4, 1), True),
+}
+
+
+def pipelines(job):
+    """By depth."""
+    step, depths, periodic = TIME_LOOPS[job.case]
+    shape = step, len(job.fields), job.shape[::-1], job.dtype
+    return {depth: chain(*shape, depth, periodic) for depth in depths if job.steps % depth == 0}
+
+
+def time_loop(job, *arrays):
+    _, depths, periodic = TIME_LOOPS[job.case]
+    sides = [[Padded(array, max(depths)) for array in arrays] for _ in range(2)]
+
+    def run(pipeline, passes):
+        for _ in range(passes):
+            for field in sides[0] if periodic else ():
+                field.wrap()
+            pipeline(*(field.input for field in sides[0]), *(field.output for field in sides[1]))
+            sides.reverse()
+        return [field.cells for field in sides[0]]
+
+    return {f"depth={d}": functools.partial(run, p, job.steps // d) for d, p in pipelines(job).items()}
 
 
 @functools.cache
@@ -152,12 +193,8 @@ def hdiff(job, *arrays):
     return run
 
 
-prepare, enter = host.peer(
-    {
-        "heat2d": time_loop(heat, (8, 4, 1)),
-        "heat3d": time_loop(heat, (4, 3, 2, 1)),
-        "box27": time_loop(box27, (3, 2, 1)),
-        "reaction": time_loop(reaction, (8, 4, 1), periodic=True),
-        "hdiff": hdiff,
-    }
-)
+def prepare(job, _device):
+    pipelines(job) if job.case in TIME_LOOPS else hdiff_pipeline(job.dtype)
+
+
+_, enter = host.peer({"hdiff": hdiff, **dict.fromkeys(TIME_LOOPS, time_loop)})
