@@ -39,6 +39,7 @@ subdir('src/io')
 subdir('codegen')
 subdir('dsl')
 subdir('src/api')
+subdir('src/export')
 subdir('src/cli')
 
 core = static_library('weft_core', core_sources, include_directories: includes, dependencies: core_deps)

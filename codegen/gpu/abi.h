@@ -49,6 +49,7 @@ typedef struct {
 typedef struct {
   GpuDivisor tiles;
   GpuWidth threads; // along this axis of a tile
+  int64_t step;     // the tile's width in cells
 } GpuAxis;
 
 // A copy in shared memory of a small array that a kernel adds to.

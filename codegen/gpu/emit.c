@@ -21,16 +21,21 @@ static void print(void *data) {
   e->text = source_finish(source);
 }
 
+bool gpu_check_source(const char *source, Dialect platform, Error *error) {
+  Blob binary = {0};
+  bool accepted =
+      rtc_compile(platform, platform == DIALECT_CUDA ? "sm_90" : "gfx90a", source, &binary, error);
+  free(binary.data);
+  return accepted;
+}
+
 char *gpu_emit(const Variant *variant, Dialect platform, Error *error) {
   Emission e = {.variant = variant, .platform = platform};
-  Blob binary = {0};
   char *text = NULL;
-  if (arena_protect(&e.arena, print, &e, error) &&
-      rtc_compile(platform, platform == DIALECT_CUDA ? "sm_90" : "gfx90a", e.text, &binary, error)) {
+  if (arena_protect(&e.arena, print, &e, error) && gpu_check_source(e.text, platform, error)) {
     text = strdup(e.text);
     if (!text) fail_memory(error);
   }
-  free(binary.data);
   arena_free(&e.arena);
   return text;
 }

@@ -9,7 +9,7 @@
 
 const char *c_type(IrType type) {
   return (const char *[]){[IR_VOID] = "void", [IR_BOOL] = "bool", [IR_I64] = "i64",
-                          [IR_F32] = "f32",   [IR_F64] = "f64",   [IR_ARRAY] = "void *"}[type];
+                          [IR_F32] = "f32",   [IR_F64] = "f64",   [IR_ARRAY] = "field"}[type];
 }
 
 // The fewest digits that read back as `value`. The locale's decimal point, of any length, becomes a full

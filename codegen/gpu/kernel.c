@@ -2,7 +2,6 @@
 // reductions. printer.c prints the body.
 #include "codegen/gpu/loop.h"
 #include "codegen/gpu/printer.h"
-#include "passes/cover.h"
 
 static const GpuLoop *loop_of(const Printer *p) { return p->data; }
 
@@ -35,13 +34,6 @@ static void declare_locals(Printer *p) {
                 g->pitch);
     print_set_pitch(p, n, g->pitch);
   }
-}
-
-static void clear_local(Printer *p, const IrNode *n) {
-  if (!local_needs_zeros(n)) return;
-  int pitch = position_in(loop_of(p)->lines, n) < 0 ? 1 : loop_of(p)->pitch;
-  source_line(p->source, "for (i64 k = 0; k < %s; k++) %s[k * %d] = 0;", print_value(p, n->in[0]),
-              print_value(p, n), pitch);
 }
 
 // ---- Histograms
@@ -144,12 +136,8 @@ static void reduce(Printer *p) {
 static const char *counter_in_tile(Printer *p, int axis) {
   const GpuLoop *g = loop_of(p);
   Text text = text_new(p->source->arena);
-  if (axis != g->row_axis || g->rows == 1)
-    text_printf(&text, "tile%d * axis%d.threads.by + thread%d", axis, axis, axis);
-  else if (g->adjacent)
-    text_printf(&text, "(tile%d * axis%d.threads.by + thread%d) * %d", axis, axis, axis, g->rows);
-  else
-    text_printf(&text, "tile%d * (axis%d.threads.by * %d) + thread%d", axis, axis, g->rows, axis);
+  text_printf(&text, "tile%d * axis%d.step + thread%d", axis, axis, axis);
+  if (axis == g->row_axis && g->adjacent && g->rows > 1) text_printf(&text, " * %d", g->rows);
   if (axis == 0 && g->aligning) text_printf(&text, " - skew");
   return text.data;
 }
@@ -213,8 +201,6 @@ static bool intercept(Printer *p, const Step *step) {
   const IrNode *n = step->node;
   if (n->op == IR_EACH)
     print_each(p, step);
-  else if (n->op == IR_LOCAL)
-    clear_local(p, n);
   else if (n->op == IR_ATOMIC_ADD && histogram_of(loop_of(p), n) >= 0)
     add_to_bins(p, n, histogram_of(loop_of(p), n));
   else

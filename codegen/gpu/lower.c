@@ -1,12 +1,14 @@
 // Decides how a variant runs on a GPU, from what its body does.
 #include "codegen/gpu/abi.h"
 #include "codegen/gpu/loop.h"
+#include "ir/rewrite.h"
 #include "passes/place.h"
 #include "passes/rows.h"
 
 enum {
   ROWS_COST = 400,       // as place.h counts: more work than this in a thread hides latency by itself
   ROWS_LOADS = 72,       // each in flight holds a register or two
+  JAMMED_NODES = 300,    // of a body with loops; a larger one is short of registers as it is
   COMPARED_LOADS = 256,  // keeps the search for neighbours quick
   PRIVATE_BYTES = 512,   // of LOCALs in a thread's registers or stack
   INTERLEAVED_LINES = 32 // enough for whole cache lines; any number would be correct
@@ -77,6 +79,23 @@ static int usual_rows(const IrFunction *f, int loads) {
   return rows;
 }
 
+// As in an N-body sum: if all iterations run the same inner loops over the same cells, two can share the
+// loads.
+static bool shares_inner_loops(const IrFunction *f, int axis) {
+  const uint8_t *axes = find_axes(f);
+  int shared = 0, own = 0;
+  VEC_EACH (n, live_statements(f)) {
+    if (n->op == IR_LOCAL) return false;
+    if (n->op == IR_FOR && (!n->count || n->in[0]->scope || n->loop->again || (n->guard && n->guard->scope)))
+      return false;
+    if (!ir_is_access(n) || n->scope->op == IR_EACH) continue;
+    bool is_shared = n->op == IR_LOAD;
+    for (int k = 1; k < n->count; k++) is_shared &= !(axes[n->in[k]->id] >> axis & 1);
+    ++*(is_shared ? &shared : &own);
+  }
+  return shared > 0 && own == 0 && f->nodes.count <= JAMMED_NODES;
+}
+
 // Rows go along the axis on which they share most loads. The fastest axis is for the lanes of a warp.
 static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
   int rank = g->rank, neighbours[MAX_RANK] = {0};
@@ -95,8 +114,11 @@ static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
     g->banded = true;
     if (neighbours[axis] >= neighbours[g->row_axis]) g->row_axis = axis;
   }
-  g->adjacent = g->row_axis > 0 && neighbours[g->row_axis];
-  g->rows = !rank || !g->is_simple ? 1 : asked && !g->rounds ? asked : usual_rows(f, loads.count);
+  g->adjacent = g->is_simple && g->row_axis > 0 && neighbours[g->row_axis];
+  if (!rank || (!g->is_simple && !shares_inner_loops(f, g->row_axis)))
+    g->rows = 1;
+  else
+    g->rows = asked && !g->rounds ? asked : g->is_simple ? usual_rows(f, loads.count) : 2;
 }
 
 // ---- Memory
@@ -144,9 +166,20 @@ static bool has_rounded_reduction(const IrNode *loop) {
   return false;
 }
 
+// Old cells that need no snapshot are the array itself. Saying so lets its pointer be `restrict`.
+static IrFunction *merge_ports(Arena *arena, const Variant *variant) {
+  IrRewriter r = ir_rewriter(variant->function, ir_function(arena, variant->function->name), ir_copy, NULL);
+  const Port *ports = variant->recipe.ports;
+  VEC_EACH (param, variant->function->params) {
+    const Port *port = &ports[ir_copy_param(&r, param)->imm.i];
+    if (port->kind == PORT_OLD && port->alias == ports[port->input].alias)
+      r.map[param->id] = r.to->params.at[port->input];
+  }
+  return ir_rewrite_all(&r);
+}
+
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
-  IrFunction *f = arena_copy(arena, variant->function, sizeof *f);
-  f->arena = arena;
+  IrFunction *f = merge_ports(arena, variant);
   GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
   g->rank = variant->loop ? variant->loop->count : 0;
   g->rounds = g->rank && has_rounded_reduction(variant->loop);

@@ -37,7 +37,7 @@ static const char body[] =
     "    i64 rest = tile, to = 0, from = 0;\n"
     "    _Pragma(\"unroll 1\") for (u32 a = 0; a < m.rank; a++) {\n"
     "      const mover_axis &axis = m.axes[a];\n"
-    "      const i64 origin = min_i64(split(rest, axis.cut.tiles) * axis.cut.threads.by, axis.last_origin);\n"
+    "      const i64 origin = min_i64(split(rest, axis.cut.tiles) * axis.cut.step, axis.last_origin);\n"
     "      to += origin * axis.to_stride;\n"
     "      from += origin * axis.from_stride;\n"
     "    }\n"

@@ -17,47 +17,64 @@ enum {
 typedef struct {
   int dialects;
   const char *name;
-  const char *types[4];
+  const char *types[6];
   const char *text;
 } Helper;
 
 // clang-format off
+#define CAPTURED(model, name, assignment) \
+  "HELPER $ atomic_" name "_$($ *cell, $ x) {\n" \
+  "  $ old;\n" \
+  "  #pragma " model " atomic capture\n" \
+  "  { old = *cell; *cell " assignment " x; }\n" \
+  "  return old;\n" \
+  "}\n"
+
+// OpenACC has no directive for this, so it takes the builtins of GCC and Clang.
+#define COMPARED(name, improves) \
+  "HELPER $ atomic_" name "_$($ *cell, $ x) {\n" \
+  "  $ old;\n" \
+  "  __atomic_load(cell, &old, __ATOMIC_RELAXED);\n" \
+  "  while (" improves " && !__atomic_compare_exchange(cell, &old, &x, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}\n" \
+  "  return old;\n" \
+  "}\n"
+
 static const Helper helpers[] = {
   // ---- Numbers
   {ALL, "$_to_bits", {"f64", "f32"},
-   "HELPER u64 $_to_bits($ x) { union { u64 bits; $ x; } word = {0}; word.x = x; return word.bits; }\n"},
+   "PURE u64 $_to_bits($ x) { union { u64 bits; $ x; } word = {0}; word.x = x; return word.bits; }\n"},
   {ALL, "$_from_bits", {"f64", "f32"},
-   "HELPER $ $_from_bits(u64 bits) { union { u64 bits; $ x; } word = {bits}; return word.x; }\n"},
-  {ALL, "wrapping_add", {0}, "HELPER i64 wrapping_add(i64 a, i64 b) { return (u64)a + b; }\n"},
-  {ALL, "wrapping_sub", {0}, "HELPER i64 wrapping_sub(i64 a, i64 b) { return (u64)a - b; }\n"},
-  {ALL, "wrapping_mul", {0}, "HELPER i64 wrapping_mul(i64 a, i64 b) { return (u64)a * b; }\n"},
-  {ALL, "wrapping_abs", {0}, "HELPER i64 wrapping_abs(i64 a) { return a < 0 ? wrapping_sub(0, a) : a; }\n"},
-  {ALL, "shift_left", {0}, "HELPER i64 shift_left(i64 a, i64 b) { return (u64)a << (b & 63); }\n"},
-  {ALL, "shift_right", {0}, "HELPER i64 shift_right(i64 a, i64 b) { return (u64)a >> (b & 63); }\n"},
-  {ALL, "min_$", {"f64", "f32", "i64"}, "HELPER $ min_$($ a, $ b) { return b < a ? b : a; }\n"},
-  {ALL, "max_$", {"f64", "f32", "i64"}, "HELPER $ max_$($ a, $ b) { return a < b ? b : a; }\n"},
+   "PURE $ $_from_bits(u64 bits) { union { u64 bits; $ x; } word = {bits}; return word.x; }\n"},
+  {ALL, "wrapping_add", {0}, "PURE i64 wrapping_add(i64 a, i64 b) { return (u64)a + b; }\n"},
+  {ALL, "wrapping_sub", {0}, "PURE i64 wrapping_sub(i64 a, i64 b) { return (u64)a - b; }\n"},
+  {ALL, "wrapping_mul", {0}, "PURE i64 wrapping_mul(i64 a, i64 b) { return (u64)a * b; }\n"},
+  {ALL, "wrapping_abs", {0}, "PURE i64 wrapping_abs(i64 a) { return a < 0 ? wrapping_sub(0, a) : a; }\n"},
+  {ALL, "shift_left", {0}, "PURE i64 shift_left(i64 a, i64 b) { return (u64)a << (b & 63); }\n"},
+  {ALL, "shift_right", {0}, "PURE i64 shift_right(i64 a, i64 b) { return (u64)a >> (b & 63); }\n"},
+  {ALL, "min_$", {"f64", "f32", "i64"}, "PURE $ min_$($ a, $ b) { return b < a ? b : a; }\n"},
+  {ALL, "max_$", {"f64", "f32", "i64"}, "PURE $ max_$($ a, $ b) { return a < b ? b : a; }\n"},
   {ALL, "floor_div", {0},
-   "HELPER i64 floor_div(i64 a, i64 b) {\n"
+   "PURE i64 floor_div(i64 a, i64 b) {\n"
    "  if (b == 0 || b == -1) return wrapping_mul(a, b);\n"
    "  return a / b - (a % b != 0 && (a ^ b) < 0);\n"
    "}\n"},
   {ALL, "floor_mod", {0},
-   "HELPER i64 floor_mod(i64 a, i64 b) {\n"
+   "PURE i64 floor_mod(i64 a, i64 b) {\n"
    "  if (b == 0 || b == -1) return 0;\n"
    "  const i64 rest = a % b;\n"
    "  return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;\n"
    "}\n"},
   {ALL, "wrap_index", {0},
-   "HELPER i64 wrap_index(i64 i, i64 n) {\n"
+   "PURE i64 wrap_index(i64 i, i64 n) {\n"
    "  const i64 near = i < 0 ? wrapping_add(i, n) : i >= n ? wrapping_sub(i, n) : i;\n"
    "  return (u64)near < (u64)n ? near : floor_mod(i, n);\n"
    "}\n"},
   {GPU, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return rsqrt(x); }\n"},
   {GPU, "rsqrt_f32", {0}, "HELPER f32 rsqrt_f32(f32 x) { return rsqrtf(x); }\n"},
-  {PLAIN_C, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }\n"},
-  {PLAIN_C, "rsqrt_f32", {0}, "HELPER f32 rsqrt_f32(f32 x) { return 1 / sqrtf(x); }\n"},
+  {PLAIN_C, "rsqrt_f64", {0}, "PURE f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }\n"},
+  {PLAIN_C, "rsqrt_f32", {0}, "PURE f32 rsqrt_f32(f32 x) { return 1 / sqrtf(x); }\n"},
   {ALL, "sum_fits_$", {"i32", "u8"},
-   "HELPER bool sum_fits_$(i64 a, i64 b) { return wrapping_add(a, b) == ($)wrapping_add(a, b); }\n"},
+   "PURE bool sum_fits_$(i64 a, i64 b) { return wrapping_add(a, b) == ($)wrapping_add(a, b); }\n"},
 
   // ---- Faults (abi.h)
   {GPU, "weft_link", {0},
@@ -133,6 +150,13 @@ static const Helper helpers[] = {
   {HIP, "atomic_max_$", {"f64", "i64"},
    "HELPER $ atomic_max_$($ *cell, $ x) { return update_cell<u64>(cell, [=]($ old) { return max_$(old, x); }); }\n"},
 
+  {OPENMP, "atomic_add_$", {"f64", "f32", "i64", "i32", "u8"}, CAPTURED("omp", "add", "+=")},
+  {OPENACC, "atomic_add_$", {"f64", "f32", "i64", "i32", "u8"}, CAPTURED("acc", "add", "+=")},
+  {OPENMP, "atomic_swap_$", {"i64"}, CAPTURED("omp", "swap", "=")},
+  {OPENACC, "atomic_swap_$", {"i64"}, CAPTURED("acc", "swap", "=")},
+  {PLAIN_C, "atomic_min_$", {"f64", "f32", "i64", "i32", "u8"}, COMPARED("min", "x < old")},
+  {PLAIN_C, "atomic_max_$", {"f64", "f32", "i64", "i32", "u8"}, COMPARED("max", "old < x")},
+
   // ---- Histograms
   {GPU, "weft_bins", {0},
    "struct weft_bins { i64 lowest; u32 cells, copies; u64 offset; };\n"
@@ -164,7 +188,7 @@ static const Helper helpers[] = {
   {GPU, "weft_axis", {0},
    "struct weft_divisor { i64 by; u64 magic, shift; };\n"
    "struct weft_width { u32 by, magic; };\n"
-   "struct weft_axis { weft_divisor tiles; weft_width threads; };\n"},
+   "struct weft_axis { weft_divisor tiles; weft_width threads; i64 step; };\n"},
   {GPU, "split", {0},
    "// Each divides `n`, and gives the remainder.\n"
    "HELPER i64 split(i64 &n, const weft_divisor &d) {\n"
@@ -238,11 +262,17 @@ static const Helper helpers[] = {
 };
 // clang-format on
 
+// Host code may call a PURE helper too.
+#define C_HEADERS "#include <math.h>\n#include <stdbool.h>\n#define PURE HELPER\n"
 static const char *const openings[] = {
-    [DIALECT_CUDA] = "#define HELPER static __device__ __forceinline__\n",
+    [DIALECT_CUDA] = "#define HELPER static __device__ __forceinline__\n"
+                     "#define PURE static __host__ __device__ __forceinline__\n",
     [DIALECT_HIP] = "#ifndef __HIPCC_RTC__\n#include <hip/hip_runtime.h>\n#endif\n"
-                    "#define HELPER static __device__ inline __attribute__((always_inline))\n",
-    [DIALECT_OPENMP] = "#include <math.h>\n#include <stdbool.h>\n#define HELPER static inline\n",
+                    "#define HELPER static __device__ inline __attribute__((always_inline))\n"
+                    "#define PURE __host__ HELPER\n",
+    [DIALECT_OPENMP] = C_HEADERS "#define HELPER static inline\n",
+    [DIALECT_OPENMP_TARGET] = C_HEADERS "#define HELPER static inline\n",
+    [DIALECT_OPENACC] = C_HEADERS "#define HELPER _Pragma(\"acc routine seq\") static inline\n",
 };
 
 static const char types[] = "typedef double f64;\n"
@@ -253,10 +283,10 @@ static const char types[] = "typedef double f64;\n"
                             "typedef unsigned u32;\n"
                             "typedef unsigned char u8;\n\n";
 
-static const char *instantiate(Arena *arena, const char *pattern, const char *type) {
+const char *prelude_instantiate(Arena *arena, const char *pattern, const char *word) {
   Text text = text_new(arena);
   for (const char *mark; (mark = strchr(pattern, '$')); pattern = mark + 1)
-    text_printf(&text, "%.*s%s", (int)(mark - pattern), pattern, type);
+    text_printf(&text, "%.*s%s", (int)(mark - pattern), pattern, word);
   text_printf(&text, "%s", pattern);
   return text.data;
 }
@@ -276,11 +306,11 @@ void prelude_print(Text *out, Dialect dialect, const char *code) {
   for (int i = COUNT_OF(helpers) - 1; i >= 0; i--) {
     const Helper *helper = &helpers[i];
     for (int k = 0; (helper->dialects >> dialect & 1) && (k == 0 || helper->types[k]); k++) {
-      const char *name = instantiate(out->arena, helper->name, helper->types[k]);
+      const char *name = prelude_instantiate(out->arena, helper->name, helper->types[k]);
       if (mentions(code, name) || mentions(chosen, name))
-        chosen =
-            text_format(out->arena, "%s%s", instantiate(out->arena, helper->text, helper->types[k]), chosen);
+        chosen = text_format(out->arena, "%s%s",
+                             prelude_instantiate(out->arena, helper->text, helper->types[k]), chosen);
     }
   }
-  text_printf(out, "%s%s%s\n", openings[dialect_is_gpu(dialect) ? dialect : DIALECT_OPENMP], types, chosen);
+  text_printf(out, "%s%s%s\n", openings[dialect], types, chosen);
 }

@@ -5,3 +5,6 @@
 
 // Appends the types, and the helpers that `code` needs, directly or through each other.
 void prelude_print(Text *out, Dialect dialect, const char *code);
+
+// The pattern with `word` in place of each $.
+const char *prelude_instantiate(Arena *arena, const char *pattern, const char *word);

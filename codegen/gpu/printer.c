@@ -1,6 +1,8 @@
 // Placed IR as C statements. A short value that is used once is written where it is used.
 #include "codegen/gpu/printer.h"
 
+#include "passes/cover.h"
+
 #include <string.h>
 
 enum { LONGEST_INLINED = 56 };
@@ -145,20 +147,28 @@ static const char *cell_of(Printer *p, const IrNode *access) {
   return text_format(p->source->arena, "%s[%s * %dLL]", array, operand(p, access->in[1], C_PRODUCT), pitch);
 }
 
+static void clear_local(Printer *p, const IrNode *n) {
+  if (!local_needs_zeros(n)) return;
+  source_line(p->source, "for (i64 k = 0; k < %s; k++) %s[k * %d] = 0;", print_value(p, n->in[0]),
+              print_value(p, n), (int)max64(note(p, n)->pitch, 1));
+}
+
 static const char *bits_of(Printer *p, const IrNode *n) {
   if (!ir_is_float(n->type)) return text_format(p->source->arena, "(u64)%s", print_value(p, n));
   return text_format(p->source->arena, "%s_to_bits(%s)", c_type(n->type), print_bare(p, n));
 }
 
 void print_check(Printer *p, const IrNode *n, const char *condition) {
-  int details = n->op == IR_CHECK ? n->count - 1 : 0;
+  int details = n->op == IR_CHECK && !p->status ? n->count - 1 : 0, number = p->first_fault + (int)n->imm.i;
   Text list = text_new(p->source->arena);
   for (int i = 1; i <= details; i++) text_printf(&list, "%s%s", i > 1 ? ", " : "", bits_of(p, n->in[i]));
 
   source_open(p->source, "if (!%s)", condition);
   if (details) source_line(p->source, "const u64 details[] = {%s};", list.data);
-  source_line(p->source, "weft_fault(link, %d, %s, %d);", p->first_fault + (int)n->imm.i,
-              details ? "details" : "0", details);
+  if (p->status)
+    source_line(p->source, "%s = %d;", p->status, number + 1);
+  else
+    source_line(p->source, "weft_fault(link, %d, %s, %d);", number, details ? "details" : "0", details);
   source_line(p->source, "%s", p->on_fault);
   source_close(p->source);
 }
@@ -224,6 +234,7 @@ static void print_node(Printer *p, const Step *step) {
   switch (n->op) {
   case IR_FOR: print_for(p, step); break;
   case IR_FINAL: print_definition(p, n, print_value(p, n->in[0])); break;
+  case IR_LOCAL: clear_local(p, n); break;
   case IR_LOAD: print_definition(p, n, cell_of(p, n)); break;
   case IR_STORE: source_line(p->source, "%s = %s;", cell_of(p, n), print_bare(p, n->in[2])); break;
   case IR_CHECK: print_check(p, n, print_value(p, n->in[0])); break;
@@ -237,8 +248,8 @@ static void declare_escaping(Printer *p, Steps branch) {
   VEC_EACH (step, branch) {
     const IrNode *n = step->node;
     if (!n) declare_escaping(p, step->body);
-    if (!n || !p->placement.escapes[n->id] || n->type == IR_ARRAY) continue;
-    source_line(p->source, "%s %s = 0;", c_type(n->type), print_name(p, n));
+    if (!n || !p->placement.escapes[n->id] || n->op == IR_LOCAL || n->type == IR_VOID) continue;
+    source_line(p->source, "%s %s = %s;", c_type(n->type), print_name(p, n), n->array ? "{0}" : "0");
     note(p, n)->declared = true;
   }
 }

@@ -12,16 +12,17 @@ struct Printer {
   Source *source;
   const IrFunction *function;
   Placement placement;
-  // By id: the C expression for a value, fit to be an operand. The caller sets it for parameters, and for the
-  // counters and carries of an EACH; printing sets it for the rest.
+  // By id: the C expression for a value, fit to be an operand. The caller sets it for parameters, LOCALs, and
+  // the counters and carries of an EACH; printing sets it for the rest.
   const char **values;
-  // Sees each step with a node first, and returns whether it has dealt with it. It must deal with EACH and
-  // LOCAL, and may take over any other, such as a load that it has in a register.
+  // Sees each step with a node first, and returns whether it has dealt with it. It must deal with EACH, and
+  // may take over any other, such as a load that it has in a register.
   bool (*intercept)(Printer *printer, const Step *step);
   void *data;
   // A failed check calls weft_fault(link, first_fault + its imm, ...), then runs the statement `on_fault`.
+  // With a `status`, it sets that variable to one more than this number, in place of the call.
   int first_fault;
-  const char *on_fault;
+  const char *on_fault, *status;
   struct Note *notes; // by id
   int line;           // of the user's source, as last mentioned
 };

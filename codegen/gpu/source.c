@@ -99,6 +99,8 @@ const char *source_name(Source *source, const char *hint, const char *fallback) 
   return text_format(source->arena, "%s_%d", text, ++stem->taken);
 }
 
+void source_forget_names(Source *source) { source->stems.count = source->stems.capacity = 0; }
+
 const char *source_finish(Source *source) {
   Text file = text_new(source->arena);
   prelude_print(&file, source->dialect, source->text.data);

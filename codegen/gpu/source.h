@@ -32,6 +32,8 @@ void source_close(Source *source);
 // as in `u_1`, so it meets no keyword and none of the caller's own names that do not.
 const char *source_name(Source *source, const char *hint, const char *fallback);
 
+void source_forget_names(Source *source); // numbers start again, as they may in a new function
+
 // The whole file: the types f64, f32, i64, u64, i32, u32 and u8, each helper of prelude.c that the text
 // names, then the text.
 const char *source_finish(Source *source);

@@ -1,9 +1,11 @@
-// `weft emit`: runs a script on the CPU, and writes out the code for each loop of each kernel that it calls.
+// `weft emit`: runs a script on the CPU, and writes out each kernel that it calls: the library's code for
+// each of its loops, or a whole that stands alone, or both.
 // Files are written after every call, because a script may end in os.exit.
 #include "codegen/gpu/emit.h"
 #include "cli/cli.h"
 #include "codegen/cpu/listing.h"
 #include "dsl/kernel.h"
+#include "export/export.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -34,66 +36,114 @@ static const Format formats[] = {
     {"hip", "hip", generate_gpu, DIALECT_HIP},
 };
 
+static const struct Export {
+  const char *target, *extension;
+  Dialect dialect;
+} exports[] = {
+    {"openmp", "c", DIALECT_OPENMP},   {"openmp-target", "c", DIALECT_OPENMP_TARGET},
+    {"openacc", "c", DIALECT_OPENACC}, {"cuda", "cu", DIALECT_CUDA},
+    {"hip", "hip", DIALECT_HIP},
+};
+
 // Tables in the registry.
-static const char WRITTEN[] = "weft.emit.written"; // the digests of the variants so far
-static const char COUNTS[] = "weft.emit.counts";   // of the variants under each name
+static const char WRITTEN[] = "weft.emit.written"; // the digests of the variants and exports so far
+static const char NAMES[] = "weft.emit.names";     // that files have
 
 static const Request *current;
 
-static bool write_file(const char *path, Blob text) {
-  FILE *file = fopen(path, "w");
-  if (!file) return false;
-  bool written = fwrite(text.data, 1, text.bytes, file) == text.bytes;
-  return fclose(file) == 0 && written;
-}
-
-// Pushes the next path for the kernel, without an extension: its name, made safe, and a number.
-static const char *push_stem(lua_State *L) {
-  char name[64];
-  snprintf(name, sizeof name, "%s", kernel_name(L, 1));
-  for (char *c = name; *c; c++) *c = isalnum((unsigned char)*c) ? *c : '_';
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, COUNTS);
-  lua_Integer number = member_integer(L, -1, name) + 1;
-  lua_pushinteger(L, number);
-  lua_setfield(L, -2, name);
-  lua_pop(L, 1);
-  return lua_pushfstring(L, "%s/%s_%I", current->out, name, number);
-}
-
-// A failure ends the process, since the script might catch an error and carry on.
-static void write_variant(lua_State *L, const Variant *variant) {
-  const char *stem = push_stem(L);
-  for (const Format *format = formats; format < formats + COUNT_OF(formats); format++) {
-    if (strcmp(format->target, current->target) != 0) continue;
-    const char *path = lua_pushfstring(L, "%s.%s", stem, format->extension);
-    Blob text;
-    Error error;
-    if (!format->generate(variant, format->kind, &text, &error))
-      exit(complain(EXIT_FAILURE, "cannot make %s: %s", path, error.message));
-    if (!write_file(path, text)) exit(complain(EXIT_FAILURE, "cannot write %s: %s", path, strerror(errno)));
-    free(text.data);
-    fprintf(stderr, "wrote %s\n", path);
-    lua_pop(L, 1);
-  }
-  lua_pop(L, 1);
-}
-
-static bool is_new(lua_State *L, const Variant *variant) {
-  luaL_getsubtable(L, LUA_REGISTRYINDEX, WRITTEN);
-  const char *key =
-      lua_pushfstring(L, "%I %I", (lua_Integer)variant->digest.low, (lua_Integer)variant->digest.high);
-  bool seen = member_boolean(L, -2, key);
+// Adds the string on top of the stack to that set, and says whether it is new there.
+static bool add_to_set(lua_State *L, const char *set) {
+  luaL_getsubtable(L, LUA_REGISTRYINDEX, set);
+  const char *key = lua_tostring(L, -2);
+  bool seen = member_boolean(L, -1, key);
   lua_pushboolean(L, true);
-  lua_rawset(L, -3);
+  lua_setfield(L, -2, key);
   lua_pop(L, 1);
   return !seen;
 }
 
+// A failure ends the process, since the script might catch an error and carry on.
+static void write_file(lua_State *L, const char *stem, const char *extension, const void *text,
+                       size_t bytes) {
+  const char *path = lua_pushfstring(L, "%s/%s.%s", current->out, stem, extension);
+  FILE *file = fopen(path, "w");
+  if (!file || fwrite(text, 1, bytes, file) != bytes || fclose(file) != 0)
+    exit(complain(EXIT_FAILURE, "cannot write %s: %s", path, strerror(errno)));
+  fprintf(stderr, "wrote %s\n", path);
+  lua_pop(L, 1);
+}
+
+// Pushes an unused name for files: the kernel's own, made an identifier in C and Fortran, and a number if it
+// is to have one or needs one.
+static const char *push_stem(lua_State *L, bool numbered) {
+  char name[48];
+  const char *own = kernel_name(L, 1);
+  snprintf(name, sizeof name, "%s%s", isalpha((unsigned char)*own) ? "" : "k", own);
+  for (char *c = name; *c; c++) *c = isalnum((unsigned char)*c) ? (char)tolower(*c) : '_';
+  for (int number = 1;; number++) {
+    const char *stem = lua_pushfstring(L, numbered ? "%s_%d" : number > 1 ? "%s_v%d" : "%s", name, number);
+    if (add_to_set(L, NAMES)) return stem;
+    lua_pop(L, 1);
+  }
+}
+
+static bool is_new(lua_State *L, Digest digest) {
+  lua_pushfstring(L, "%I %I", (lua_Integer)digest.low, (lua_Integer)digest.high);
+  bool fresh = add_to_set(L, WRITTEN);
+  lua_pop(L, 1);
+  return fresh;
+}
+
+static void write_variant(lua_State *L, const Format *format, const char *stem, const Variant *variant) {
+  Blob text;
+  Error error;
+  if (!format->generate(variant, format->kind, &text, &error))
+    exit(complain(EXIT_FAILURE, "cannot make %s.%s: %s", stem, format->extension, error.message));
+  write_file(L, stem, format->extension, text.data, text.bytes);
+  free(text.data);
+}
+
+static void write_variants(lua_State *L, const char *target, const Task *task) {
+  for (const Variant *variant = task->variants; variant; variant = variant->next) {
+    if (variant->state != VARIANT_BUILT || !is_new(L, variant->digest)) continue;
+    const char *stem = push_stem(L, true);
+    for (const Format *format = formats; format < formats + COUNT_OF(formats); format++)
+      if (strcmp(format->target, target) == 0) write_variant(L, format, stem, variant);
+    lua_pop(L, 1);
+  }
+}
+
+static void write_export(lua_State *L, const struct Export *export, const Routine *routine,
+                         const Word *samples) {
+  ExportRequest request = {kernel_name(L, 1), export->dialect, routine, samples};
+  Digest digest;
+  Error error;
+  if (!export_digest(&request, &digest, &error)) exit(complain(EXIT_FAILURE, "%s", error.message));
+  if (!is_new(L, digest)) return;
+
+  Arena arena = {0};
+  ExportFiles files;
+  request.name = push_stem(L, false);
+  if (!export_kernel(&arena, &request, &files, &error))
+    exit(complain(EXIT_FAILURE, "cannot export %s: %s", request.name, error.message));
+  write_file(L, request.name, export->extension, files.source, strlen(files.source));
+  write_file(L, request.name, "h", files.header, strlen(files.header));
+  write_file(L, lua_pushfstring(L, "%s_kernel", request.name), "f90", files.fortran, strlen(files.fortran));
+  arena_free(&arena);
+  lua_pop(L, 2);
+}
+
+static const struct Export *export_for(const char *target) {
+  for (int k = 0; k < COUNT_OF(exports); k++)
+    if (strcmp(exports[k].target, target) == 0) return &exports[k];
+  return NULL;
+}
+
 static bool call_and_emit(lua_State *L, Routine *routine, Invocation *call) {
   bool succeeded = routine_invoke(routine, routine->plan, call);
-  VEC_EACH (task, plan_program(routine->plan)->tasks)
-    for (const Variant *variant = task->variants; variant; variant = variant->next)
-      if (is_new(L, variant)) write_variant(L, variant);
+  luaL_checkstack(L, LUA_MINSTACK, NULL);
+  VEC_EACH (task, plan_program(routine->plan)->tasks) write_variants(L, current->target, task);
+  if (export_for(current->target)) write_export(L, export_for(current->target), routine, call->inputs);
   return succeeded;
 }
 
@@ -105,10 +155,12 @@ static int emit_script(lua_State *L) {
 
 int command_emit(const Request *request) {
   if (!request->target || !request->out) return complain(EXIT_USAGE, "emit needs --target and --out");
-  bool known = false;
+  bool known = export_for(request->target);
   for (int k = 0; k < COUNT_OF(formats); k++) known |= strcmp(formats[k].target, request->target) == 0;
   if (!known)
-    return complain(EXIT_USAGE, "there is no target '%s'; there are cpu, cuda and hip", request->target);
+    return complain(EXIT_USAGE,
+                    "there is no target '%s'; there are cpu, cuda, hip, openmp, openmp-target and openacc",
+                    request->target);
   if (mkdir(request->out, 0777) != 0 && errno != EEXIST)
     return complain(EXIT_FAILURE, "cannot make the folder %s: %s", request->out, strerror(errno));
   Request on_cpu = *request;

@@ -34,22 +34,55 @@ static IrRewriter row_rewriter(IrRewriter *r, IrNode *row) {
   return copy;
 }
 
-// Takes `values`, one per carry, from before a row to after it.
-static void reduce_row(IrRewriter *row, IrNode **values) {
-  const Jam *jam = row->data;
-  for (int k = 0; k < jam->carries.count; k++) row->map[jam->carries.at[k]->id] = values[k];
-  for (int k = 0; k < jam->carries.count; k++) values[k] = ir_mapped(row, jam->carries.at[k]->in[1]);
+static void copy_in_lockstep(IrRewriter *rows, int count, const IrNode *loop, IrNode *guard);
+
+// All the rows go round together.
+static void copy_inner_loop(IrRewriter *rows, int count, IrNode *loop, IrNode model) {
+  IrNode *counter = ir_statement(rows->to, model)->loop->counter[0];
+  counter->name = loop->loop->counter[0]->name;
+  for (IrRewriter *row = rows; row < rows + count; row++) {
+    row->map[loop->loop->counter[0]->id] = counter;
+    VEC_EACH (carry, loop->loop->carries)
+      if (row->uses[carry->id])
+        row->map[carry->id] = ir_carry(row->to, ir_mapped(row, carry->in[0]), IR_LAST);
+  }
+  copy_in_lockstep(rows, count, loop, NULL);
+  for (IrRewriter *row = rows; row < rows + count; row++) {
+    VEC_EACH (carry, loop->loop->carries)
+      if (row->uses[carry->id]) ir_set_next(row->map[carry->id], ir_mapped(row, carry->in[1]));
+  }
+  ir_close(rows->to, NULL);
 }
 
-// No statement depends on a carry, so values can be copied as they are asked for.
-static void copy_in_lockstep(IrRewriter *rows, int count, IrNode *guard) {
-  const Jam *jam = rows->data;
-  VEC_EACH (statement, jam->from->loop->body) {
-    for (int k = 0; k < count && rows->uses[statement->id]; k++) {
+// Values are copied as statements ask for them.
+static void copy_in_lockstep(IrRewriter *rows, int count, const IrNode *loop, IrNode *guard) {
+  VEC_EACH (statement, loop->loop->body) {
+    for (int k = 0; k < (statement->loop ? 1 : count) && rows->uses[statement->id]; k++) {
       IrNode model = ir_model(&rows[k], statement);
       model.guard = ir_both(rows->to, guard, model.guard);
-      rows[k].map[statement->id] = ir_statement(rows->to, model);
+      if (statement->loop)
+        copy_inner_loop(rows, count, statement, model);
+      else
+        rows[k].map[statement->id] = ir_statement(rows->to, model);
     }
+  }
+}
+
+// Takes `values`, one per carry, from before the rows to after them.
+static void copy_rows(IrRewriter *rows, int count, IrNode *guard, IrNode **values) {
+  IrFunction *f = rows->to;
+  IrNodes carries = ((const Jam *)rows->data)->carries;
+  for (int c = 0; c < carries.count; c++) {
+    const IrNode *carry = carries.at[c];
+    IrNode *identity = ir_const(f, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
+    for (int k = 0; k < count; k++) rows[k].map[carry->id] = k ? identity : values[c];
+  }
+  copy_in_lockstep(rows, count, ((const Jam *)rows->data)->from, guard);
+  for (int c = 0; c < carries.count; c++) {
+    IrOp op = ir_reduction_op((IrReduction)carries.at[c]->imm.i);
+    values[c] = ir_mapped(rows, carries.at[c]->in[1]);
+    for (int k = 1; k < count; k++)
+      values[c] = ir_binary(f, op, values[c], ir_mapped(&rows[k], carries.at[c]->in[1]));
   }
 }
 
@@ -57,8 +90,7 @@ static void copy_all_rows(IrRewriter *r, IrNode *guard, IrNode **values) {
   const Jam *jam = r->data;
   IrRewriter *rows = ARENA_NEW(r->to->arena, IrRewriter, jam->rows);
   for (int k = 0; k < jam->rows; k++) rows[k] = row_rewriter(r, ir_int(r->to, k));
-  copy_in_lockstep(rows, jam->rows, guard);
-  for (int k = 0; k < jam->rows; k++) reduce_row(&rows[k], values);
+  copy_rows(rows, jam->rows, guard, values);
 }
 
 static void copy_some_rows(IrRewriter *r, IrNode *guard, IrNode **values) {
@@ -69,8 +101,7 @@ static void copy_some_rows(IrRewriter *r, IrNode *guard, IrNode **values) {
   for (int k = 0; k < jam->carries.count; k++) values[k] = ir_carry(r->to, values[k], IR_LAST);
 
   IrRewriter row = row_rewriter(r, counter);
-  copy_in_lockstep(&row, 1, NULL);
-  reduce_row(&row, values);
+  copy_rows(&row, 1, NULL, values);
   for (int k = 0; k < jam->carries.count; k++) ir_set_next(loop->loop->carries.at[k], values[k]);
   ir_close(r->to, row_exists(r, ir_binary(r->to, IR_ADD, counter, ir_int(r->to, 1))));
   for (int k = 0; k < jam->carries.count; k++)

@@ -5,6 +5,6 @@
 #include "ir/ir.h"
 
 // Along `axis`, an iteration then also does the work of the `rows` - 1 after it, as far as there are any.
-// They are adjacent, or else lie apart by the value of a new, last parameter. Reductions take the rows in
-// order. The loop's body must hold no loop and no LOCAL.
+// They are adjacent, or else lie apart by the value of a new, last parameter. The loop's body must hold no
+// LOCAL, and its own loops must run alike in all iterations.
 IrFunction *pass_jam_rows(const IrFunction *f, int axis, int rows, bool adjacent);

@@ -255,11 +255,10 @@ static bool prepare(GpuQueue *q, const Code *code, const Dispatch *dispatch, Arg
 
   a->box.skew = skew(a);
   if (!measure_lines(a, error)) return false;
-  if (!gpu_cut_tiles(loop, &a->box, dispatch->schedule, &a->tiles))
-    return fail(error, WEFT_LIMIT, "a parallel loop has too many iterations");
+  gpu_cut_tiles(loop, &a->box, dispatch->schedule, &a->tiles);
   // The spacing of the rows is the last argument, if it is one.
   if (loop->bindings.count && loop->bindings.at[loop->bindings.count - 1].param == ports)
-    a->packed[loop->bindings.count - 1].i = a->tiles.axes[loop->row_axis].threads.by;
+    a->packed[loop->bindings.count - 1].i = a->tiles.spacing;
   place_bins(a);
   list_parameters(q, a);
 

@@ -4,7 +4,8 @@
 
 enum {
   LEAST_THREADS = 64,
-  ENOUGH_BLOCKS = 1056, // to fill a large GPU once
+  ENOUGH_BLOCKS = 1056,     // to fill a large GPU once
+  ENOUGH_THREADS = 1 << 16, // to hide the latency of arithmetic
   MOST_BLOCKS = 1 << 21,
   TILES_PER_MEETING = 8,   // a block that ends in a reduction should have this much to do first
   BAND_CELLS = 1 << 17,    // of one plane
@@ -26,16 +27,11 @@ static int64_t even_width(int64_t length, int64_t widest) {
   return ceil_div(length, ceil_div(length, widest));
 }
 
-static int64_t saturating_product(int64_t a, int64_t b) {
-  int64_t product;
-  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
-}
-
 // Small blocks spread a small box over more processors, but a tiny one is best done by a single block.
 static int64_t usual_threads(const GpuLoop *loop, const int64_t *length) {
   int64_t all = 1,
           threads = loop->is_simple || loop->histograms.count ? GPU_USUAL_THREADS : GPU_USUAL_THREADS / 2;
-  for (int axis = 0; axis < loop->rank; axis++) all = saturating_product(all, length[axis]);
+  for (int axis = 0; axis < loop->rank; axis++) all *= length[axis];
   if (loop->is_simple && all <= threads) return threads;
   int64_t enough = loop->is_simple ? ENOUGH_BLOCKS / 8 : ENOUGH_BLOCKS;
   while (threads > LEAST_THREADS && all / threads < enough) threads /= 2;
@@ -52,7 +48,7 @@ static void choose_widths(const GpuLoop *loop, const int64_t *length, const Sche
   if (schedule->block_x > 0) threads = max64(threads, widest);
 
   int64_t across = 1;
-  for (int axis = 1; axis < loop->rank; axis++) across = saturating_product(across, length[axis]);
+  for (int axis = 1; axis < loop->rank; axis++) across *= length[axis];
   if (schedule->block_x <= 0) widest = min64(max64(widest, threads / across), threads);
   width[0] = length[0] <= widest ? length[0] : min64(round_up(even_width(length[0], widest), lanes), widest);
   int64_t room = threads / width[0];
@@ -60,6 +56,14 @@ static void choose_widths(const GpuLoop *loop, const int64_t *length, const Sche
     width[axis] = even_width(length[axis], room);
     room /= width[axis];
   }
+}
+
+// Rows that lie apart can be left out, by putting the second beyond the box. A small box needs the threads
+// more.
+static int rows_to_use(const GpuLoop *loop, const GpuBox *box) {
+  int64_t cells = 1;
+  for (int axis = 0; axis < loop->rank; axis++) cells *= box->count[axis];
+  return loop->adjacent || cells / loop->rows >= ENOUGH_THREADS ? loop->rows : 1;
 }
 
 static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const GpuTiles *t) {
@@ -74,32 +78,32 @@ static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const GpuTile
   return most;
 }
 
-bool gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *t) {
+void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *t) {
   static const Schedule usual;
   if (loop->rounds) schedule = &usual;
   t->tiles = t->blocks = t->threads = 1;
-  if (!loop->rank) return true;
+  if (!loop->rank) return;
 
   int64_t length[MAX_RANK], width[MAX_RANK], threads = 1; // in threads
+  int rows[MAX_RANK];
   for (int axis = 0; axis < loop->rank; axis++) {
-    if (box->count[axis] > INT64_MAX / 2) return false;
-    length[axis] =
-        ceil_div(box->count[axis] + (axis ? 0 : box->skew), axis == loop->row_axis ? loop->rows : 1);
+    rows[axis] = axis == loop->row_axis ? rows_to_use(loop, box) : 1;
+    length[axis] = ceil_div(box->count[axis] + (axis ? 0 : box->skew), rows[axis]);
   }
   choose_widths(loop, length, schedule, box->lanes, width);
 
   for (int axis = 0; axis < loop->rank; axis++) {
     int64_t tiles = ceil_div(length[axis], width[axis]), bands = 1;
     if (axis == 1 && loop->banded) {
-      int64_t rows = schedule->tile_y > 0 ? schedule->tile_y : BAND_CELLS / box->count[0];
-      bands = ceil_div(tiles, max64(rows / width[1] / (loop->row_axis == 1 ? loop->rows : 1), 1));
+      int64_t band = schedule->tile_y > 0 ? schedule->tile_y : BAND_CELLS / box->count[0];
+      bands = ceil_div(tiles, max64(band / width[1] / rows[1], 1));
       tiles = ceil_div(tiles, bands);
     }
-    t->axes[axis] = (GpuAxis){gpu_divisor(tiles), gpu_width(width[axis])};
-    t->tiles = saturating_product(t->tiles, tiles * bands);
+    t->axes[axis] = (GpuAxis){gpu_divisor(tiles), gpu_width(width[axis]), width[axis] * rows[axis]};
+    t->tiles *= tiles * bands;
     threads *= width[axis];
   }
+  t->spacing = rows[loop->row_axis] > 1 ? width[loop->row_axis] : box->count[loop->row_axis];
   t->threads = (unsigned)round_up(threads, max64(box->lanes, loop->pitch));
   t->blocks = (unsigned)min64(t->tiles, most_blocks(loop, box, t));
-  return t->tiles < INT64_MAX / 2;
 }

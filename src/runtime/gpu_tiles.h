@@ -8,7 +8,7 @@ GpuDivisor gpu_divisor(int64_t by);
 GpuWidth gpu_width(int64_t by);
 
 typedef struct {
-  const int64_t *count; // per axis, above zero
+  const int64_t *count; // per axis, above zero; a survey has bounded their product
   int64_t skew;         // the tiles begin so many iterations before the box, along axis 0
   int64_t line_bytes;   // of scratch, per thread
   int lanes;
@@ -16,9 +16,9 @@ typedef struct {
 
 typedef struct {
   GpuAxis axes[MAX_RANK];
-  int64_t tiles;
+  int64_t tiles, spacing; // of rows that are not adjacent
   unsigned blocks, threads;
 } GpuTiles;
 
-// If the loop `rounds`, the answer does not depend on the schedule. False if the tiles are past counting.
-bool gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *tiles);
+// If the loop `rounds`, the answer does not depend on the schedule.
+void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *tiles);

@@ -35,8 +35,8 @@ struct Run {
   Window *window;
   Word *slots;
   Word *inputs, *results; // of the launch in hand
-  VEC(Memo) memos; // per task of the program, then per task derived for blocked arrays
-  bool has_blocked;  // some argument is
+  VEC(Memo) memos;        // per task of the program, then per task derived for blocked arrays
+  bool has_blocked;       // some argument is
   Temp *temps;
   const Word *arguments;
   Error *error;
@@ -56,4 +56,5 @@ bool run_call(Run *run, const Word *arguments, Word *results, Error *error);
 Array *temp_create(Run *run, const IrNode *node);
 void temp_release(Run *run, Array *array);
 void temps_release_all(Run *run);
+void temp_order(const IrFunction *host, const Word *arguments, const IrArray *temp, uint8_t *order);
 Array *temp_absent(Arena *arena, const IrArray *declared); // what the slot of a temp holds until it is made

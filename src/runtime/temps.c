@@ -11,11 +11,11 @@ static int place_in(const IrArray *declared, const Array *array, int dimension) 
 }
 
 // Temps are stored as the kernel's fields are. Dimensions that those lack go slowest.
-static bool is_faster(const Run *run, int dimension, int other) {
+static bool is_faster(const IrFunction *host, const Word *arguments, int dimension, int other) {
   bool seen = false, other_seen = false;
-  VEC_EACH (param, run->plan->program.host->params) {
+  VEC_EACH (param, host->params) {
     if (!param->array) continue;
-    const Array *array = run->arguments[param->imm.i].pointer;
+    const Array *array = arguments[param->imm.i].pointer;
     int place = place_in(param->array, array, dimension), other_place = place_in(param->array, array, other);
     if (place >= 0 && other_place >= 0) return place < other_place;
     seen |= place >= 0;
@@ -24,16 +24,20 @@ static bool is_faster(const Run *run, int dimension, int other) {
   return (seen && !other_seen) || (dimension && !other);
 }
 
-static Array shape_of(const Run *run, const IrNode *node) {
-  const uint8_t *dimension = node->array->dimension;
-  Array array = {.cell = node->array->cell, .rank = node->count};
-  for (int axis = 0; axis < array.rank; axis++) {
-    array.extent[axis] = max64(run->slots[node->in[axis]->id].i, 0);
+void temp_order(const IrFunction *host, const Word *arguments, const IrArray *temp, uint8_t *order) {
+  for (int axis = 0; axis < temp->rank; axis++) {
     int at = axis;
-    for (; at > 0 && is_faster(run, dimension[axis], dimension[array.order[at - 1]]); at--)
-      array.order[at] = array.order[at - 1];
-    array.order[at] = (uint8_t)axis;
+    for (; at > 0 && is_faster(host, arguments, temp->dimension[axis], temp->dimension[order[at - 1]]); at--)
+      order[at] = order[at - 1];
+    order[at] = (uint8_t)axis;
   }
+}
+
+static Array shape_of(const Run *run, const IrNode *node) {
+  Array array = {.cell = node->array->cell, .rank = node->count};
+  for (int axis = 0; axis < array.rank; axis++)
+    array.extent[axis] = max64(run->slots[node->in[axis]->id].i, 0);
+  temp_order(run->plan->program.host, run->arguments, node->array, array.order);
   return array;
 }
 

@@ -1,6 +1,7 @@
 # Each test_NAME.c is a Criterion program that may use any layer: `meson test c-NAME`.
 names = [
   'cache',
+  'gpu',
   'io',
   'ir',
   'survey',
@@ -18,4 +19,8 @@ foreach name : names
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: c_test_dep)
   test('c-' + name, program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'c', env: test_env,
     depends: helpers, timeout: 300)
+  if name == 'gpu' and emulator.length() > 0
+    test('c-gpu-emulated', program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'emulated',
+      env: test_env + emulator_env, depends: emulator, timeout: 300)
+  endif
 endforeach

@@ -50,13 +50,13 @@ Test(gpu, division_by_multiplication_is_exact) {
 static void check_tiles(const GpuLoop *loop, const int64_t *count, const Schedule *schedule,
                         double least_busy) {
   GpuTiles t;
-  cr_assert(gpu_cut_tiles(loop, &(GpuBox){.count = count, .lanes = 32}, schedule, &t));
+  gpu_cut_tiles(loop, &(GpuBox){.count = count, .lanes = 32}, schedule, &t);
   int64_t bands = t.tiles, threads = 1;
   for (int axis = 0; axis < loop->rank; axis++) bands /= t.axes[axis].tiles.by;
   double busy = 1.0 / (double)t.tiles / t.threads / loop->rows;
   for (int axis = 0; axis < loop->rank; axis++) {
-    int64_t reach = t.axes[axis].tiles.by * t.axes[axis].threads.by * (axis == 1 ? bands : 1);
-    cr_assert_geq(reach * (axis == loop->row_axis ? loop->rows : 1), count[axis]);
+    int64_t reach = t.axes[axis].tiles.by * t.axes[axis].step * (axis == 1 ? bands : 1);
+    cr_assert_geq(reach, count[axis]);
     threads *= t.axes[axis].threads.by;
     busy *= (double)count[axis];
   }

@@ -6,11 +6,17 @@ on_every_device = [
 on_cpu_only = [
   'ranges',
   'reference',
+  'mapping',
+]
+
+on_cpu_only = [
+  'export',
 ]
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
 on_emulator = [
   'fields',
+  'mapping',
 ]
 
 devices = ['cpu', 'reference', 'cuda']

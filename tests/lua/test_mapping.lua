@@ -1,0 +1,168 @@
+-- The ways in which a device may share out a loop: rows, tiles, sums, private lines and histograms.
+local t = require "harness"
+local weft = require "weft"
+
+local x, y, z, w, bin = weft.dims("x", "y", "z", "w", "bin")
+local schedules = { {}, { rows = 3, block_x = 5, block_y = 7, tile_y = 7 }, { rows = 1, block_x = 64, block_y = 16 } }
+
+local function value(i, j, k) return (i * 7 + j * 13 + k * 29) % 31 end
+
+t.test("a stencil writes its box and nothing else, in any shape and schedule", function()
+  local smooth = weft.kernel "smooth" { to = { x, y, z }, u = { x, y, z }, function(to, u)
+    for i, j, k in weft.each(x:inner(1), y:inner(1), z:inner(1)) do
+      to[i][j][k] = u[i - 1][j][k] + u[i + 1][j][k] + 2 * u[i][j - 1][k] + u[i][j + 1][k] + 3 * u[i][j][k - 1]
+        + u[i][j][k + 1]
+    end
+  end }
+  for _, size in ipairs { { 3, 3, 3 }, { 601, 4, 7 }, { 5, 70, 13 }, { 4, 3, 530 }, { 35, 19, 10 } } do
+    for _, order in ipairs { "x y z", "z x y" } do
+      local grid = weft.grid({ x = size[1], y = size[2], z = size[3] }, { order = order })
+      local u, to, want = grid:field(x, y, z), grid:field(x, y, z), grid:field(x, y, z, { device = "reference" })
+      u:fill(value)
+      want:fill(function(i, j, k)
+        if i == 1 or j == 1 or k == 1 or i == size[1] or j == size[2] or k == size[3] then return -1 end
+        return value(i - 1, j, k) + value(i + 1, j, k) + 2 * value(i, j - 1, k) + value(i, j + 1, k)
+          + 3 * value(i, j, k - 1) + value(i, j, k + 1)
+      end)
+      for _, schedule in ipairs(schedules) do
+        to:fill(-1)
+        smooth:with { schedule = schedule } (to, u)
+        t.equal(to:totable(), want:totable())
+      end
+    end
+  end
+end)
+
+t.test("every iteration of a four-dimensional box runs once", function()
+  local count = weft.kernel "count" { u = { x, y, z, w }, function(u)
+    local n, top = 0, 0
+    for i, j, k, l in weft.each(x, y, z, w) do
+      u[i][j][k][l] = u[i][j][k][l] + 1
+      n, top = n + u[i][j][k][l], math.max(top, i * j * k * l)
+    end
+    return n, top
+  end }
+  for _, s in ipairs { { 1, 1, 1, 1 }, { 3, 9, 2, 17 }, { 300, 2, 3, 2 }, { 2, 2, 2, 700 } } do
+    local u, cells = weft.grid { x = s[1], y = s[2], z = s[3], w = s[4] }:field(x, y, z, w, { type = "i32" }), 1
+    for _, extent in ipairs(s) do cells = cells * extent end
+    t.equal({ count(u) }, { cells, cells })
+    t.equal({ count:with { schedule = schedules[2] } (u) }, { 2 * cells, cells })
+  end
+end)
+
+t.test("reductions of every kind, with the same bits under any schedule", function()
+  local reduce = weft.kernel "reduce" { function(n)
+    local sum, least, product, all, any = 0.0, math.huge, 1, true, false
+    for i in weft.each(n) do
+      sum, least = sum + 1 / i, math.min(least, i % 1000 == 0 and 0 / 0 or (i - 40.5) ^ 2)
+      product, all, any = product * (2 * i - 1), all and i < 5000, any or i == 257
+    end
+    return sum, least, product, all, any
+  end }
+  for _, n in ipairs { 1, 63, 257, 1025, t.device == "reference" and 5000 or 70001 } do
+    local sum, product = 0, 1
+    for i = 1, n do sum, product = sum + 1 / i, product * (2 * i - 1) end
+    local got = { reduce(n) }
+    t.close(got, { sum, n == 1 and 39.5 ^ 2 or 0.25, got[3], n < 5000, n >= 257 })
+    t.equal(got[3], product)
+    for _, schedule in ipairs(schedules) do t.equal({ reduce:with { schedule = schedule } (n) }, got) end
+  end
+end)
+
+-- Each leaves some cells of its line unwritten. The call before it has left dirt there.
+local lines = {
+  ["all but the last"] = function(c, n) for k = 1, n - 1 do c[k] = k end end,
+  ["all but the first"] = function(c, n) for k = n, 2, -1 do c[k] = k end end,
+  ["both ends, not the second"] = function(c, n)
+    c[1], c[n] = 1, 1
+    for k = 3, n do c[k] = k end
+  end,
+  ["under a condition"] = function(c, n, i) for k = 1, n do if k ~= i then c[k] = k end end end,
+  ["until a break"] = function(c, n, i)
+    for k = 1, n do
+      c[k] = k
+      if k == i then break end
+    end
+  end,
+  ["reading ahead"] = function(c, n) for k = 1, n do c[k] = c[k] + 1 end end,
+  ["in a loop that may not run"] = function(c, n, i) if i % 2 == 0 then for k = 1, n do c[k] = k end end end,
+  ["every second cell"] = function(c, n) for k = 1, n, 2 do c[k] = k end end,
+}
+
+t.test("a private line reads as zero wherever it was not written", function()
+  local sweep = weft.kernel "sweep" { sums = { x }, function(sums, n, write)
+    for i in weft.each(x) do
+      local c, sum = weft.temp(n), 0
+      write(c, n, i)
+      for k = 1, n do sum = sum + k * c[k] end
+      sums[i] = sum
+    end
+  end }
+  local function soil(c, n) for k = 1, n do c[k] = 99 end end
+  local sums = weft.grid { x = 70 }:field(x)
+  for name, write in pairs(lines) do
+    sweep(sums, 41, soil)
+    sweep(sums, 41, write)
+    for i, got in ipairs(sums:totable()) do
+      local c, sum = setmetatable({}, { __index = function() return 0 end }), 0
+      write(c, 41, i)
+      for k = 1, 41 do sum = sum + k * c[k] end
+      t.equal(got, sum, name)
+    end
+  end
+end)
+
+local scatter = weft.kernel "scatter" { sums = { bin }, lows = { bin }, highs = { bin },
+  function(sums, lows, highs, n, step, shift)
+    for i in weft.each(n) do
+      weft.atomic_add(sums, bin:wrap(i * i), step)
+      weft.atomic_min(lows, bin:wrap(i), i * 37 % 101 + shift)
+      weft.atomic_max(highs, bin:wrap(i), i * 37 % 101 + shift)
+    end
+  end }
+
+for _, type in ipairs { "f64", "f32", "i64", "i32", "u8" } do
+  t.test("atomics on " .. type .. ", with few bins and with many", function()
+    local step, shift = type == "u8" and 1 or type == "i64" and -3000000000 or -3, type == "u8" and 0 or -60
+    for _, bins in ipairs { 7, 5003 } do
+      local grid = weft.grid({ bin = bins }, { type = type })
+      local got, want = { grid:field(bin), grid:field(bin), grid:field(bin) }, { {}, {}, {} }
+      for k, start in ipairs { 0, 50 + shift, 5 + shift } do
+        got[k]:fill(start)
+        for b = 1, bins do want[k][b] = start end
+      end
+      scatter(got[1], got[2], got[3], 800, step, shift)
+      for i = 1, 800 do
+        local square, b, v = (i * i - 1) % bins + 1, (i - 1) % bins + 1, i * 37 % 101 + shift
+        want[1][square], want[2][b], want[3][b] = want[1][square] + step, math.min(want[2][b], v),
+          math.max(want[3][b], v)
+      end
+      for k = 1, 3 do t.equal(got[k]:totable(), want[k]) end
+    end
+  end)
+end
+
+t.test("a narrow bin that overflows is an error", function()
+  for type, step in pairs { u8 = 1, i32 = 1 << 30 } do
+    local grid = weft.grid({ bin = 2 }, { type = type })
+    t.raises(type, scatter, grid:field(bin), grid:field(bin), grid:field(bin), 3000, step, 0)
+  end
+end)
+
+t.test("a fault ends a time loop that would never end, and the next call works", function()
+  local chase = weft.kernel "chase" { at = { x }, u = { x }, function(at, u, rounds)
+    local total = 0
+    for _ = 1, rounds do
+      for i in weft.each(x) do at[i] = at[i] + u[at[i]] end
+    end
+    for i in weft.each(x) do total = total + at[i] end
+    return total
+  end }
+  local grid = weft.grid({ x = 600 }, { type = "i64" })
+  local at, u = grid:field(x), grid:field(x)
+  at:fill(590)
+  u:fill(1)
+  t.raises("601", chase, at, u, math.maxinteger)
+  at:fill(1)
+  t.equal(chase(at, u, 3), 2400)
+end)
