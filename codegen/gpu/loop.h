@@ -47,7 +47,7 @@ typedef struct {
 
 // Both may raise in their arena.
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape);
-void gpu_print_kernel(Source *source, const GpuLoop *loop, const char *heading);
+void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading);
 
 // How the declaration of a source's one entry point begins.
 const char *gpu_entry_heading(Arena *arena, int most_threads);

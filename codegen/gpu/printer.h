@@ -43,6 +43,6 @@ void print_carry(Printer *printer, const IrNode *carry);
 // The cells of that LOCAL lie `pitch` apart.
 void print_set_pitch(Printer *printer, const IrNode *local, int pitch);
 // Reports a fault at that statement, and leaves, unless the C expression `condition` holds.
-void print_check(Printer *printer, const IrNode *statement, const char *condition);
+void print_check(Printer *printer, const IrNode *node, const char *condition);
 // Names a parameter, and gives its declaration: with const and restrict, if the function's accesses allow.
-const char *print_parameter(Printer *printer, const IrNode *parameter);
+const char *print_parameter(Printer *printer, const IrNode *node);
