@@ -76,13 +76,15 @@ static char *cell_address(const Array *array, const Box *box) {
   return array->buffer->data + offset * cell_bytes(array->cell);
 }
 
+static const char ZERO_CELL[8];
+
 static void move_line(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
                       int bytes) {
 #define MOVE_CELLS(size)                                                                                     \
   for (int64_t i = 0; i < count; i++) memmove(to + i * to_step, from + i * from_step, size)
   if (to_step == bytes && from_step == bytes)
     memmove(to, from, (size_t)(count * bytes));
-  else if (to_step == bytes && !from_step)
+  else if (to_step == bytes && from == ZERO_CELL)
     memset(to, 0, (size_t)(count * bytes));
   else if (bytes == 8)
     MOVE_CELLS(8);
@@ -95,7 +97,7 @@ static void move_line(char *to, int64_t to_step, const char *from, int64_t from_
 
 // Copies a box, or zeroes it if `from` is NULL. The two may overlap if `to` is lower in memory.
 static void move_cells(const Array *to, const Array *from, const Box *box) {
-  static const int64_t zero = 0;
+
   int bytes = cell_bytes(to->cell), rank = 0;
   int64_t count[MAX_RANK + 1] = {1}, to_step[MAX_RANK + 1] = {bytes}, from_step[MAX_RANK + 1] = {0};
   for (int i = 0; i < box->rank; i++) {
@@ -106,7 +108,7 @@ static void move_cells(const Array *to, const Array *from, const Box *box) {
     from_step[rank++] = from ? from->stride[d] * bytes : 0;
   }
   char *target = cell_address(to, box);
-  const char *source = from ? cell_address(from, box) : (const char *)&zero;
+  const char *source = from ? cell_address(from, box) : ZERO_CELL;
   int64_t index[MAX_RANK + 1] = {0};
   for (int i = 0; i < max64(rank, 1);) {
     move_line(target, to_step[0], source, from_step[0], count[0], bytes);
@@ -217,6 +219,7 @@ static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
   Word ports[recipe->port_count + 1], packed[bindings->count + 1];
   CpuFrame *frame = &walk->worker->frame;
   frame->stream = 0;
+  frame->strip = walk->pass->run->schedule->strip;
   for (int p = 0; p < recipe->port_count; p++) {
     int input = p < stage->task->function->params.count ? p : recipe->ports[p].input,
         f = stage->fields[input];

@@ -169,7 +169,11 @@ static int copies_in(const Temp *temp, const IrNode *launch, bool *spoilt) {
     while (earlier < loads.count && !same_load(loads.at[earlier], access)) earlier++;
     if (earlier == loads.count) VEC_PUSH(task->arena, loads, access);
   }
-  bool fits = !atomic && task->nodes.count < MOST_NODES && ir_implies(launch->guard, temp->producer->guard);
+  // A device groups the terms of a sum by the code of the loop, so that code must not change.
+  bool sums = false;
+  VEC_EACH (result, task->results) sums |= ir_is_float(result->type);
+  bool fits =
+      !atomic && !sums && task->nodes.count < MOST_NODES && ir_implies(launch->guard, temp->producer->guard);
   return loads.count && !fits ? -1 : loads.count;
 }
 

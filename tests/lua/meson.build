@@ -1,5 +1,6 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
+  'fusion',
   'fields',
 ]
 
