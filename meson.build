@@ -4,7 +4,6 @@ project('weft', 'c', version: '0.1.0', license: 'BSD-3-Clause', meson_version: '
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fvisibility=hidden',
   '-DWEFT_VERSION="@0@"'.format(meson.project_version()), language: 'c')
-add_project_link_arguments('-Wl,--warn-unresolved-symbols', language: 'c')
 
 includes = include_directories('include', 'src', '.')
 lua_dep = dependency('lua5.4', 'lua-5.4', 'lua', version: ['>=5.4', '<5.5'])
@@ -65,8 +64,10 @@ foreach binary, folder : {'library': get_option('libdir'), 'module': module_dir,
     steps += step in ['', '.'] ? [] : ['..']
   endforeach
   way_from += {binary: steps.length() > 0 ? '/'.join(steps) : '.'}
+  # LuaRocks moves the module's folder alone, so there the helpers lie in it, and the way must not leave it.
+  way = folder == get_option('libexecdir') ? 'weft' : way_from[binary] / helper_dir
   way_to_helpers += {binary: [
-    '-DINSTALLED_HELPERS="@0@"'.format(way_from[binary] / helper_dir),
+    '-DINSTALLED_HELPERS="@0@"'.format(way),
     '-DBUILT_HELPERS="@0@codegen/cpu"'.format(binary == 'library' ? '../' : ''),
   ]}
 endforeach

@@ -62,6 +62,7 @@ contains
 
     call check(weft_prepare(physics, context, "physics", [fields, weft_scalar(rate)]))
     rain = 0
+    before = 0
     do step = 1, steps
       if (step == 2) before = now() ! the first run compiles
       call check(weft_run(physics, [fields, weft_scalar(rate)], results))
@@ -125,6 +126,7 @@ contains
     integer :: step, i, j
     call start(expected)
     expected_rain = 0
+    before = 0
     do step = 1, steps
       if (step == 2) before = now()
       do j = 1, ny

@@ -48,6 +48,7 @@ static bool read_shape(Array *array, const weft_array *given, Error *error) {
     return fail(error, WEFT_INVALID, "an array has 1 to %d axes, not %d", MAX_RANK, given->rank);
   array->cell = (Cell)given->type;
   array->rank = given->rank;
+  array->blocking = (Blocking){0};
   memcpy(array->extent, given->extent, sizeof array->extent);
   for (int k = 0; k < given->rank; k++)
     if (given->extent[k] < 0)

@@ -91,4 +91,17 @@ function harness.scratch()
   return setmetatable({ path = path }, { __close = function() harness.output_of { "rm", "-rf", path } end })
 end
 
+--- Gives a function that runs a shell script, which must succeed, in `folder`. `$checkout` is the project's root.
+function harness.shell_in(folder, prelude)
+  return function(script)
+    return harness.output_of { "bash", "-ec", 'checkout=$PWD; cd "$0"\n' .. prelude .. script, folder }
+  end
+end
+
+--- Skips the running test if the program is not installed.
+function harness.need(program)
+  local present = harness.execute { "sh", "-c", 'command -v "$0"', program }
+  if not present then harness.skip(program .. " is not installed") end
+end
+
 return harness

@@ -1,10 +1,14 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
   'fusion',
+  'programs',
   'fields',
 ]
 
 on_cpu_only = [
+  'emit_programs',
+  'install',
+  'sources',
   'ranges',
   'reference',
   'mapping',

@@ -1,0 +1,82 @@
+-- Installs the build under test, moves the tree, and uses it as programs outside the checkout do.
+local t = require "harness"
+
+local scratch <close> = t.scratch()
+local shell = t.shell_in(scratch.path, [[
+  export PKG_CONFIG_PATH=$(dirname "$(find "$PWD" -name weft.pc)") WEFT_CACHE_DIR=$(mktemp -d -p .)
+  flags() { echo "$(pkg-config --cflags --libs weft) -Wl,-rpath,$(pkg-config --variable=libdir weft) -lm"; }
+  unset LUA_CPATH_5_4 LD_LIBRARY_PATH
+]])
+
+t.output_of { "meson", "install", "-C", t.build, "--no-rebuild", "--destdir", scratch.path .. "/staged" }
+shell [[
+  mv "$(dirname "$(find staged -type d -name include)")" moved
+  cp "$checkout"/examples/embed/* "$checkout"/tests/consumers/* .
+]]
+
+t.test("the library has a soname, and it and the module export only the API", function()
+  assert(shell "readelf -d $(pkg-config --variable=libdir weft)/libweft.so":find "soname: %[libweft.so.0%]")
+  local header, exported = shell "cat moved/include/weft.h", 0
+  for symbol in shell "nm -D --defined-only -j $(find moved -name '*weft.so')":gmatch "\n([%w_]+)%f[\n]" do
+    assert(header:find("[ *]" .. symbol .. "%("), symbol)
+    exported = exported + 1
+  end
+  assert(exported > 20)
+end)
+
+t.test("the module links no Lua and runs in the stock interpreter", function()
+  assert(not shell "readelf -d moved/lib/lua/5.4/weft.so":find "liblua")
+  shell [[LUA_CPATH='moved/lib/lua/5.4/?.so' lua5.4 "$checkout/examples/heat.lua" 50 2]]
+end)
+
+t.test("the command runs, through a link too, and uses the moved helper", function()
+  shell [[ln -s moved/bin/weft link; ./link run "$checkout/examples/heat.lua" 50 2]]
+  local output = shell [[
+    mv moved/libexec hidden
+    ./link run "$checkout/examples/heat.lua" 50 2 || true
+    mv hidden moved/libexec
+  ]]
+  assert(output:find "/moved/.*missing", output)
+end)
+
+t.test("pkg-config builds a C program", function()
+  assert(shell "cc -std=c99 -Wall -Wextra -Wpedantic -Werror heat.c $(flags) -o heat; ./heat":find "heat: 0 of")
+end)
+
+t.test("the header serves C++", function()
+  t.need "c++"
+  local version = shell [[
+    echo 'int main() { puts(weft_version()); return weft_integer(0).as.integer; }' >version.cpp
+    c++ -Wall -Wextra -Wpedantic -Werror -include cstdio -include weft.h version.cpp $(flags) -o version
+    ./version
+  ]]
+  t.equal(version, shell "pkg-config --modversion weft")
+end)
+
+t.test("CMake builds a C program", function()
+  t.need "cmake"
+  shell "cmake -B by-cmake -DCMAKE_PREFIX_PATH=$PWD/moved; cmake --build by-cmake; by-cmake/heat"
+end)
+
+for _, program in ipairs { "weather", "sections" } do
+  t.test("Fortran runs " .. program .. ".f90", function()
+    t.need "gfortran"
+    shell(([[
+      strict='-O3 -std=f2018 -Wall -Werror -ffpe-trap=invalid,zero,overflow'
+      test -f weft.o || gfortran $strict -c $(pkg-config --variable=fortran_source weft)
+      gfortran $strict weft.o NAME.f90 $(flags) -o NAME
+      ./NAME
+    ]]):gsub("NAME", program))
+  end)
+end
+
+t.test("nvcc builds the CUDA example", function()
+  t.need "nvcc"
+  shell "nvcc stream.cu $(pkg-config --cflags --libs weft) -o stream"
+end)
+
+t.test("the CUDA example runs on its own stream", function()
+  t.need "nvcc"
+  local output = shell "LD_LIBRARY_PATH=$(pkg-config --variable=libdir weft) ./stream || test $? = 77"
+  if output:find "no CUDA device" then t.skip "there is no CUDA device" end
+end)
