@@ -34,22 +34,19 @@ typedef struct {
   uint64_t halves[2];
 } GpuResult;
 
-// Division by multiplication: n / by == high_word(2 n * magic) >> shift, for any n below 2^63.
+// Division by multiplication: n / by == high_word(2 n * magic) >> shift, for any n below 2^63. The same holds
+// in 32 bits with `narrow_magic`, if both are below 2^31.
 typedef struct {
   int64_t by;
-  uint64_t magic, shift;
+  uint64_t magic;
+  uint32_t narrow_magic, shift;
 } GpuDivisor;
-
-// The same for numbers below 4096: n / by == n * magic >> 24, in 64 bits.
-typedef struct {
-  uint32_t by, magic;
-} GpuWidth;
 
 // How one axis of a box is cut into tiles, of which a block computes one at a time.
 typedef struct {
   GpuDivisor tiles;
-  GpuWidth threads; // along this axis of a tile
-  int64_t step;     // the tile's width in cells
+  GpuDivisor threads; // along this axis of a tile
+  int64_t step;       // the tile's width in cells
 } GpuAxis;
 
 // A copy in shared memory of a small array that a kernel adds to.

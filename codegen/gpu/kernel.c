@@ -60,7 +60,7 @@ static void add_to_array(Printer *p, const IrNode *add, const char *at, const ch
 }
 
 static void add_to_bins(Printer *p, const IrNode *add, int k) {
-  const char *at = print_bare(p, add->in[1]), *value = print_bare(p, add->in[2]);
+  const char *at = print_subscript(p, add), *value = print_bare(p, add->in[2]);
   // Huge terms might cancel in a bin, and so hide the overflow of a narrow cell.
   if (ir_can_fault(add))
     source_open(p->source, "if (bins%d.cells && sum_fits_i32(0, %s))", k, value);
@@ -133,10 +133,12 @@ static void reduce(Printer *p) {
 
 // ---- Tiles
 
+static const char *tile_type(const GpuLoop *g) { return g->wide ? "i64" : "u32"; }
+
 static const char *counter_in_tile(Printer *p, int axis) {
   const GpuLoop *g = loop_of(p);
   Text text = text_new(p->source->arena);
-  text_printf(&text, "tile%d * axis%d.step + thread%d", axis, axis, axis);
+  text_printf(&text, "(i64)tile%d * (u32)axis%d.step + thread%d", axis, axis, axis);
   if (axis == g->row_axis && g->adjacent && g->rows > 1) text_printf(&text, " * %d", g->rows);
   if (axis == 0 && g->aligning) text_printf(&text, " - skew");
   return text.data;
@@ -146,12 +148,12 @@ static void print_counters(Printer *p) {
   const GpuLoop *g = loop_of(p);
   Source *s = p->source;
   int rank = g->rank;
-  source_line(s, "i64 rest = tile;");
+  source_line(s, "%s rest = tile;", tile_type(g));
   for (int axis = 0; axis < rank; axis++)
     if (axis < rank - 1 || g->banded)
-      source_line(s, "i64 tile%d = split(rest, axis%d.tiles);", axis, axis);
+      source_line(s, "%s tile%d = split(rest, axis%d.tiles);", tile_type(g), axis, axis);
     else
-      source_line(s, "i64 tile%d = rest;", axis);
+      source_line(s, "%s tile%d = rest;", tile_type(g), axis);
   if (g->banded) source_line(s, "tile1 += rest * axis1.tiles.by; // what is left is the number of the band");
 
   Text outside = text_new(s->arena);
@@ -174,7 +176,8 @@ static void print_tiles(Printer *p, const Step *step) {
   for (int axis = 0; axis < g->rank; axis++)
     source_line(s, "const u32 thread%d = split(spare, axis%d.threads);", axis, axis);
 
-  source_open(s, "for (i64 tile = blockIdx.x; tile < tiles; tile += gridDim.x)");
+  source_open(s, "for (%s tile = blockIdx.x; tile < (%s)tiles; tile += gridDim.x)", tile_type(g),
+              tile_type(g));
   print_counters(p);
   if (meets_again) p->on_fault = "goto done;";
   print_steps(p, step->body);
@@ -229,6 +232,7 @@ void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading) {
   Printer *p = printer_new(source, g->function);
   p->intercept = intercept;
   p->data = (void *)g;
+  p->narrow = !g->wide && g->is_simple; // in a loop, stepping a pointer is cheaper still
 
   source_open(source, "%s(%s)", heading, parameter_list(p));
   source_line(source, "if (weft_stopped(link)) return;");

@@ -8,12 +8,13 @@
 #include "passes/passes.h"
 #include "schedule/variant.h"
 
-enum { GPU_USUAL_THREADS = 256, GPU_MOST_THREADS = 1024, GPU_MOST_ROWS = 16 };
+enum { GPU_USUAL_THREADS = 256, GPU_MOST_THREADS = 1024, GPU_MOST_ROWS = 16, GPU_NARROW_LIMIT = 2000000000 };
 
-// What a schedule settles when compiling.
+// What is settled when compiling.
 typedef struct {
   int rows; // 0 leaves it to the cost model
   int most_threads;
+  bool wide; // tile numbers or subscripts may reach GPU_NARROW_LIMIT, so they need 64 bits
 } GpuShape;
 
 GpuShape gpu_shape(const Schedule *schedule);
@@ -30,6 +31,7 @@ typedef struct {
   int rank;
   Bindings bindings; // unless rows are adjacent, one more argument follows the ports: their spacing
   int most_threads;
+  bool wide;
 
   int rows, row_axis;            // a thread computes so many cells along that axis
   bool adjacent;                 // or else they lie a tile's width in threads apart

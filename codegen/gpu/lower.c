@@ -183,6 +183,7 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
   g->rank = variant->loop ? variant->loop->count : 0;
   g->rounds = g->rank && has_rounded_reduction(variant->loop);
+  g->wide = shape.wide;
   g->most_threads = g->rounds ? GPU_USUAL_THREADS : shape.most_threads;
 
   choose_rows(g, f, shape.rows);

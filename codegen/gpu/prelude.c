@@ -186,20 +186,19 @@ static const Helper helpers[] = {
 
   // ---- Tiles (abi.h)
   {GPU, "weft_axis", {0},
-   "struct weft_divisor { i64 by; u64 magic, shift; };\n"
-   "struct weft_width { u32 by, magic; };\n"
-   "struct weft_axis { weft_divisor tiles; weft_width threads; i64 step; };\n"},
+   "struct weft_divisor { i64 by; u64 magic; u32 narrow_magic, shift; };\n"
+   "struct weft_axis { weft_divisor tiles, threads; i64 step; };\n"},
   {GPU, "split", {0},
    "// Each divides `n`, and gives the remainder.\n"
    "HELPER i64 split(i64 &n, const weft_divisor &d) {\n"
    "  const i64 before = n;\n"
-   "  n = __umul64hi(2 * (u64)n, d.magic) >> (u32)d.shift;\n"
+   "  n = __umul64hi(2 * (u64)n, d.magic) >> d.shift;\n"
    "  return before - n * d.by;\n"
    "}\n"
-   "HELPER u32 split(u32 &n, const weft_width &d) {\n"
+   "HELPER u32 split(u32 &n, const weft_divisor &d) {\n"
    "  const u32 before = n;\n"
-   "  n = (u64)n * d.magic >> 24;\n"
-   "  return before - n * d.by;\n"
+   "  n = __umulhi(2 * n, d.narrow_magic) >> d.shift;\n"
+   "  return before - n * (u32)d.by;\n"
    "}\n"},
   {GPU, "private_line", {0},
    "// The lines of `pitch` neighbouring threads are interleaved, so that their accesses coalesce.\n"

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { LONGEST_INLINED = 56 };
+enum { LONGEST_INLINED = 56, NEAR_CELLS = 1 << 16 };
 
 struct Note {
   const char *bare; // its expression with no parentheses, if `values` holds `wrapped`
@@ -13,6 +13,7 @@ struct Note {
   Precedence precedence;
   int pitch;
   bool observed; // it matters as more than a subscript, which checks keep in bounds: so it may overflow
+  bool is_term;  // of integer arithmetic
   bool hoisted;  // a loop inside its scope uses it
   bool declared; // its variable stands outside the branch that sets it
   bool written;  // of an array: something writes to memory that it may share
@@ -22,14 +23,34 @@ struct Note {
 static struct Note *note(Printer *p, const IrNode *n) { return &p->notes[n->id]; }
 static bool is_live(const Printer *p, const IrNode *n) { return p->placement.uses[n->id] > 0; }
 
+static bool is_int_arithmetic(const IrNode *n) {
+  return n->type == IR_I64 && (n->op == IR_ADD || n->op == IR_SUB || n->op == IR_MUL);
+}
+
+static bool is_small_step(const IrNode *n) {
+  return n->op == IR_ADD && n->type == IR_I64 && n->in[1]->op == IR_CONST && n->in[1]->imm.i > -NEAR_CELLS &&
+         n->in[1]->imm.i < NEAR_CELLS;
+}
+
+// Such a value is kept modulo 2^32, which loses nothing of the subscripts that it goes into. A last small
+// step is taken in full, since it then becomes part of the load or store.
+static bool is_narrow(Printer *p, const IrNode *n) {
+  const struct Note *about = note(p, n);
+  return p->narrow && is_int_arithmetic(n) && !about->observed && (about->is_term || !is_small_step(n));
+}
+
+static const char *variable_type(Printer *p, const IrNode *n) {
+  return is_narrow(p, n) ? "u32" : c_type(n->type);
+}
+
 // ---- What is worth knowing before printing
 
 static void note_operands(Printer *p, const IrNode *n) {
-  bool is_arithmetic = n->type == IR_I64 && (n->op == IR_ADD || n->op == IR_SUB || n->op == IR_MUL);
   for (int i = 0; i < n->count; i++) {
     struct Note *operand = note(p, n->in[i]);
     bool is_subscript = ir_is_access(n) && i == 1;
-    if (is_arithmetic ? note(p, n)->observed : !is_subscript) operand->observed = true;
+    if (is_int_arithmetic(n) ? note(p, n)->observed : !is_subscript) operand->observed = true;
+    if (is_int_arithmetic(n)) operand->is_term = true;
     if (n->in[i]->scope != n->scope) operand->hoisted = true;
   }
   if (ir_is_write(n)) note(p, n->in[0])->written = true;
@@ -89,7 +110,7 @@ static void define(Printer *p, const IrNode *n, const char *qualifier, const cha
   if (note(p, n)->declared)
     source_line(p->source, "%s = %s;", p->values[n->id], expression);
   else
-    source_line(p->source, "%s%s %s = %s;", qualifier, c_type(n->type), print_name(p, n), expression);
+    source_line(p->source, "%s%s %s = %s;", qualifier, variable_type(p, n), print_name(p, n), expression);
 }
 
 void print_definition(Printer *p, const IrNode *n, const char *expression) {
@@ -107,10 +128,7 @@ const char *print_parameter(Printer *p, const IrNode *n) {
 }
 
 // A counter is far from the ends of the integers, so a small step from it cannot overflow.
-static bool is_near_counter(const IrNode *n) {
-  return n->op == IR_ADD && n->in[0]->op == IR_COUNTER && n->in[1]->op == IR_CONST &&
-         n->in[1]->imm.i == (int32_t)n->in[1]->imm.i;
-}
+static bool is_near_counter(const IrNode *n) { return is_small_step(n) && n->in[0]->op == IR_COUNTER; }
 
 // A small literal is an int to C, and so is a choice between two. Arithmetic on those alone would be narrow.
 static bool needs_widening(const IrNode *n) {
@@ -122,7 +140,13 @@ static void print_pure(Printer *p, const IrNode *n) {
   struct Note *about = note(p, n);
   Form form = c_form(arena, n->op, n->type, n->in[0]->type, about->observed && !is_near_counter(n));
   const char *in[3] = {0};
-  for (int i = 0; i < n->count; i++) in[i] = operand(p, n->in[i], form.operands[i]);
+  for (int i = 0; i < n->count; i++) {
+    const char *cast = is_narrow(p, n) == is_narrow(p, n->in[i]) ? NULL
+                       : is_narrow(p, n)                         ? "(u32)"
+                                                                 : "(i64)(i32)";
+    in[i] = cast ? text_format(arena, "%s%s", cast, print_value(p, n->in[i]))
+                 : operand(p, n->in[i], form.operands[i]);
+  }
   const char *expression = c_apply(arena, form, n->type, in);
 
   if (p->placement.uses[n->id] > 1 || about->declared || about->hoisted || (p->source->hints && n->name) ||
@@ -140,10 +164,15 @@ static void print_pure(Printer *p, const IrNode *n) {
 
 void print_set_pitch(Printer *p, const IrNode *local, int pitch) { note(p, local)->pitch = pitch; }
 
+const char *print_subscript(Printer *p, const IrNode *access) {
+  return is_narrow(p, access->in[1]) ? text_format(p->source->arena, "(i32)%s", print_value(p, access->in[1]))
+                                     : print_bare(p, access->in[1]);
+}
+
 static const char *cell_of(Printer *p, const IrNode *access) {
   const char *array = print_value(p, access->in[0]);
   int pitch = note(p, access->in[0])->pitch;
-  if (pitch <= 1) return text_format(p->source->arena, "%s[%s]", array, print_bare(p, access->in[1]));
+  if (pitch <= 1) return text_format(p->source->arena, "%s[%s]", array, print_subscript(p, access));
   return text_format(p->source->arena, "%s[%s * %dLL]", array, operand(p, access->in[1], C_PRODUCT), pitch);
 }
 
@@ -209,6 +238,9 @@ static void print_for(Printer *p, const Step *step) {
   VEC_EACH (carry, n->loop->carries)
     if (is_live(p, carry)) print_carry(p, carry);
 
+  // Such a loop is a remainder or a search for convergence. Unrolling would only cost registers.
+  if (!n->count && dialect_is_gpu(p->source->dialect) && !p->status)
+    source_line(p->source, "#pragma unroll 1");
   const char *counter = print_name(p, n->loop->counter[0]);
   if (n->count)
     source_open(p->source, "for (i64 %s = 0; %s < %s; %s++)", counter, counter, operand(p, n->in[0], C_SUM),
@@ -249,7 +281,7 @@ static void declare_escaping(Printer *p, Steps branch) {
     const IrNode *n = step->node;
     if (!n) declare_escaping(p, step->body);
     if (!n || !p->placement.escapes[n->id] || n->op == IR_LOCAL || n->type == IR_VOID) continue;
-    source_line(p->source, "%s %s = %s;", c_type(n->type), print_name(p, n), n->array ? "{0}" : "0");
+    source_line(p->source, "%s %s = %s;", variable_type(p, n), print_name(p, n), n->array ? "{0}" : "0");
     note(p, n)->declared = true;
   }
 }

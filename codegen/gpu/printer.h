@@ -19,6 +19,7 @@ struct Printer {
   // may take over any other, such as a load that it has in a register.
   bool (*intercept)(Printer *printer, const Step *step);
   void *data;
+  bool narrow; // every subscript is within 2^31 - 2^16 of zero, so 32 bits will do to compute it
   // A failed check calls weft_fault(link, first_fault + its imm, ...), then runs the statement `on_fault`.
   // With a `status`, it sets that variable to one more than this number, in place of the call.
   int first_fault;
@@ -36,6 +37,7 @@ void print_next_values(Printer *printer, const IrNode *loop); // assigns its liv
 const char *print_value(Printer *printer, const IrNode *node);
 const char *print_bare(Printer *printer, const IrNode *node); // the same, where it needs no parentheses
 const char *print_name(Printer *printer, const IrNode *node); // names the node afresh, and gives that name
+const char *print_subscript(Printer *printer, const IrNode *access);
 // Gives the node a variable that holds `expression`.
 void print_definition(Printer *printer, const IrNode *node, const char *expression);
 // Gives a carry its variable, holding its first value.

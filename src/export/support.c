@@ -113,6 +113,12 @@ static const char host_ends[] =
     "static inline int end(kernel_run *run, int status) { return release_since(run, 0), status; }\n";
 
 static const char gpu_functions[] =
+    "static inline weft_divisor divisor(i64 by) {\n"
+    "  u32 shift = 0;\n"
+    "  while ((by - 1) >> shift) shift++;\n"
+    "  const u64 magic = (((unsigned __int128)1 << (63 + shift)) + by - 1) / by;\n"
+    "  return {by, magic, (u32)((magic - 1) >> 32) + 1, shift};\n"
+    "}\n"
     "struct tiling { weft_axis axes[8]; i64 tiles; u32 blocks, threads; };\n"
     "static inline tiling cut_tiles(int rank, const i64 *count, int row_axis, int rows, i64 most_blocks) {\n"
     "  tiling t = {{}, 1, 1, rank ? 256u : 1u};\n"
@@ -121,11 +127,7 @@ static const char gpu_functions[] =
     "    const i64 widest = axis == 0 && rank > 1 ? 64 : room;\n"
     "    const u32 width = length < widest ? length : widest;\n"
     "    const i64 tiles = (length - 1) / width + 1;\n"
-    "    u64 shift = 0;\n"
-    "    while ((u64)(tiles - 1) >> shift) shift++;\n"
-    "    const u64 magic = (((unsigned __int128)1 << (63 + shift)) + tiles - 1) / tiles;\n"
-    "    t.axes[axis] = {{tiles, magic, shift}, {width, ((1 << 24) + width - 1) / width}, width * (axis == "
-    "row_axis ? rows : 1)};\n"
+    "    t.axes[axis] = {divisor(tiles), divisor(width), width * (axis == row_axis ? rows : 1)};\n"
     "    t.tiles = count[axis] > 0 ? times(t.tiles, tiles) : 0;\n"
     "    room /= width;\n"
     "  }\n"

@@ -105,7 +105,9 @@ void gpu_forget(Device *device, Variant *variant) {
 static const Code *code_for(Device *device, const Variant *variant, GpuShape shape, Error *error) {
   Code *usual = variant->code;
   for (Code *code = usual; code; code = code->next)
-    if (code->shape.rows == shape.rows && code->shape.most_threads == shape.most_threads) return code;
+    if (code->shape.rows == shape.rows && code->shape.most_threads == shape.most_threads &&
+        code->shape.wide == shape.wide)
+      return code;
 
   Code *code = code_new(device, variant, shape, error);
   if (!code || !gpu_kernels_obtain(device, &code->source, &code->kernel, 1, error)) {
@@ -127,6 +129,7 @@ typedef struct {
 // A launch's arguments, as loop.h lists them. Its lists lie in the queue's `words`.
 typedef struct {
   const GpuLoop *loop;
+  const GpuKernel *kernel;
   Word *ports, *packed, *values; // the last by id
   Line *lines;
   GpuBins *bins;
@@ -243,8 +246,14 @@ static void list_parameters(GpuQueue *q, Arguments *a) {
   for (int k = 0; k < loop->histograms.count; k++) *next++ = &a->bins[k];
 }
 
-static bool prepare(GpuQueue *q, const Code *code, const Dispatch *dispatch, Arguments *a, Error *error) {
-  const GpuLoop *loop = a->loop;
+static bool prepare(GpuQueue *q, const Dispatch *dispatch, GpuShape shape, Arguments *a, Error *error) {
+  Device *device = q->queue.device;
+  const Code *code = code_for(device, dispatch->variant, shape, error);
+  if (!code) return false;
+  const GpuLoop *loop = code->loop;
+  a->loop = loop;
+  a->kernel = code->kernel;
+  a->box = (GpuBox){.count = dispatch->count, .lanes = gpu_traits(device)->lanes};
   int ports = dispatch->variant->function->params.count;
   if (!find_room(q, a, ports, error)) return false;
   for (int k = 0; k < ports; k++) a->ports[k] = dispatch->arguments[k];
@@ -266,14 +275,29 @@ static bool prepare(GpuQueue *q, const Code *code, const Dispatch *dispatch, Arg
   return !results || gpu_expect_results(q, results, sizeof(Word) * results * a->tiles.blocks, error);
 }
 
+static bool has_wide_subscripts(const Dispatch *dispatch) {
+  const Variant *variant = dispatch->variant;
+  int64_t lowest, highest;
+  VEC_EACH (port, variant->function->params) {
+    if (port->array && array_span(dispatch->arguments[port->imm.i].pointer, &lowest, &highest) &&
+        max64(-lowest, highest) >= GPU_NARROW_LIMIT)
+      return true;
+  }
+  return false;
+}
+
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   Device *device = queue->device;
   GpuQueue *q = (GpuQueue *)queue;
   const Variant *variant = dispatch->variant;
-  const Code *code = code_for(device, variant, gpu_shape(dispatch->schedule), error);
-  if (!code) return false;
-  Arguments a = {.loop = code->loop, .box = {.count = dispatch->count, .lanes = gpu_traits(device)->lanes}};
-  if (!prepare(q, code, dispatch, &a, error)) return false;
+  GpuShape shape = gpu_shape(dispatch->schedule);
+  shape.wide = has_wide_subscripts(dispatch);
+  Arguments a;
+  if (!prepare(q, dispatch, shape, &a, error)) return false;
+  if (!shape.wide && a.tiles.tiles >= GPU_NARROW_LIMIT) {
+    shape.wide = true;
+    if (!prepare(q, dispatch, shape, &a, error)) return false;
+  }
 
   size_t scratch_bytes = (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
   char *scratch = scratch_bytes ? device->ops->allocate(device, queue, scratch_bytes, error) : NULL;
@@ -282,8 +306,8 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
 
   a.link = gpu_link(queue, variant->faults.count ? variant->faults.at : NULL);
   GpuGrid grid = {{a.tiles.blocks, 1, 1}, {a.tiles.threads, 1, 1}, a.shared_bytes};
-  bool ok = gpu_launch(queue, code->kernel, &grid, a.parameters, error);
+  bool ok = gpu_launch(queue, a.kernel, &grid, a.parameters, error);
   if (scratch) device->ops->release(device, queue, scratch, scratch_bytes);
-  int results = code->loop->function->results.count;
+  int results = a.loop->function->results.count;
   return ok && (!results || gpu_await_results(q, dispatch->results, results, error));
 }

@@ -86,7 +86,7 @@ static void cut(Shape *s, int64_t most_cells, Move *move) {
   for (int a = 0; a < s->rank; a++) {
     const Axis *axis = &s->axes[a];
     int64_t tiles = ceil_div(axis->extent, axis->width);
-    move->axes[a] = (MoverAxis){.cut = {gpu_divisor(tiles), gpu_width(axis->width), axis->width},
+    move->axes[a] = (MoverAxis){.cut = {gpu_divisor(tiles), gpu_divisor(axis->width), axis->width},
                                 .last_origin = axis->extent - axis->width,
                                 .to_stride = axis->to_stride,
                                 .from_stride = axis->from_stride,

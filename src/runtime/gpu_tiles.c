@@ -15,11 +15,8 @@ enum {
 GpuDivisor gpu_divisor(int64_t by) {
   unsigned shift = by > 1 ? 64 - __builtin_clzll((uint64_t)by - 1) : 0;
   unsigned __int128 scale = (unsigned __int128)1 << (63 + shift);
-  return (GpuDivisor){by, (uint64_t)((scale + (uint64_t)by - 1) / (uint64_t)by), shift};
-}
-
-GpuWidth gpu_width(int64_t by) {
-  return (GpuWidth){(uint32_t)by, ((1 << 24) + (uint32_t)by - 1) / (uint32_t)by};
+  uint64_t magic = (uint64_t)((scale + (uint64_t)by - 1) / (uint64_t)by);
+  return (GpuDivisor){by, magic, (uint32_t)((magic - 1) >> 32) + 1, shift};
 }
 
 // The narrowest width that needs no more pieces than `widest` does.
@@ -99,7 +96,7 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
       bands = ceil_div(tiles, max64(band / width[1] / rows[1], 1));
       tiles = ceil_div(tiles, bands);
     }
-    t->axes[axis] = (GpuAxis){gpu_divisor(tiles), gpu_width(width[axis]), width[axis] * rows[axis]};
+    t->axes[axis] = (GpuAxis){gpu_divisor(tiles), gpu_divisor(width[axis]), width[axis] * rows[axis]};
     t->tiles *= tiles * bands;
     threads *= width[axis];
   }

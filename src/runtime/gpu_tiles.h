@@ -5,7 +5,6 @@
 #include "codegen/gpu/loop.h"
 
 GpuDivisor gpu_divisor(int64_t by);
-GpuWidth gpu_width(int64_t by);
 
 typedef struct {
   const int64_t *count; // per axis, above zero; a survey has bounded their product

@@ -19,31 +19,27 @@ static Device *gpu(void) {
 
 // ---- Arithmetic, as generated code does it
 
-static int64_t split(int64_t *n, GpuDivisor d) {
-  int64_t before = *n;
-  *n = (int64_t)((unsigned __int128)(2 * (uint64_t)*n) * d.magic >> 64 >> d.shift);
-  return before - *n * d.by;
+static int64_t divide(int64_t n, GpuDivisor d) {
+  return (int64_t)((unsigned __int128)(2 * (uint64_t)n) * d.magic >> 64 >> d.shift);
 }
 
-static uint32_t split_small(uint32_t *n, GpuWidth d) {
-  uint32_t before = *n;
-  *n = (uint32_t)((uint64_t)*n * d.magic >> 24);
-  return before - *n * d.by;
+static int64_t divide_narrow(int64_t n, GpuDivisor d) {
+  return (int64_t)(2 * (uint64_t)n * d.narrow_magic >> 32 >> d.shift);
+}
+
+static void check_division(int64_t (*quotient)(int64_t, GpuDivisor), int64_t largest, int bits) {
+  for (int trial = 0; trial < 100000; trial++) {
+    int64_t by = 1 + below(1LL << below(bits)), top = largest / by * by;
+    const int64_t dividends[] = {0, by - 1, by, top - 1, top, largest, below(1LL << (bits - 1))};
+    for (int k = 0; k < COUNT_OF(dividends); k++)
+      if (quotient(dividends[k], gpu_divisor(by)) != dividends[k] / by)
+        cr_assert_fail("%ld / %ld", dividends[k], by);
+  }
 }
 
 Test(gpu, division_by_multiplication_is_exact) {
-  for (int trial = 0; trial < 100000; trial++) {
-    int64_t by = 1 + below(1LL << below(62)), top = INT64_MAX / by * by;
-    const int64_t dividends[] = {0, by - 1, by, top - 1, top, INT64_MAX, below(1LL << 62)};
-    for (int k = 0; k < COUNT_OF(dividends); k++) {
-      int64_t quotient = dividends[k];
-      split(&quotient, gpu_divisor(by));
-      if (quotient != dividends[k] / by) cr_assert_fail("%ld / %ld", dividends[k], by);
-    }
-  }
-  for (uint32_t by = 1; by <= 4096; by++)
-    for (uint32_t n = 0, quotient = 0; n < 4096; quotient = ++n)
-      if (split_small(&quotient, gpu_width(by)) != n % by) cr_assert_fail("%u / %u", n, by);
+  check_division(divide, INT64_MAX, 63);
+  check_division(divide_narrow, INT32_MAX, 31);
 }
 
 // Are there tiles and threads for every cell, within a GPU's limits, and not many too many?

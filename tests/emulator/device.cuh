@@ -38,6 +38,7 @@ inline float __int_as_float(int a) { return bits_as<float>(a); }
 inline float __uint_as_float(unsigned a) { return bits_as<float>(a); }
 inline int __float_as_int(float a) { return bits_as<int>(a); }
 inline unsigned __float_as_uint(float a) { return bits_as<unsigned>(a); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;
 }

@@ -1,7 +1,7 @@
 # A test whose environment includes `emulator_env` finds an emulated GPU at "cuda". See emulator.h.
 cxx = find_program('g++', 'clang++', required: false)
 emulator = []
-emulator_env = {'LD_LIBRARY_PATH': meson.current_build_dir(), 'WEFT_CACHE_DIR': meson.current_build_dir() / 'cache'}
+emulator_env = {'EMULATED': '1', 'LD_LIBRARY_PATH': meson.current_build_dir(), 'WEFT_CACHE_DIR': meson.current_build_dir() / 'cache'}
 if not cxx.found()
   subdir_done()
 endif

@@ -166,3 +166,23 @@ t.test("a fault ends a time loop that would never end, and the next call works",
   at:fill(1)
   t.equal(chase(at, u, 3), 2400)
 end)
+
+t.test("more than 2^31 cells, and more than 2^31 tiles", function()
+  if t.device ~= "cuda" or os.getenv "EMULATED" then t.skip("it needs a real GPU") end
+  local mark = weft.kernel "mark" { u = { x, y }, function(u)
+    for i, j in weft.each(x, y) do u[i][j] = (i + j) & 127 end
+    local sum = 0
+    for i, j in weft.each(x, y) do sum = sum + u[i][j] end
+    return sum
+  end }
+  local u = weft.grid { x = 128 * 300, y = 120001 }:field(x, y, { type = "u8" })
+  t.equal(mark(u), 127 * 64 * 300 * 120001)
+  t.equal(u[128 * 300][120001], 120001 & 127)
+
+  local count = weft.kernel "count" { function(m, n)
+    local last = 0
+    for i, j in weft.each(m, n) do last = last + (i == m and j or 0) end
+    return last
+  end }
+  t.equal(count(1 << 21, 1200001), 1200001 * 600001)
+end)
