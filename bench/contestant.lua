@@ -24,10 +24,12 @@ local function runner(case, kernel, fields, size, steps)
   end
 end
 
+local clock = os.getenv "BENCH_BUSY" and os.clock or weft.clock
+
 local function timed(run)
-  local began = weft.clock()
+  local began = clock()
   local answer = run()
-  return weft.clock() - began, answer
+  return clock() - began, answer
 end
 
 local function answer_request(verb, name, type, order, schedule, nx, ny, nz, steps, seconds)

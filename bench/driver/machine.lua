@@ -11,15 +11,18 @@ local quote = shell.quote
 ---@field processor string
 ---@field class "desktop"|"server"|"gpu" chooses the sizes
 ---@field plain "openmp"|"cuda"
+---@field environment string a command that sets it
 ---@field commands table<string, string>
 local Machine = {}
 Machine.__index = Machine
 
+local ONE_THREAD = "export BENCH_BUSY=1 OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 HL_NUM_THREADS=1; "
+
 ---@param folder string
----@param device string
+---@param options bench.Options
 ---@return bench.Machine
-function Machine.new(folder, device)
-  local cores = math.tointeger(tonumber(shell.output "nproc"))
+function Machine.new(folder, options)
+  local device, cores = options.device, options.busy and 1 or math.tointeger(tonumber(shell.output "nproc"))
   return setmetatable({
     folder = folder,
     build = folder .. "/../build/bench",
@@ -30,6 +33,7 @@ function Machine.new(folder, device)
     class = device ~= "cpu" and "gpu" or cores >= 8 and "server" or "desktop",
     plain = device == "cpu" and "openmp" or "cuda",
     commands = {},
+    environment = options.busy and ONE_THREAD or "",
   }, Machine)
 end
 
@@ -88,7 +92,7 @@ end
 ---@return string
 function Machine:command(contestant, type)
   local key = contestant .. type
-  self.commands[key] = self.commands[key] or self:compose(contestant, type)
+  self.commands[key] = self.commands[key] or self.environment .. self:compose(contestant, type)
   return self.commands[key]
 end
 

@@ -133,7 +133,7 @@ local function main(folder, words)
     say(("%-12s %s"):format("latency", "a warm call on a tiny field, and first calls"))
     return true
   end
-  local machine = Machine.new(folder, options.device)
+  local machine = Machine.new(folder, options)
   assert(os.execute("mkdir -p " .. shell.quote(machine.build)))
   if options.build then return build_cuda(machine, options.build) end
   local command = table.concat({ "bench/run", table.unpack(words) }, " "):gsub(" %-%-save %S+", "")

@@ -17,6 +17,7 @@ With no CASE it runs them all, and `latency`. LIST is separated by commas.
                     and depth=2/4/8,rows=1/2 tries all six combinations
   --tune            also time each case's own short list of schedules, at the large size
   --no-weft         time the peers alone
+  --busy            for a CPU that others are using: one thread, timed by its own clock
   --seconds S       repeat each measurement for this long, and at least twice  [0.1]
   --save FILE       where the results go, for bench/report                     [build/bench/results.tsv]
   --build ARCH      only compile the CUDA peer, say for sm_90, to be copied to a GPU host with build/
@@ -37,6 +38,7 @@ WEFT names the weft command [build/weft], and PYTHON the interpreter that has th
 ---@field save? string
 ---@field build? string
 ---@field tune? boolean
+---@field busy? boolean
 ---@field no_weft? boolean
 ---@field list? boolean
 ---@field help? boolean
@@ -80,6 +82,7 @@ local KINDS = {
   seconds = "number",
   schedule = "schedule",
   tune = "flag",
+  busy = "flag",
   no_weft = "flag",
   list = "flag",
   help = "flag",

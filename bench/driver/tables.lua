@@ -72,16 +72,17 @@ function M.speeds(peers, tuned, bandwidth)
   t:add("case", -17, M.label)
   t:add("size", -12, function(row) return row.extents end)
   for _, name in ipairs { "weft", table.unpack(peers) } do
-    t:add(name, 6, function(row, standings) return M.rate(row, standings.by[name]) end)
+    t:add(name, 7, function(row, standings) return M.rate(row, standings.by[name]) end)
   end
   t:add("ratio", 6, function(_, standings) return ratio(standings.by.weft, standings.rival) end)
-  t:add("roofline", 5, function(row, standings)
-    local seconds = standings.by.weft and standings.by.weft.seconds
-    if not (seconds and bandwidth) or row.bytes == 0 or row.size == "small" then return nil end
-    return ("%.0f%%"):format(100 * row.updates * row.bytes / seconds / bandwidth)
-  end)
+  if bandwidth then
+    t:add("roofline", 5, function(row, standings)
+      local seconds = row.bytes > 0 and row.size ~= "small" and standings.by.weft and standings.by.weft.seconds
+      return seconds and ("%.0f%%"):format(100 * row.updates * row.bytes / seconds / bandwidth)
+    end)
+  end
   if tuned then
-    t:add("best", 6, function(row, standings) return M.rate(row, standings.best) end)
+    t:add("best", 7, function(row, standings) return M.rate(row, standings.best) end)
     t:add("ratio", 6, function(_, standings) return ratio(standings.best, standings.rival) end)
     t:add("schedule", -8, function(_, standings) return standings.best and standings.best.setting end)
   end

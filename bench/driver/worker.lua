@@ -5,6 +5,7 @@
 --   time     fills the fields, runs the case, fingerprints the results, and runs it again until SECONDS have passed.
 --            It answers "ok FINGERPRINT... in BEST_SECONDS BEST_SETTING".
 --   Any request may be answered "error WHY", or "absent WHY" by a peer that is not installed.
+--   With BENCH_BUSY in the environment, times are those of the process's own clock.
 --
 -- Cell n of field s (x fastest, n from 0, s from 1) starts as LEAST + WIDTH * noise(n, s), where, modulo 2^32,
 --   h = (n + 7919 s) * 1597334677, and noise = (((h xor h >> 15) * 1540483477) >> 16) / 65536.

@@ -7,7 +7,6 @@ import os
 
 import halide as hl
 import host
-import numpy as np
 import physics
 
 VARS = x, y, z = hl.Var("x"), hl.Var("y"), hl.Var("z")

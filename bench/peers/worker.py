@@ -7,17 +7,20 @@ A peer is a module NAME_peer with
 
 import gc
 import importlib
+import os
 import sys
 import time
 import traceback
 
 from job import parse
 
+clock = time.process_time if "BENCH_BUSY" in os.environ else time.perf_counter
+
 
 def timed(run):
-    began = time.perf_counter()
+    began = clock()
     run()
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def measure(peer, job, device):

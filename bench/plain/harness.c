@@ -141,7 +141,7 @@ static double fingerprint(Job *job, Field f) {
 static double now(void) {
   struct timespec t;
   finish();
-  clock_gettime(CLOCK_MONOTONIC, &t);
+  clock_gettime(getenv("BENCH_BUSY") ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &t);
   return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
 }
 
