@@ -6,10 +6,14 @@ local parse = require "driver.options"
 local problem = require "problem"
 local weft = require "weft"
 
+local SWITCHES = { fuse = true, stream = true, exchange = true }
+
 local function with_schedule(kernel, text)
   if text == "-" then return kernel end
   local schedule = {}
-  for knob, value in text:gmatch "([%a_]+)=([-%d]+)" do schedule[knob] = tonumber(value) end
+  for knob, value in text:gmatch "([%a_]+)=([-%d]+)" do
+    if SWITCHES[knob] then schedule[knob] = tonumber(value) > 0 else schedule[knob] = tonumber(value) end
+  end
   return kernel:with { schedule = schedule }
 end
 

@@ -77,6 +77,7 @@ LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_na
     field->array.buffer = buffer_new(device, bytes, &error);
   }
   if (!field->array.buffer) session_raise_error(L, &error);
+  field->array.buffer->cells = array_cells(&field->array);
   return field;
 }
 

@@ -1,6 +1,8 @@
 core_sources += files(
   'emit.c',
   'expression.c',
+  'fused.c',
+  'fused_plane.c',
   'kernel.c',
   'lower.c',
   'mover.c',

@@ -258,6 +258,91 @@ static const Helper helpers[] = {
    "  result.halves[0] = 1ULL << 32 | (u32)word;\n"
    "  result.halves[1] = 1ULL << 32 | word >> 32;\n"
    "}\n"},
+
+  // ---- Fused kernels (fused.h)
+  {CUDA, "from_lane_before", {0},
+   "template <class T> HELPER T from_lane_before(T x, int by) { return __shfl_up_sync(~0u, x, by); }\n"},
+  {CUDA, "from_lane_after", {0},
+   "template <class T> HELPER T from_lane_after(T x, int by) { return __shfl_down_sync(~0u, x, by); }\n"},
+  {HIP, "from_lane_before", {0},
+   "template <class T> HELPER T from_lane_before(T x, int by) { return __shfl_up(x, by); }\n"},
+  {HIP, "from_lane_after", {0},
+   "template <class T> HELPER T from_lane_after(T x, int by) { return __shfl_down(x, by); }\n"},
+  {GPU, "shared_at", {0},
+   "extern __shared__ __align__(16) u8 weft_planes[];\n"
+   "template <class T> HELPER T *shared_at(i32 offset) { return (T *)(weft_planes + offset); }\n"},
+  {GPU, "weft_box", {0},
+   "struct weft_box { i32 low[3], high[3]; };\n"
+   "struct weft_span { i32 low, high; };\n"
+   "HELPER weft_box box_meet(weft_box a, const weft_box &b) {\n"
+   "  for (int d = 0; d < 3; d++) a.low[d] = max(a.low[d], b.low[d]), a.high[d] = min(a.high[d], b.high[d]);\n"
+   "  return a;\n"
+   "}\n"
+   "HELPER bool lies_in(const weft_box &box, int d, i32 at) { return (at >= box.low[d]) & (at <= box.high[d]); }\n"
+   "// Bit j * W + i says whether cell i of row j lies in the box.\n"
+   "template <int W, int H> HELPER u32 patch_mask(const weft_box &box, const i32 (&xs)[W], const i32 (&ys)[H]) {\n"
+   "  u32 row = 0, mask = 0;\n"
+   "  for (int i = 0; i < W; i++) row |= (u32)lies_in(box, 0, xs[i]) << i;\n"
+   "  for (int j = 0; j < H; j++) mask |= lies_in(box, 1, ys[j]) ? row << j * W : 0;\n"
+   "  return mask;\n"
+   "}\n"
+   "template <int W, int H> HELPER u32 patch_mask(const weft_box &box, i32 x, i32 y) {\n"
+   "  i32 xs[W], ys[H];\n"
+   "  for (int i = 0; i < W; i++) xs[i] = x + i;\n"
+   "  for (int j = 0; j < H; j++) ys[j] = y + j;\n"
+   "  return patch_mask(box, xs, ys);\n"
+   "}\n"
+   "HELPER u32 on_plane(const weft_box &box, u32 mask, i32 z) { return lies_in(box, 2, z) ? mask : 0; }\n"
+   "HELPER weft_span planes_inside(const weft_box &box, const weft_box &tile) {\n"
+   "  for (int d = 0; d < 2; d++)\n"
+   "    if (tile.low[d] < box.low[d] || tile.high[d] > box.high[d]) return {1, 0};\n"
+   "  return {box.low[2], box.high[2]};\n"
+   "}\n"},
+  {GPU, "pack_meets", {0},
+   "template <int N> HELPER bool pack_meets(const weft_box &box, i32 x, i32 y, i32 z) {\n"
+   "  return (x + N > box.low[0]) & (x <= box.high[0]) & lies_in(box, 1, y) & lies_in(box, 2, z);\n"
+   "}\n"},
+  {GPU, "avoid_box", {0},
+   "// Keeps the planes on whichever side of the box has more of the tile.\n"
+   "HELPER void avoid_box(weft_span &planes, const weft_box &box, const weft_box &tile) {\n"
+   "  for (int d = 0; d < 2; d++)\n"
+   "    if (tile.high[d] < box.low[d] || tile.low[d] > box.high[d]) return;\n"
+   "  if (box.low[2] - tile.low[2] > tile.high[2] - box.high[2])\n"
+   "    planes.high = min(planes.high, box.low[2] - 1);\n"
+   "  else\n"
+   "    planes.low = max(planes.low, box.high[2] + 1);\n"
+   "}\n"},
+  {GPU, "in_period", {0},
+   "HELPER i32 in_period(const weft_box &period, int d, i32 at) {\n"
+   "  const i32 length = period.high[d] - period.low[d] + 1;\n"
+   "  if (lies_in(period, d, at)) return at;\n"
+   "  const i32 rest = (at - period.low[d]) % length;\n"
+   "  return period.low[d] + (rest < 0 ? rest + length : rest);\n"
+   "}\n"},
+  {GPU, "weft_pack", {0}, "template <class T, int N> struct __align__(sizeof(T) * N) weft_pack { T at[N]; };\n"},
+  {GPU, "load_pack", {0},
+   "template <int N, class T, class Cell> HELPER void load_pack(T *to, const Cell *from) {\n"
+   "  const weft_pack<Cell, N> pack = *(const weft_pack<Cell, N> *)from;\n"
+   "  for (int i = 0; i < N; i++) to[i] = pack.at[i];\n"
+   "}\n"},
+  {GPU, "store_pack", {0},
+   "template <int N, class T, class Cell> HELPER void store_pack(Cell *to, const T *from) {\n"
+   "  weft_pack<Cell, N> pack;\n"
+   "  for (int i = 0; i < N; i++) pack.at[i] = from[i];\n"
+   "  *(weft_pack<Cell, N> *)to = pack;\n"
+   "}\n"},
+  {GPU, "store_some", {0},
+   "template <int N, class T, class Cell> HELPER void store_some(Cell *to, const T *from, u32 mask) {\n"
+   "  const bool whole = (~mask & ((1u << N) - 1)) == 0;\n"
+   "  if (whole) store_pack<N>(to, from);\n"
+   "  for (int i = 0; i < N && N > 1; i++)\n"
+   "    if (!whole & mask >> i) to[i] = from[i];\n"
+   "}\n"},
+  {GPU, "age_ring", {0},
+   "template <class T, int N, int H, int W> HELPER void age_ring(T (&ring)[N][H][W]) {\n"
+   "#pragma unroll\n"
+   "  for (int k = (N - 1) * H * W - 1; k >= 0; k--) ring[k / (H * W) + 1][k / W % H][k % W] = ring[k / (H * W)][k / W % H][k % W];\n"
+   "}\n"},
 };
 // clang-format on
 

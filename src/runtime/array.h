@@ -23,6 +23,7 @@ typedef struct {
   BufferKind kind;
   char *data;
   size_t bytes;
+  int64_t cells; // of the field that it was made for, or 0: a view with as many is the whole field
   atomic_int references;
 } Buffer;
 

@@ -66,6 +66,8 @@ typedef struct {
   void (*fuse)(Device *device, Chain *chain, const Options *options, Group *group);
   bool (*run_group)(Queue *queue, const GroupRun *run, Error *error); // faults as for `dispatch`
   bool fuses_reductions; // a group may end in a stage that `may_close`
+  // Optional. Groups that share their code are each passed to it.
+  void (*forget_group)(Device *device, const Group *group);
 } DeviceOps;
 
 // Devices are opened once and last as long as the process. Each kind extends this struct.

@@ -1,6 +1,7 @@
 // A GPU as a device: its context, its streams and its memory.
 //
 // All memory comes from one stream-ordered pool, so that a field can trade its memory for a shadow's.
+#include "runtime/gpu_fused.h"
 #include "runtime/gpu_private.h"
 
 #include <stdio.h>
@@ -142,6 +143,9 @@ static const DeviceOps gpu_ops = {
     .fill = gpu_fill,
     .dispatch = gpu_dispatch,
     .finish = gpu_finish,
+    .fuse = gpu_fuse,
+    .run_group = gpu_run_group,
+    .forget_group = gpu_forget_group,
 };
 
 static int start(Gpu *gpu, int ordinal) {

@@ -14,18 +14,11 @@ bool same_shape(const Array *a, const Array *b) {
   return true;
 }
 
-static bool same_stage(const Stage *a, const Stage *b) {
-  return a->survey == b->survey && a->born == b->born && a->dies == b->dies &&
-         !memcmp(a->fields, b->fields, sizeof(int) * a->task->function->params.count);
-}
-
-// Whether the stages that a group was made for come again at `first`.
+// Whether the stages that a group was made for come again at `first`. Fewer of them are no better to fuse.
 static bool recurs_at(const Chain *chain, const Group *group, int first) {
   int span = group->count + group->lookahead;
-  if (!group->count || first + span > chain->stage_count) return false;
-  for (int s = 0; s < span; s++)
-    if (!same_stage(&chain->stages[group->first + s], &chain->stages[first + s])) return false;
-  return true;
+  if (!group->count) span = (int)min64(span, chain->stage_count - first);
+  return span && chain_repeats(chain, group->first, first, span);
 }
 
 typedef struct {
@@ -95,6 +88,7 @@ static void make_groups_with_scratch(void *data) {
 Grouping *grouping_new(Device *device, const Trace *trace, const Options *options, Error *error) {
   Grouping *grouping = calloc(1, sizeof *grouping);
   if (!grouping) return fail_memory(error), NULL;
+  grouping->device = device;
   grouping->schedule = options->schedule;
   Request request = {grouping, device, trace, options, error, false};
   arena_protect(&grouping->chain.arena, make_groups_with_scratch, &request, error);
@@ -105,6 +99,9 @@ Grouping *grouping_new(Device *device, const Trace *trace, const Options *option
 }
 
 void grouping_free(Grouping *grouping) {
+  Device *device = grouping->device;
+  VEC_EACH (group, grouping->groups)
+    if (group.count && device->ops->forget_group) device->ops->forget_group(device, &group);
   for (int s = 0; s < grouping->chain.stage_count; s++) survey_release(grouping->chain.stages[s].survey);
   arena_free(&grouping->chain.arena);
   free(grouping);

@@ -21,6 +21,7 @@ typedef struct {
 } Trace;
 
 typedef struct Grouping {
+  Device *device;
   Chain chain;
   Schedule schedule;
   const int *input_fields; // as in the trace

@@ -13,6 +13,13 @@ bool box_is_empty(const Box *box) {
   return false;
 }
 
+bool box_holds(const Box *outer, const Box *inner) {
+  for (int d = 0; d < outer->rank; d++)
+    if (inner->along[d].low < outer->along[d].low || inner->along[d].high > outer->along[d].high)
+      return false;
+  return true;
+}
+
 double box_volume(const Box *box) {
   double volume = 1;
   for (int d = 0; d < box->rank; d++) volume *= (double)interval_length(box->along[d]);

@@ -21,6 +21,7 @@ typedef struct {
 
 Box box_of(const Array *array);
 bool box_is_empty(const Box *box);
+bool box_holds(const Box *outer, const Box *inner); // `inner` is not empty
 double box_volume(const Box *box);
 Box box_meet(const Box *a, const Box *b);
 Box box_hull(const Box *a, const Box *b);

@@ -2,6 +2,7 @@
 #include "schedule/chain.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const char *why_alone(const Stage *stage) {
 
@@ -169,6 +170,20 @@ void chain_analyse(Chain *chain) {
     written |= stage->writes;
   }
   lay_out_grid(chain, written);
+}
+
+bool same_launch(const Stage *a, const Stage *b) {
+  return a->survey == b->survey &&
+         !memcmp(a->fields, b->fields, sizeof(int) * a->task->function->params.count);
+}
+
+bool chain_repeats(const Chain *chain, int first, int again, int count) {
+  if (again + count > chain->stage_count) return false;
+  for (int s = 0; s < count; s++) {
+    const Stage *a = &chain->stages[first + s], *b = &chain->stages[again + s];
+    if (!same_launch(a, b) || a->born != b->born || a->dies != b->dies) return false;
+  }
+  return true;
 }
 
 int chain_period(const Chain *chain, int first) {

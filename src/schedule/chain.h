@@ -97,6 +97,12 @@ typedef struct {
 // Fills in the grid, the placings and what follows in each stage. May raise in the chain's arena.
 void chain_analyse(Chain *chain);
 
+// Whether two stages run the same survey on the same fields.
+bool same_launch(const Stage *a, const Stage *b);
+
+// Whether the `count` stages from `first` come again from `again`, with the same lives for their temps.
+bool chain_repeats(const Chain *chain, int first, int again, int count);
+
 // The stages in one step of the time loop that is under way at `first`, or 0 if there is none. Fields may be
 // swapped from one step to the next.
 int chain_period(const Chain *chain, int first);

@@ -16,7 +16,8 @@
   X(threads, "CPU threads")                                                                                  \
   X(block_x, "GPU threads in a block along the fastest axis")                                                \
   X(block_y, "GPU threads in a block along the second axis")                                                 \
-  X(rows, "rows that one GPU thread computes")
+  X(rows, "rows that one GPU thread computes")                                                               \
+  X(exchange, "switch: the threads of a fused GPU kernel hand each other the cells that they load")
 
 typedef struct {
 #define X(name, meaning) int name;

@@ -1,8 +1,10 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
   'fusion',
+  'gpu_fusion',
   'programs',
   'fields',
+  'mapping',
 ]
 
 on_cpu_only = [
@@ -11,15 +13,12 @@ on_cpu_only = [
   'sources',
   'ranges',
   'reference',
-  'mapping',
-]
-
-on_cpu_only = [
   'export',
 ]
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
 on_emulator = [
+  'gpu_fusion',
   'fields',
   'mapping',
 ]
