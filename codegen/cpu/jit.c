@@ -52,6 +52,9 @@ void jit_open(Jit *j) {
   if (j->isa >= ISA_AVX2)
     gcc_jit_context_add_command_line_option(j->context,
                                             j->isa == ISA_AVX2 ? "-march=x86-64-v3" : "-march=x86-64-v4");
+  if (j->isa >
+      ISA_SCALAR) // or it spills pointers into vector registers, and the vector units fetch them back
+    gcc_jit_context_add_command_line_option(j->context, "-mtune-ctrl=^inter_unit_moves_from_vec");
   make_types(j);
 }
 
@@ -73,6 +76,8 @@ static Value keep_as(Jit *j, Type type, Value value) {
 }
 
 Value jit_keep(Jit *j, Value value) { return keep_as(j, jit_type(value), value); }
+
+Value jit_load(Jit *j, Type type, Variable place) { return keep_as(j, type, jit_read(place)); }
 
 Value jit_number(Jit *j, Type type, int64_t value) {
   return gcc_jit_context_new_rvalue_from_long(j->context, type, value);

@@ -45,6 +45,7 @@ static inline Type jit_type(Value value) { return gcc_jit_rvalue_get_type(value)
 Variable jit_variable(Jit *j, Type type, const char *name);
 void jit_assign(Jit *j, Variable variable, Value value);
 Value jit_keep(Jit *j, Value value);
+Value jit_load(Jit *j, Type type, Variable place);
 
 Value jit_number(Jit *j, Type type, int64_t value);
 Value jit_int(Jit *j, int64_t value);

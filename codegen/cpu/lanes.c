@@ -136,8 +136,22 @@ Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
 // ---- Lane by lane
 
 static Variable lane_array(Jit *j, IrType type) {
-  return jit_variable(j, gcc_jit_context_new_array_type(j->context, NULL, j->scalar[type], j->lanes),
-                      "lanes");
+  Variable array =
+      jit_variable(j, gcc_jit_context_new_array_type(j->context, NULL, j->scalar[type], j->lanes), "lanes");
+  gcc_jit_lvalue_set_alignment(array, (unsigned)isa_vector_bytes(j->isa));
+  return array;
+}
+
+static Variable as_vector(Jit *j, IrType type, Variable array) {
+  return jit_at(j, j->vector[type], jit_address(j, jit_read(array), jit_int(j, 0)));
+}
+
+Operand spilled(Jit *j, Operand operand) {
+  if (!operand.varying || !operand.value || operand.lanes || operand.type == IR_BOOL) return operand;
+  Variable array = lane_array(j, operand.type);
+  jit_assign(j, as_vector(j, operand.type, array), operand.value);
+  operand.lanes = jit_read(array);
+  return operand;
 }
 
 Value lane_of(Jit *j, Operand operand, Value lane) {
@@ -147,9 +161,7 @@ Value lane_of(Jit *j, Operand operand, Value lane) {
     Value shifted = JIT_OP(j, RSHIFT, jit_cast(j, jit_type(lane), mask_bits(j, operand.value)), lane);
     return JIT_IS(j, JIT_OP(j, BITWISE_AND, shifted, jit_int(j, 1)), NE, jit_int(j, 0));
   }
-  Variable array = lane_array(j, operand.type);
-  jit_assign(j, array, jit_bitcast(j, jit_type(jit_read(array)), operand.value));
-  return jit_keep(j, jit_read(jit_index(j, jit_read(array), lane)));
+  return jit_keep(j, jit_read(jit_index(j, spilled(j, operand).lanes, lane)));
 }
 
 LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
@@ -158,7 +170,7 @@ LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
   if (result != IR_VOID) {
     loop.results = lane_array(j, result);
     Value zeros = vector_splat(j, j->vector[result], jit_const(j, result, (Word){0}));
-    jit_assign(j, loop.results, jit_bitcast(j, jit_type(jit_read(loop.results)), zeros));
+    jit_assign(j, as_vector(j, result, loop.results), zeros);
   }
   jit_assign(j, loop.left, mask_bits(j, mask));
   jit_jump(j, loop.test, loop.test);
@@ -172,5 +184,5 @@ Value lanes_end(Jit *j, const LaneLoop *loop, Value result) {
   Value left = jit_read(loop->left);
   jit_assign(j, loop->left, JIT_OP(j, BITWISE_AND, left, JIT_OP(j, MINUS, left, jit_number(j, j->u32, 1))));
   jit_jump(j, loop->test, loop->after);
-  return loop->results ? jit_keep(j, jit_bitcast(j, j->vector[loop->type], jit_read(loop->results))) : NULL;
+  return loop->results ? jit_load(j, j->vector[loop->type], as_vector(j, loop->type, loop->results)) : NULL;
 }

@@ -3,7 +3,8 @@
 
 enum {
   LIGHT_CYCLES = 160,
-  ASSUMED_ROUNDS = 64, // of a loop whose count is not a constant
+  ASSUMED_ROUNDS = 64,   // of a loop whose count is not a constant
+  COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   HIGHEST_COST = 1 << 24,
 };
 
@@ -50,12 +51,24 @@ static bool needs_wide_lanes(const Lowered *code) {
   return false;
 }
 
+// Does an inner loop run down an array's fastest axis, with each lane in a column of its own?
+static bool sweeps_unit_axis(const IrFunction *variant) {
+  VEC_EACH (node, variant->nodes) {
+    if (!ir_is_access(node) || node->in[0]->op != IR_PARAM || node->in[0]->array->unit_axis < 0) continue;
+    const IrArray *array = node->in[0]->array;
+    if (ir_depth(node->in[1 + array->unit_axis]->scope) < 2) continue;
+    for (int axis = 0; axis < array->rank; axis++)
+      if (ir_depth(node->in[1 + axis]->scope) == 1) return true;
+  }
+  return false;
+}
+
 static void vectorise(Lowered *code, const IrFunction *flat, int lanes) {
   code->simd.lanes = lanes;
   code->simd.inputs.count = 0;
   IrFunction *f = pass_walk(flat, &code->simd);
   if (code->simd.has_loops && lanes > 1) f = pass_strip(f, &code->simd);
-  code->function = pass_vectorise(f, &code->simd);
+  code->function = pass_rebase(pass_vectorise(f, &code->simd), &code->simd);
   code->varying = find_varying(code->function, &code->simd);
 }
 
@@ -69,6 +82,7 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Placement whole = place(flat);
   code.cost = (int)max64(cost_of(&whole.body), 1);
   code.simd.lane_axis = request->lane_axis;
+  code.simd.widest_strip = sweeps_unit_axis(variant) ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP;
   code.simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);
   code.simd.is_light = !code.simd.has_loops && code.cost <= LIGHT_CYCLES;
 

@@ -1,10 +1,17 @@
-// Loads, stores and atomics. A lane that is masked off touches no memory but the thread's own.
+// Loads and stores. A lane that is masked off touches no memory but the thread's own.
 #include "codegen/cpu/ops.h"
 
 static IrType value_type(const Access *access) { return ir_cell_type(access->cell); }
 
 static bool is_dense(const Access *access) {
   return access->subscript.base && ir_is_int(access->subscript.node->in[1], 1);
+}
+
+Access access_spilled(Jit *j, const Access *access) {
+  Access ready = *access;
+  ready.subscript = spilled(j, access->subscript);
+  ready.value = spilled(j, access->value);
+  return ready;
 }
 
 static Value load_cell(Jit *j, Cell cell, Variable place) {
@@ -25,6 +32,11 @@ static Variable dense_cells(Jit *j, const Access *access) {
 
 static bool is_widened(Cell cell) { return cell == CELL_I32 || cell == CELL_U8; }
 
+static const char *move_name(Jit *j, const Access *access, const char *for_i32, const char *for_u8) {
+  if (is_widened(access->cell)) return access->cell == CELL_I32 ? for_i32 : for_u8;
+  return text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
+}
+
 static Value mask_or_all(Jit *j, Value mask) {
   return mask ? mask : vector_of(j, (Operand){.type = IR_BOOL, .value = jit_const(j, IR_BOOL, (Word){1})});
 }
@@ -34,21 +46,91 @@ static Value mask_for(Jit *j, Cell cell, Value mask) {
   return cell_bytes(cell) == 4 ? mask_narrowed(j, mask) : mask;
 }
 
+// ---- Evenly spaced cells. Moving them one by one is several times as fast as a gather or a scatter.
+
+static bool is_strided(Jit *j, const Access *access) {
+  return access->subscript.base && j->isa >= ISA_AVX2 && !is_widened(access->cell);
+}
+
+// Four lanes, from lane `first` on, as assembly operands: an address, a step in bytes, and three steps.
+typedef struct {
+  Value address, step, three_steps;
+} Four;
+
+static Four four_from(Jit *j, const Access *access, int first) {
+  Value step = JIT_OP(j, MULT, access->subscript.stride, jit_int(j, cell_bytes(access->cell)));
+  Value address = jit_keep(j, jit_address(j, access->array, access->subscript.base));
+  if (first) address = jit_asm(j, jit_type(address), "lea (%1,%2,4),%0", "=r r r", VALUES(address, step));
+  return (Four){address, step, JIT_OP(j, MULT, step, jit_int(j, 3))};
+}
+
+// A register of the vector's type, of which the first four lanes count.
+static Value load_four(Jit *j, const Access *access, int first) {
+  static const char *const doubles =
+      "vbroadcastsd (%1),%t0; vbroadcastsd (%1,%2),%%ymm15; vblendpd $2,%%ymm15,%t0,%t0; "
+      "vbroadcastsd (%1,%2,2),%%ymm15; vblendpd $4,%%ymm15,%t0,%t0; "
+      "vbroadcastsd (%1,%3),%%ymm15; vblendpd $8,%%ymm15,%t0,%t0";
+  static const char *const floats = "vmovss (%1),%x0; vinsertps $0x10,(%1,%2),%x0,%x0; "
+                                    "vinsertps $0x20,(%1,%2,2),%x0,%x0; vinsertps $0x30,(%1,%3),%x0,%x0";
+  Four four = four_from(j, access, first);
+  Variable loaded = jit_variable(j, j->vector[value_type(access)], NULL);
+  jit_asm_into(j, loaded, access->cell == CELL_F32 ? floats : doubles, "=x r r r xmm15",
+               VALUES(four.address, four.step, four.three_steps), true);
+  return jit_read(loaded);
+}
+
+static Value load_strided(Jit *j, const Access *access) {
+  Value low = load_four(j, access, 0);
+  if (j->lanes == 4) return low;
+  const char *text = access->cell == CELL_F32 ? "vinsertf32x4 $1,%x2,%1,%0" : "vinsertf64x4 $1,%t2,%1,%0";
+  return jit_asm(j, jit_type(low), text, "=v v v", VALUES(low, load_four(j, access, 4)));
+}
+
+static void store_four(Jit *j, const Access *access, int first, Value value) {
+  static const char *const doubles = "vmovlpd %x4,(%1); vmovhpd %x4,(%1,%2); vextractf128 $1,%t4,%x0; "
+                                     "vmovlpd %x0,(%1,%2,2); vmovhpd %x0,(%1,%3)";
+  static const char *const floats =
+      "vmovss %x4,(%1); vextractps $1,%x4,(%1,%2); vextractps $2,%x4,(%1,%2,2); "
+      "vextractps $3,%x4,(%1,%3)";
+  Four four = four_from(j, access, first);
+  jit_asm_into(j, jit_variable(j, jit_type(value), NULL), access->cell == CELL_F32 ? floats : doubles,
+               "=x r r r x", VALUES(four.address, four.step, four.three_steps, value), true);
+}
+
+static void store_strided(Jit *j, const Access *access) {
+  Value value = vector_of(j, access->value);
+  store_four(j, access, 0, value);
+  if (j->lanes == 4) return;
+  const char *text = access->cell == CELL_F32 ? "vextractf32x4 $1,%1,%x0" : "vextractf64x4 $1,%1,%t0";
+  store_four(j, access, 4, jit_asm(j, jit_type(value), text, "=v v", VALUES(value)));
+}
+
 // ---- Loads
 
 static Value load_lanes(Jit *j, const Access *access) {
+  Access ready = access_spilled(j, access);
   LaneLoop loop = lanes_begin(j, access->mask, value_type(access));
-  return lanes_end(j, &loop, load_cell(j, access->cell, cell_in_lane(j, access, loop.lane)));
+  return lanes_end(j, &loop, load_cell(j, access->cell, cell_in_lane(j, &ready, loop.lane)));
 }
 
 static Value load_whole(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
-  Value cells = jit_read(dense_cells(j, access));
-  if (is_widened(access->cell))
-    return jit_asm(j, type, access->cell == CELL_I32 ? "vpmovsxdq %1,%0" : "vpmovzxbq %1,%0", "=v m",
-                   VALUES(cells));
-  Variable loaded = jit_variable(j, type, NULL);
-  jit_assign(j, loaded, cells);
+  Variable cells = dense_cells(j, access);
+  if (!is_widened(access->cell)) return jit_load(j, type, cells);
+  const char *text = access->cell == CELL_I32 ? "vpmovsxdq %1,%0" : "vpmovzxbq %1,%0";
+  return jit_asm(j, type, text, "=v m", VALUES(jit_read(cells)));
+}
+
+// One way if all lanes are active, and another if not.
+typedef Value Loader(Jit *j, const Access *access);
+static Value load_either(Jit *j, const Access *access, Loader *whole, Loader *masked) {
+  if (!access->mask) return whole(j, access);
+  Variable loaded = jit_variable(j, j->vector[value_type(access)], NULL);
+  Block after = jit_if(j, mask_all(j, access->mask));
+  jit_assign(j, loaded, whole(j, access));
+  after = jit_else(j, after);
+  jit_assign(j, loaded, masked(j, access));
+  jit_end(j, after);
   return jit_read(loaded);
 }
 
@@ -60,9 +142,7 @@ static Value load_dense(Jit *j, const Access *access) {
 
   Value cells = jit_read(dense_cells(j, access));
   if (j->isa == ISA_AVX512) {
-    const char *name = access->cell == CELL_I32  ? "pmovsxdq"
-                       : access->cell == CELL_U8 ? "pmovzxbq"
-                                                 : text_format(j->arena, "movu%s", suffix);
+    const char *name = move_name(j, access, "pmovsxdq", "pmovzxbq");
     return jit_asm(j, type, text_format(j->arena, "v%s %%1,%%0%%{%%2%%}%%{z%%}", name), "=v m Yk",
                    VALUES(cells, access->mask));
   }
@@ -70,13 +150,7 @@ static Value load_dense(Jit *j, const Access *access) {
     return jit_asm(j, type, text_format(j->arena, "vmaskmov%s %%1,%%2,%%0", suffix), "=x m x",
                    VALUES(cells, mask_for(j, access->cell, access->mask)));
 
-  Variable loaded = jit_variable(j, type, NULL);
-  Block after = jit_if(j, mask_all(j, access->mask));
-  jit_assign(j, loaded, load_whole(j, access));
-  after = jit_else(j, after);
-  jit_assign(j, loaded, load_lanes(j, access));
-  jit_end(j, after);
-  return jit_read(loaded);
+  return load_either(j, access, load_whole, load_lanes);
 }
 
 static Value gather(Jit *j, const Access *access) {
@@ -99,6 +173,7 @@ static Value gather(Jit *j, const Access *access) {
 Value memory_load(Jit *j, const Access *access) {
   if (!access->subscript.varying) return load_cell(j, access->cell, cell_in_lane(j, access, NULL));
   if (is_dense(access)) return load_dense(j, access);
+  if (is_strided(j, access)) return load_either(j, access, load_strided, gather);
   return j->isa >= ISA_AVX2 && access->cell != CELL_U8 ? gather(j, access) : load_lanes(j, access);
 }
 
@@ -110,45 +185,49 @@ static void store_cell(Jit *j, const Access *access, Value lane) {
 }
 
 static void store_lanes(Jit *j, const Access *access) {
+  Access ready = access_spilled(j, access);
   LaneLoop loop = lanes_begin(j, access->mask, IR_VOID);
-  store_cell(j, access, loop.lane);
+  store_cell(j, &ready, loop.lane);
   lanes_end(j, &loop, NULL);
 }
 
-static void store_with_avx512(Jit *j, const Access *access, Value value) {
-  const char *name = access->cell == CELL_I32 ? "pmovqd"
-                     : access->cell == CELL_U8
-                         ? "pmovqb"
-                         : text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
-  const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", name);
-  jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask_or_all(j, access->mask)),
-               false);
-}
-
-static void store_cached(Jit *j, const Access *access, Value value) {
-  if (is_widened(access->cell) || (access->mask && j->isa == ISA_AVX512 && !access->is_private)) {
-    j->isa == ISA_AVX512 ? store_with_avx512(j, access, value) : store_lanes(j, access);
-    return;
-  }
-  if (access->mask && access->is_private)
-    value = vector_select(j, value_type(access), access->mask, value, load_whole(j, access));
-  if (!access->mask || access->is_private) {
-    jit_assign(j, dense_cells(j, access), value);
-    return;
-  }
-  // AVX2's masked store is very slow on some processors.
-  Block after = jit_if(j, mask_all(j, access->mask));
-  jit_assign(j, dense_cells(j, access), value);
+typedef void Storer(Jit *j, const Access *access);
+static void store_either(Jit *j, const Access *access, Storer *whole, Storer *masked) {
+  Block after = access->mask ? jit_if(j, mask_all(j, access->mask)) : NULL;
+  whole(j, access);
+  if (!after) return;
   after = jit_else(j, after);
-  store_lanes(j, access);
+  masked(j, access);
   jit_end(j, after);
 }
 
+static void store_whole(Jit *j, const Access *access) {
+  jit_assign(j, dense_cells(j, access), vector_of(j, access->value));
+}
+
+static void store_with_avx512(Jit *j, const Access *access) {
+  const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", move_name(j, access, "pmovqd", "pmovqb"));
+  Value value = vector_of(j, access->value), mask = mask_or_all(j, access->mask);
+  jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask), false);
+}
+
+static void store_cached(Jit *j, const Access *access) {
+  if (is_widened(access->cell)) {
+    j->isa == ISA_AVX512 ? store_with_avx512(j, access) : store_lanes(j, access);
+  } else if (access->mask && access->is_private) { // unlike a masked store, this can be forwarded to a load
+    Value old = load_whole(j, access), value = vector_of(j, access->value);
+    jit_assign(j, dense_cells(j, access), vector_select(j, value_type(access), access->mask, value, old));
+  } else if (access->mask && j->isa == ISA_AVX512) {
+    store_with_avx512(j, access);
+  } else { // AVX2's masked store is very slow on some processors
+    store_either(j, access, store_whole, store_lanes);
+  }
+}
+
 static void store_dense(Jit *j, const Access *access) {
-  Value value = vector_of(j, access->value);
   int bytes = j->lanes * cell_bytes(access->cell);
   if (!access->streams || is_widened(access->cell) || bytes < 16) {
-    store_cached(j, access, value);
+    store_cached(j, access);
     return;
   }
   Block cached = jit_if(j, access->streams);
@@ -157,13 +236,17 @@ static void store_dense(Jit *j, const Access *access) {
                    cached);
   if (access->mask) jit_leave_unless(j, mask_all(j, access->mask), cached);
   const char *text = j->isa == ISA_SSE2 ? "movntps %1,%0" : "vmovntps %1,%0";
-  jit_asm_into(j, dense_cells(j, access), text, "=m v", VALUES(value), false);
+  jit_asm_into(j, dense_cells(j, access), text, "=m v", VALUES(vector_of(j, access->value)), false);
   Block after = jit_else(j, cached);
-  store_cached(j, access, value);
+  store_cached(j, access);
   jit_end(j, after);
 }
 
 static void scatter(Jit *j, const Access *access) {
+  if (j->isa != ISA_AVX512 || access->cell == CELL_U8) {
+    store_lanes(j, access);
+    return;
+  }
   Value value = vector_of(j, access->value);
   if (access->cell == CELL_I32) value = vector_instruction(j, j->vector_i32, "pmovqd", value, NULL);
   int bytes = cell_bytes(access->cell);
@@ -180,46 +263,8 @@ void memory_store(Jit *j, const Access *access) {
     store_cell(j, access, NULL);
   else if (is_dense(access))
     store_dense(j, access);
-  else if (j->isa == ISA_AVX512 && access->cell != CELL_U8 && access->subscript.varying)
-    scatter(j, access);
+  else if (is_strided(j, access))
+    store_either(j, access, store_strided, scatter);
   else
-    store_lanes(j, access);
-}
-
-// ---- Atomics
-
-static Value updated_value(Jit *j, const Atomic *atomic, Value old) {
-  if (atomic->op == IR_ATOMIC_SWAP) return atomic->value;
-  IrOp op = atomic->op == IR_ATOMIC_ADD ? IR_ADD : atomic->op == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
-  Value updated =
-      scalar_op(j, op, ir_cell_type(atomic->cell), (Operand[3]){{.value = old}, {.value = atomic->value}});
-  if (!atomic->overflow) return updated;
-  Value kept = jit_cast(j, jit_type(updated), jit_cast(j, j->cell[atomic->cell], updated));
-  jit_leave_unless(j, JIT_IS(j, kept, EQ, updated), atomic->overflow);
-  return updated;
-}
-
-Value memory_atomic(Jit *j, const Atomic *atomic) {
-  int bytes = cell_bytes(atomic->cell);
-  Type cell_type = j->cell[atomic->cell], bits = bytes == 8 ? j->u64 : bytes == 4 ? j->u32 : cell_type;
-  Variable cell = gcc_jit_rvalue_dereference(atomic->address, NULL),
-           seen = jit_variable(j, cell_type, "seen");
-  Block retry = jit_block(j), done = jit_block(j);
-  jit_assign(j, seen, jit_read(cell));
-  jit_jump(j, retry, retry);
-  Value old = load_cell(j, atomic->cell, seen);
-  Value updated = jit_keep(j, jit_cast(j, cell_type, updated_value(j, atomic, old)));
-
-  Block shared = jit_if(j, atomic->is_owned);
-  jit_assign(j, cell, updated);
-  jit_jump(j, done, shared);
-  Value expected = jit_keep(j, jit_bitcast(j, bits, jit_read(seen))), desired = jit_bitcast(j, bits, updated);
-  jit_leave_unless(j, JIT_IS(j, expected, NE, desired), done);
-  Value found = jit_builtin(j, text_format(j->arena, "__sync_val_compare_and_swap_%d", bytes),
-                            VALUES(atomic->address, expected, desired));
-  found = jit_cast(j, bits, found);
-  jit_assign(j, seen, jit_bitcast(j, cell_type, found));
-  jit_leave_unless(j, JIT_IS(j, found, EQ, expected), retry);
-  jit_end(j, done);
-  return old;
+    scatter(j, access);
 }

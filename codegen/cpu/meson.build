@@ -1,4 +1,5 @@
 helper_sources = files(
+  'atomic.c',
   'jit.c',
   'lanes.c',
   'lower.c',

@@ -9,6 +9,7 @@ typedef struct {
   bool varying;
   Value value; // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
   Value base, stride; // of a ramp
+  Value lanes;        // an array with a copy of the vector, if `spilled` has made one
   const IrNode *node;
 } Operand;
 
@@ -22,6 +23,7 @@ Value vector_of(Jit *j, Operand operand);
 Value vector_splat(Jit *j, Type vector, Value scalar);
 Value vector_int(Jit *j, int64_t value);
 Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no);
+Operand spilled(Jit *j, Operand operand); // made ready for lane_of to be cheap
 Value lane_of(Jit *j, Operand operand, Value lane);
 
 // "pd" or "ps", for instructions on lanes of that type.
@@ -68,15 +70,17 @@ typedef struct {
   Value streams;   // a bool; NULL for a store that never bypasses the cache
 } Access;
 
+Access access_spilled(Jit *j, const Access *access);
 Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
 void memory_store(Jit *j, const Access *access);
 
-// In one lane. Gives the old value. If the sum does not fit its cell, goes to `overflow`.
+// ---- atomic.c
+
 typedef struct {
   IrOp op;
-  Cell cell;
-  Value address, value;
-  Value is_owned; // no other thread can touch the cell
-  Block overflow;
+  Access access;
+  Value is_owned;   // no other thread can touch the array
+  Block overflow;   // where to go if a sum does not fit its cell; NULL if none can fail to
+  bool gives_value; // the old one
 } Atomic;
 Value memory_atomic(Jit *j, const Atomic *atomic);

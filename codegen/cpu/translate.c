@@ -80,7 +80,7 @@ static void define(Translator *t, const IrNode *node, Value value) {
 
 static void define_ramp(Translator *t, const IrNode *node) {
   Value base = operand(t, node->in[0]).value, stride = operand(t, node->in[1]).value;
-  t->operands[node->id] = (Operand){IR_I64, true, NULL, base, stride, node};
+  t->operands[node->id] = (Operand){IR_I64, true, NULL, base, stride, .node = node};
 }
 
 static void declare(Translator *t, const IrNode *node) {
@@ -95,6 +95,10 @@ static void translate_value(Translator *t, const IrNode *node) {
   for (int k = 0; k < node->count; k++) in[k] = operand(t, node->in[k]);
   if (node->op == IR_RAMP) {
     define_ramp(t, node);
+  } else if (node->op == IR_REBASE) {
+    // The empty instruction keeps GCC from taking the sum apart again.
+    Value start = jit_address(j, in[1].value, in[0].value);
+    define(t, node, jit_asm(j, jit_type(start), "", "=r 0", VALUES(start)));
   } else if (node->op == IR_FINAL) {
     define(t, node, jit_keep(j, in[0].value));
   } else if (is_varying(t, node)) {
@@ -110,53 +114,41 @@ static void translate_value(Translator *t, const IrNode *node) {
 
 static Value port_bit(Translator *t, Value bits, const IrNode *array) {
   Jit *j = t->j;
+  if (array->op == IR_LOCAL) return jit_const(j, IR_BOOL, (Word){true});
   int port = t->code->bindings.at[array->imm.i].param;
   Value bit = jit_int(j, port < 64 ? (int64_t)((uint64_t)1 << port) : 0);
   return JIT_IS(j, JIT_OP(j, BITWISE_AND, bits, bit), NE, jit_int(j, 0));
 }
 
 static Access access_of(Translator *t, const IrNode *node) {
-  const IrNode *array = node->in[0], *subscript = node->in[1];
+  const IrNode *array = simd_array(node), *subscript = node->in[1];
   bool is_dense = subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
   Access access = {.cell = array->array->cell,
-                   .array = operand(t, array).value,
+                   .array = operand(t, node->in[0]).value,
                    .subscript = operand(t, subscript),
                    .mask = t->mask,
                    .is_private = array->op == IR_LOCAL && is_dense};
-  if (access.is_private && t->is_only_clipped) access.mask = NULL;
-  if (node->op != IR_STORE) return access;
+  if (access.is_private && t->is_only_clipped && !ir_is_atomic(node)) access.mask = NULL;
+  if (node->op == IR_LOAD) return access;
   access.value = operand(t, node->in[2]);
-  if (node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped)
+  if (node->op == IR_STORE && node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped)
     access.streams = port_bit(t, t->stream, array);
   return access;
 }
 
-static Value atomic_in_lane(Translator *t, const IrNode *node, Value lane) {
+static void translate_atomic(Translator *t, const IrNode *node) {
   Jit *j = t->j;
-  Access access = access_of(t, node);
   Atomic atomic = {.op = node->op,
-                   .cell = access.cell,
-                   .address = jit_keep(j, jit_address(j, access.array, lane_of(j, access.subscript, lane))),
-                   .value = lane_of(j, operand(t, node->in[2]), lane),
-                   .is_owned = node->in[0]->op == IR_LOCAL ? jit_const(j, IR_BOOL, (Word){true})
-                                                           : port_bit(t, t->owned, node->in[0])};
+                   .access = access_of(t, node),
+                   .is_owned = port_bit(t, t->owned, simd_array(node)),
+                   .gives_value = t->code->placement.uses[node->id] > 1};
   if (ir_can_fault(node)) {
     Block usual = j->block;
     atomic.overflow = j->block = jit_block(j);
     fault(t, node->imm.i, usual);
   }
-  return memory_atomic(j, &atomic);
-}
-
-static void translate_atomic(Translator *t, const IrNode *node) {
-  if (!is_varying(t, node)) {
-    define(t, node, atomic_in_lane(t, node, NULL));
-    return;
-  }
-  bool is_used = t->code->placement.uses[node->id] > 1;
-  LaneLoop loop = lanes_begin(t->j, t->mask, is_used ? node->type : IR_VOID);
-  Value olds = lanes_end(t->j, &loop, atomic_in_lane(t, node, loop.lane));
-  if (is_used) define(t, node, olds);
+  Value old = memory_atomic(j, &atomic);
+  if (old) define(t, node, old);
 }
 
 static void translate_check(Translator *t, const IrNode *node) {
@@ -228,7 +220,8 @@ static void declare_escapes(Translator *t, const Steps *steps) {
   VEC_EACH (step, *steps) {
     const IrNode *node = step->node;
     if (!node) declare_escapes(t, &step->body);
-    if (!node || node->op == IR_RAMP || !t->code->placement.escapes[node->id] || t->variables[node->id])
+    if (!node || node->op == IR_RAMP || node->op == IR_REBASE || !t->code->placement.escapes[node->id] ||
+        t->variables[node->id])
       continue;
     declare(t, node);
     Operand zero = {.type = node->type, .value = jit_const(t->j, node->type, (Word){0})};
@@ -241,7 +234,7 @@ static bool needs_a_lane(const Translator *t, const Steps *steps) {
   VEC_EACH (step, *steps) {
     const IrNode *node = step->node;
     if (!node ? needs_a_lane(t, &step->body) : node->loop || node->op == IR_CHECK) return true;
-    if (node && ir_is_access(node) && (node->in[0]->op == IR_LOCAL || !is_varying(t, node->in[1])))
+    if (node && ir_is_access(node) && (simd_array(node)->op == IR_LOCAL || !is_varying(t, node->in[1])))
       return true;
   }
   return false;
@@ -310,6 +303,7 @@ static void read_param(Translator *t, const IrNode *param) {
 static Value combine_lanes(Translator *t, Operand result, IrReduction reduction) {
   Jit *j = t->j;
   if (!result.varying) return result.value;
+  result = spilled(j, result);
   Variable total = jit_variable(j, j->scalar[result.type], "total");
   jit_assign(j, total, jit_const(j, result.type, ir_identity(reduction, result.type)));
   LaneLoop loop = lanes_begin(j, NULL, IR_VOID);

@@ -5,9 +5,10 @@
 #include <dlfcn.h>
 
 static Value lane_by_lane(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
+  Operand vectors[3], scalars[3] = {0};
+  for (int k = 0; k < ir_ops[op].arity; k++) vectors[k] = spilled(j, in[k]);
   LaneLoop loop = lanes_begin(j, mask, type);
-  Operand scalars[3] = {0};
-  for (int k = 0; k < ir_ops[op].arity; k++) scalars[k].value = lane_of(j, in[k], loop.lane);
+  for (int k = 0; k < ir_ops[op].arity; k++) scalars[k].value = lane_of(j, vectors[k], loop.lane);
   return lanes_end(j, &loop, scalar_op(j, op, type, scalars));
 }
 
@@ -231,7 +232,7 @@ static Value call_routine(Jit *j, IrOp op, IrType type, const Operand *in, Value
 }
 
 Value vector_routine_once(Jit *j, IrOp op, IrType type, const Operand *in) {
-  return lane_of(j, (Operand){type, true, .value = call_routine(j, op, type, in, NULL)}, jit_int(j, 0));
+  return jit_asm(j, j->scalar[type], "", "=v 0", VALUES(call_routine(j, op, type, in, NULL)));
 }
 
 // ---- By opcode

@@ -108,7 +108,8 @@ static IrType pure_type(IrOp op, IrType asked, IrNode *const *in) {
   case IR_ULT:
   case IR_PREFIX: return IR_BOOL;
   case IR_EXTENT: return IR_I64;
-  case IR_SELECT: return in[1]->type;
+  case IR_SELECT:
+  case IR_REBASE: return in[1]->type;
   default: return in[0]->type;
   }
 }

@@ -144,7 +144,7 @@ static bool commutes(IrOp op) {
 }
 
 IrNode *ir_fold(IrFunction *f, IrOp op, IrType type, IrNode **in) {
-  if (op == IR_RAMP || op == IR_PREFIX) return NULL;
+  if (op >= IR_RAMP && op <= IR_REBASE) return NULL;
   IrNode *constant = fold_constants(f, op, type, in);
   if (constant) return constant;
   if (commutes(op) && is_const(in[0])) {

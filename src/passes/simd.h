@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
   int lanes;             // a power of two; 1 gives scalar code
   int lane_axis;         // the axis of the loop that vectors lie along
+  int widest_strip;      // a multiple of the lanes, and at most SIMD_WIDEST_STRIP
   bool has_loops;        // the body has loops or LOCALs, so it runs in strips
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
   VEC(SimdInput) inputs; // per parameter
@@ -43,6 +44,14 @@ IrFunction *pass_strip(const IrFunction *f, const Simd *simd);
 
 // Turns each EACH into a loop over vectors. Results stay varying, with a partial reduction in each lane.
 IrFunction *pass_vectorise(const IrFunction *f, const Simd *simd);
+
+// Moves the part of each subscript that no loop changes into its array, by REBASE.
+IrFunction *pass_rebase(const IrFunction *f, const Simd *simd);
+
+// The parameter or LOCAL that an access goes to.
+static inline const IrNode *simd_array(const IrNode *access) {
+  return access->in[0]->op == IR_REBASE ? access->in[0]->in[1] : access->in[0];
+}
 
 // By id: which nodes are varying, counting the counters and carries of an EACH. A FOR is varying if its lanes
 // may leave it at different times.

@@ -47,7 +47,7 @@ static void hoist_locals(Walk *p) {
     cells = ir_binary(f, IR_ADD, cells, local_length(p, node));
   }
   IrNode *asked = input(p, (SimdInput){INPUT_STRIP, 0}, "strip");
-  IrNode *fitting = ir_binary(f, IR_IDIV, ir_int(f, STRIP_CELLS), cells);
+  IrNode *fitting = clamp(f, ir_binary(f, IR_IDIV, ir_int(f, STRIP_CELLS), cells), 0, p->simd->widest_strip);
   IrNode *width = ir_select(f, ir_binary(f, IR_LT, ir_int(f, 0), asked), asked, fitting);
   p->width =
       ir_binary(f, IR_AND, clamp(f, width, p->simd->lanes, SIMD_WIDEST_STRIP), ir_int(f, -p->simd->lanes));

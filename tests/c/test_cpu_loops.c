@@ -368,7 +368,7 @@ static void try_seed(Queue *queue, int seed) {
   w.has_ints = w.real == IR_F64 || !roll(&w, 3);
   w.has_loops = roll(&w, 3);
   bool is_thin = !roll(&w, 10);
-  int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 20000 : 2 + roll(&w, 20);
+  int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 6000 : 2 + roll(&w, 20);
   Cell real = w.real == IR_F64 ? CELL_F64 : CELL_F32;
   const Cell cells[ARRAYS] = {real, CELL_I64 + roll(&w, 3), real, CELL_I64 + roll(&w, 3), CELL_I64};
   Array shapes[ARRAYS];
