@@ -2,6 +2,8 @@
 // whether threads and streaming stores will pay.
 #include "runtime/cpu_device.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -19,10 +21,20 @@ enum {
   CUT_MULTIPLE = 64, // cells, along the vectors' axis
 };
 
+// In a virtual machine the C library may report the sum over a whole socket, so the kernel is asked first.
+static int64_t cache_bytes(const char *path, int name) {
+  char text[32] = "";
+  FILE *file = fopen(path, "re");
+  int64_t kilobytes = file && fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : 0;
+  if (file) fclose(file);
+  return kilobytes > 0 ? kilobytes << 10 : sysconf(name);
+}
+
 CpuCaches cpu_caches(void) {
   static _Atomic int64_t core, shared; // asking can take a trip to the hypervisor
   if (!core) {
-    int64_t second = sysconf(_SC_LEVEL2_CACHE_SIZE), third = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    int64_t second = cache_bytes("/sys/devices/system/cpu/cpu0/cache/index2/size", _SC_LEVEL2_CACHE_SIZE);
+    int64_t third = cache_bytes("/sys/devices/system/cpu/cpu0/cache/index3/size", _SC_LEVEL3_CACHE_SIZE);
     shared = third > 0 ? third : 16 << 20;
     core = second > 0 ? second : 512 << 10;
   }

@@ -9,7 +9,7 @@
 
 static double iteration_cycles(const Stage *stage) {
   const CpuCode *code = cpu_code(stage->survey->variant);
-  return (double)code->cost / code->lanes;
+  return code->cost / 3.0 / code->lanes; // a core does about three things at once
 }
 
 // As cpu_blocks, along the variant's axes.

@@ -4,13 +4,16 @@
 #include <math.h>
 
 // In cycles.
-static const double CALL = 100, ROW = 12, BARRIER = 2500, BARRIER_PER_THREAD = 150;
+static const double CALL = 250, BARRIER = 2500, BARRIER_PER_THREAD = 150;
+static const double ROW = 20, ROW_END_ITERATIONS = 12;
 // In cycles per byte, for each thread.
 static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3;
 // The share of each cache that a tile can count on.
 static const double CORE_SHARE = 0.6, SHARED_SHARE = 0.35;
 // A row that starts afresh loses about this many cells to the prefetcher's slow start.
 static const double ROW_START = 64;
+
+enum { MOST_PAIRS = 4096 };
 
 // How a script's dependences run along one axis of the grid.
 typedef struct {
@@ -25,11 +28,11 @@ typedef struct {
   const Machine *machine;
   Skew skews[MAX_RANK];
   int sweeps;
-  double work, rows;
-  double touched; // bytes, summed over sweeps
-  double bytes;   // in all stores
-  double traffic; // bytes that must come and go, if each cell does so once
-  double passing; // the part of that which pockets could save
+  double work, rows; // cycles
+  double touched;    // bytes, summed over sweeps
+  double bytes;      // in all stores
+  double traffic;    // bytes that must come and go, if each cell does so once
+  double passing;    // the part of that which pockets could save
 } Workload;
 
 static double store_bytes(const Chain *chain, int field, const Box *box) {
@@ -68,9 +71,11 @@ static double stage_iterations(const Stage *stage) {
   return iterations;
 }
 
-static double stage_rows(const Stage *stage) {
-  if (!stage_rank(stage)) return 1;
-  return stage_iterations(stage) / (double)stage->survey->count[stage->survey->recipe.order[0]];
+// A row has a start, and a part of a vector at each end.
+static double stage_rows_price(const Stage *stage, const Machine *machine) {
+  if (!stage_rank(stage)) return ROW;
+  double rows = stage_iterations(stage) / (double)stage->survey->count[stage->survey->recipe.order[0]];
+  return rows * (ROW + ROW_END_ITERATIONS * machine->iteration_cycles(stage));
 }
 
 // ---- Skew
@@ -141,12 +146,13 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
       const Stage *stage = sweep_stage(script, sweep);
       touched = stage_traffic(chain, stage, iterations);
       work[i] = iterations * machine->iteration_cycles(stage);
-      load.rows += stage_rows(stage);
+      load.rows += stage_rows_price(stage, machine);
     } else {
       int f = store_field(sweep->store);
       touched = (sweep->kind == SWEEP_COPY ? 3 : 2) * store_bytes(chain, f, &sweep->box);
       if (sweep->box.rank)
-        load.rows += iterations / (double)interval_length(sweep->box.along[chain->fields[f].shape.order[0]]);
+        load.rows +=
+            ROW * iterations / (double)interval_length(sweep->box.along[chain->fields[f].shape.order[0]]);
     }
     work[i] += touched * FROM_CORE;
     load.work += work[i];
@@ -193,7 +199,8 @@ double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine
     Box whole = box_of(&chain->fields[f].shape);
     traffic += stage->reads & field_bit(f) ? 2 * store_bytes(chain, f, &whole) : 0;
   }
-  double work = iterations * machine->iteration_cycles(stage) + stage_rows(stage) * ROW + traffic * FROM_CORE;
+  double work =
+      iterations * machine->iteration_cycles(stage) + stage_rows_price(stage, machine) + traffic * FROM_CORE;
   int threads = machine->threads;
   double serial = work + traffic * byte_price(machine, bytes, 1);
   double parallel = (work + traffic * byte_price(machine, bytes / threads, threads)) / threads;
@@ -243,9 +250,9 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
     }
     double pieces = g == choice->stream ? ceil(extent / width) + seams : fmax(1, ceil(extent / width));
     tiles *= pieces;
-    if (g == 0) rows *= pieces;
+    if (g == 0) rows *= pieces, fetched *= 1 + (pieces - 1) * ROW_START / extent;
     held *= fmin(1, (width + reach + lean * (g == choice->stream ? 1 : slide / (slide + depth))) / extent);
-    fetched *= 1 + seams * (lean + reach + (g == 0 ? ROW_START : 0)) / extent;
+    fetched *= 1 + seams * (lean + reach) / extent;
     private *= fmax(0, 1 - seams * (lean + reach) / extent);
   }
   double outer = byte_price(machine, load->bytes / threads, threads),
@@ -259,7 +266,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   moved += fmax(0, load->touched - load->traffic) * inner - (*pockets ? saved * (1 - inner / outer) : 0);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
   double margin = 1 + 0.01 * log2(1 + held / (double)machine->core_cache);
-  return margin * share * (load->work + rows * ROW + tiles * load->sweeps * CALL + moved) + barriers;
+  return margin * share * (load->work + rows + tiles * load->sweeps * CALL + moved) + barriers;
 }
 
 // ---- Search
@@ -281,7 +288,8 @@ static int64_t next_size(int64_t size) { return size + (size & (size - 1) ? size
 
 static void vary_pairs(const Workload *load, Best *best) {
   Choice choice = best->choice;
-  int64_t most = min64(load->chain->extent[choice.parallel] / 2, 4096), threads = load->machine->threads;
+  int64_t most = min64(load->chain->extent[choice.parallel] / 2, MOST_PAIRS),
+          threads = load->machine->threads;
   for (int64_t few = 2; few < threads && few <= most; few = next_size(few))
     choice.pairs = few, consider(load, &choice, best);
   for (int64_t each = 1; each * threads <= most; each = next_size(each))
@@ -312,7 +320,11 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
     varies[g] = serial && given[g] <= 0;
   }
   bool pairs_given = parallel != NO_AXIS && parallel != stream && given[parallel] > 0;
-  if (pairs_given) start.pairs = min64(max64(1, chain->extent[parallel] / (2 * given[parallel])), 4096);
+  if (pairs_given) {
+    start.pairs = min64(max64(1, chain->extent[parallel] / (2 * (int64_t)given[parallel])), MOST_PAIRS);
+    int threads = load->machine->threads;
+    if (start.pairs > threads) start.pairs = (start.pairs + threads / 2) / threads * threads;
+  }
   Best best = {.choice = start, .cycles = INFINITY};
   consider(load, &start, &best);
   while (true) {

@@ -10,9 +10,16 @@ enum { PHASE_SHIFT = 16, SEVERAL = (1 << PHASE_SHIFT) - 1 };
 
 static Label label_of(int64_t phase, int64_t tile) { return (Label)(phase + 1) << PHASE_SHIFT | (Label)tile; }
 
-static Label later_of(Label a, Label b) {
-  if (a != b && (a ^ b) <= SEVERAL) return a | SEVERAL;
-  return a < b ? b : a;
+static Label later_of(Label a, Label b) { return (a < b ? b : a) | ((a ^ b) - 1 < SEVERAL ? SEVERAL : 0); }
+
+static Label latest_in(const Label *labels, Interval blocks) {
+  Label latest = 0;
+  for (int64_t b = blocks.low; b <= blocks.high; b++) latest = later_of(latest, labels[b]);
+  return latest;
+}
+
+static void raise_all(Label *labels, Interval blocks, Label label) {
+  for (int64_t b = blocks.low; b <= blocks.high; b++) labels[b] = later_of(labels[b], label);
 }
 
 int64_t cut_grain(int64_t extent) {
@@ -60,30 +67,45 @@ static int64_t blocks_at_once(const Labeller *labeller, const Trail *trail) {
   return !trail->slope || reach > WIDE ? labeller->ruler.count : 1;
 }
 
-// With `marking`, the cells that iterations touch take their labels; without, the iterations take those of
-// the cells.
+// With `marking`, the cells that some iterations touch take their labels; without, the iterations take those
+// of the cells.
+static void follow_slowly(Labeller *labeller, const Trail *trail, Interval places, Label *cells,
+                          bool marking) {
+  const Ruler *ruler = &labeller->ruler;
+  Interval all = ruler_blocks(ruler, places);
+  int64_t step = blocks_at_once(labeller, trail);
+  for (int64_t b = all.low; b <= all.high && interval_length(places); b += step) {
+    Interval blocks = {b, min64(b + step - 1, all.high)}, image[2];
+    int parts = trail_image(trail, interval_meet(ruler_places(ruler, blocks), places), image);
+    Label label = marking ? latest_in(labeller->iterations, blocks) : 0;
+    for (int p = 0; p < parts; p++) {
+      if (marking)
+        raise_all(cells, ruler_blocks(ruler, image[p]), label);
+      else
+        label = later_of(label, latest_in(cells, ruler_blocks(ruler, image[p])));
+    }
+    if (!marking) raise_all(labeller->iterations, blocks, label);
+  }
+}
+
+// The same. Away from the edges, a stencil is a few shifts of one row of labels onto the other.
 static void follow(Labeller *labeller, const Profile *profile, const Trail *trail, Label *cells,
                    bool marking) {
-  const Ruler *ruler = &labeller->ruler;
-  Interval all = ruler_blocks(ruler, profile->places);
-  int64_t step = blocks_at_once(labeller, trail);
-  for (int64_t b = all.low; b <= all.high; b += step) {
-    Interval blocks = {b, min64(b + step - 1, all.high)}, image[2];
-    int parts = trail_image(trail, interval_meet(ruler_places(ruler, blocks), profile->places), image);
-    Label label = 0;
-    for (int64_t i = blocks.low; marking && i <= blocks.high; i++)
-      label = later_of(label, labeller->iterations[i]);
-    for (int p = 0; p < parts; p++) {
-      Interval touched = ruler_blocks(ruler, image[p]);
-      for (int64_t c = touched.low; c <= touched.high; c++) {
-        if (marking)
-          cells[c] = later_of(cells[c], label);
-        else
-          label = later_of(label, cells[c]);
-      }
-    }
-    for (int64_t i = blocks.low; !marking && i <= blocks.high; i++)
-      labeller->iterations[i] = later_of(labeller->iterations[i], label);
+  Interval places = profile->places,
+           within = trail->edge == EDGE_NONE ? trail->range : interval_meet(trail->range, trail->span);
+  Interval inner =
+      interval_meet(places, (Interval){within.low - trail->rest.low, within.high - trail->rest.high});
+  if (trail->slope != 1 || labeller->ruler.shift || blocks_at_once(labeller, trail) > 1 ||
+      !interval_length(inner))
+    return follow_slowly(labeller, trail, places, cells, marking);
+  follow_slowly(labeller, trail, (Interval){places.low, inner.low - 1}, cells, marking);
+  follow_slowly(labeller, trail, (Interval){inner.high + 1, places.high}, cells, marking);
+  int64_t first = inner.low - labeller->ruler.first, count = interval_length(inner);
+  for (int64_t offset = trail->rest.low; offset <= trail->rest.high; offset++) {
+    Label *iterations = labeller->iterations + first, *touched = cells + first + offset;
+    Label *to = marking ? touched : iterations, *from = marking ? iterations : touched;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) to[i] = later_of(to[i], from[i]);
   }
 }
 
@@ -113,10 +135,7 @@ static Interval unit_at(const Labeller *labeller, const Profile *profile, int64_
 }
 
 static Label unit_label(const Labeller *labeller, Interval unit) {
-  Interval blocks = ruler_blocks(&labeller->ruler, unit);
-  Label label = 0;
-  for (int64_t b = blocks.low; b <= blocks.high; b++) label = later_of(label, labeller->iterations[b]);
-  return label;
+  return latest_in(labeller->iterations, ruler_blocks(&labeller->ruler, unit));
 }
 
 // Leaves each iteration labelled with the tile that it went to.
@@ -134,9 +153,7 @@ static bool deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile,
     Tile *tile = &cut->tiles[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
     tile->places = interval_hull(tile->places, run);
     VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(run, -profile->origin)});
-    Interval blocks = ruler_blocks(&labeller->ruler, run);
-    for (int64_t b = blocks.low; b <= blocks.high; b++)
-      labeller->iterations[b] = later_of(labeller->iterations[b], label);
+    if (profile->quantum > 1) raise_all(labeller->iterations, ruler_blocks(&labeller->ruler, run), label);
     run = unit;
     label = next;
   }
