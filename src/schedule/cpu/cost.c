@@ -10,8 +10,8 @@ static const double ROW = 20, ROW_END_ITERATIONS = 12;
 static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3;
 // The share of each cache that a tile can count on.
 static const double CORE_SHARE = 0.6, SHARED_SHARE = 0.35;
-// A row that starts afresh loses about this many cells to the prefetcher's slow start.
-static const double ROW_START = 64;
+// The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
+static const double RUN_START = 1536;
 
 enum { MOST_PAIRS = 4096 };
 
@@ -27,12 +27,12 @@ typedef struct {
   const Chain *chain;
   const Machine *machine;
   Skew skews[MAX_RANK];
-  int sweeps;
-  double work, rows; // cycles
-  double touched;    // bytes, summed over sweeps
-  double bytes;      // in all stores
-  double traffic;    // bytes that must come and go, if each cell does so once
-  double passing;    // the part of that which pockets could save
+  int sweeps, cell_bytes; // of its widest cells
+  double work, rows;      // cycles
+  double touched;         // bytes, summed over sweeps
+  double bytes;           // in all stores
+  double traffic;         // bytes that must come and go, if each cell does so once
+  double passing;         // the part of that which pockets could save
 } Workload;
 
 static double store_bytes(const Chain *chain, int field, const Box *box) {
@@ -136,8 +136,11 @@ static Skew find_skew(Arena *scratch, const Script *script, int axis, const doub
 
 static Workload measure(Arena *scratch, const Script *script, const Machine *machine) {
   const Chain *chain = script->chain;
-  Workload load = {
-      .chain = chain, .machine = machine, .sweeps = script->sweeps.count, .bytes = script_bytes(script)};
+  Workload load = {.chain = chain,
+                   .machine = machine,
+                   .sweeps = script->sweeps.count,
+                   .cell_bytes = 1,
+                   .bytes = script_bytes(script)};
   double *work = ARENA_NEW(scratch, double, load.sweeps);
   for (int i = 0; i < load.sweeps; i++) {
     const Sweep *sweep = &script->sweeps.at[i];
@@ -163,6 +166,7 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
     if (!use->used) continue;
     double traffic = (1 + use->written) * store_bytes(chain, store_field(store), &use->touched);
     load.traffic += traffic;
+    load.cell_bytes = (int)max64(load.cell_bytes, cell_bytes(chain->fields[store_field(store)].shape.cell));
     load.passing += use->wanted ? 0 : traffic;
   }
   load.traffic = fmin(load.traffic, load.touched);
@@ -229,6 +233,8 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   const Machine *machine = load->machine;
   int threads = 1;
   double tiles = 1, held = load->bytes, fetched = 1, private = 1, rows = load->rows, share = 1, barriers = 0;
+  double run = load->cell_bytes;
+  bool unbroken = true;
   double slide = (double)choice->width[choice->stream], depth = (double)load->skews[choice->stream].spread[0];
   for (int g = 0; g < load->chain->rank; g++) {
     const Skew *skew = &load->skews[g];
@@ -250,13 +256,16 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
     }
     double pieces = g == choice->stream ? ceil(extent / width) + seams : fmax(1, ceil(extent / width));
     tiles *= pieces;
-    if (g == 0) rows *= pieces, fetched *= 1 + (pieces - 1) * ROW_START / extent;
+    if (g == 0) rows *= pieces;
+    if (unbroken) run *= fmin(width, extent);
+    unbroken &= width >= extent;
     held *= fmin(1, (width + reach + lean * (g == choice->stream ? 1 : slide / (slide + depth))) / extent);
     fetched *= 1 + seams * (lean + reach) / extent;
     private *= fmax(0, 1 - seams * (lean + reach) / extent);
   }
   double outer = byte_price(machine, load->bytes / threads, threads),
          inner = byte_price(machine, held, threads);
+  outer *= 1 + RUN_START / run, inner *= 1 + RUN_START / run;
   double moved = load->traffic * fetched * outer;
   if (threads > 1) moved += load->traffic * (fetched - 1) * fmax(0, FROM_SHARED - outer);
   // A pocket copies the cells that stay in it as it slides, and those on the seams twice.
