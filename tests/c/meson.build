@@ -46,3 +46,9 @@ foreach name, diverted : through_the_api
       env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda'}, depends: [helpers, emulator], timeout: 300)
   endif
 endforeach
+
+threads_program = executable('threads', 'threads.c', link_whole: locate, dependencies: api_dep)
+foreach device : ['cpu', 'cuda']
+  test('c-threads-' + device, threads_program, protocol: 'tap', suite: 'c', env: test_env + {'WEFT_DEVICE': device},
+    depends: helpers, timeout: 300)
+endforeach

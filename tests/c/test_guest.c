@@ -1,4 +1,5 @@
-// Weft inside a host program with threads, settings and troubles of its own. test_cache.c has the cache's.
+// Weft inside a host program with settings and troubles of its own. test_cache.c has the cache's, and
+// threads.c the threads.
 #include "base/locate.h"
 #include "embed.h"
 #include "scratch.h"
@@ -7,8 +8,6 @@
 #include <fenv.h>
 #include <locale.h>
 #include <malloc.h>
-#include <omp.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -36,7 +35,7 @@ static void need_cpu(void) {
   if (!testing_cpu()) cr_skip_test("this concerns the CPU alone");
 }
 
-// ---- Processes and threads
+// ---- Processes
 
 // Runs in a new process, which must be right, and gives how many kernels it compiled.
 static pid_t start_process(void) {
@@ -61,89 +60,6 @@ Test(guest, thirty_two_processes_start_on_one_cold_cache) {
   for (int i = 0; i < 32; i++) compiles += compiles_of(children[i]);
   OK(weft_set("WEFT_CACHE_DIR", "another"));
   cr_assert_leq(compiles, 8 * compiles_of(start_process()));
-}
-
-typedef struct {
-  weft_context *context;
-  weft_call *smooth;
-  int number;
-  bool right;
-} Worker;
-
-// Compiles in a context of its own and in a shared one, and runs a shared call on sizes that keep changing.
-static void *work(void *data) {
-  Worker *worker = data;
-  bool right = false;
-  weft_status status = smooth_from_scratch(KERNELS, &right);
-  for (int round = 0; round < 30 && right && !status; round++) {
-    double cells[40 * 40] = {0}, expected[40 * 40] = {0};
-    const int64_t *stride = worker->number % 2 ? (int64_t[]){1, 40} : (int64_t[]){40, 1};
-    weft_array u = weft_borrow(expected, WEFT_F64, EXTENTS(5 + worker->number, 5 + round), stride), mirror;
-    fill_with_pattern(&u);
-    smooth_in_c(&u, 4);
-    u.data = cells;
-    fill_with_pattern(&u);
-    status = weft_mirror(&mirror, NULL, &u, NULL);
-    if (!status) status = weft_run(worker->smooth, VALUES(weft_field(&mirror), weft_integer(4)), 0, NULL);
-    if (!status && round % 10 == 0)
-      status = run_once(worker->context, "total", NULL, VALUES(weft_field(&mirror)), NULL);
-    if (!status) status = weft_pull(&mirror);
-    weft_free(&mirror);
-    right = memcmp(cells, expected, sizeof cells) == 0;
-  }
-  if (status) fprintf(stderr, "%s\n", weft_message());
-  worker->right = right && !status;
-  return NULL;
-}
-
-static void hire(Worker *workers, int count) {
-  weft_array sample;
-  Worker first = {.context = open_with(KERNELS)};
-  OK(weft_allocate(&sample, NULL, WEFT_F64, EXTENTS(0, 0), NULL));
-  OK(weft_prepare(&first.smooth, first.context, "smooth", NULL,
-                  VALUES(weft_field(&sample), weft_integer(0))));
-  weft_free(&sample);
-  for (; first.number < count; first.number++) workers[first.number] = first;
-}
-
-static void dismiss(const Worker *workers, int count) {
-  for (int i = 0; i < count; i++) cr_assert(workers[i].right, "worker %d", i);
-  weft_release(workers->smooth);
-  weft_close(workers->context);
-}
-
-Test(guest, eight_threads_compile_and_run) {
-  Worker workers[8];
-  pthread_t threads[8];
-  hire(workers, 8);
-  for (int i = 0; i < 8; i++) cr_assert_eq(pthread_create(&threads[i], NULL, work, &workers[i]), 0);
-  for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);
-  dismiss(workers, 8);
-}
-
-static bool smooths_a_large_array(weft_context *context) {
-  enum { N = 700 };
-  weft_array u = weft_borrow(malloc(sizeof(double[N][N])), WEFT_F64, EXTENTS(N, N), NULL), v = u;
-  v.data = malloc(sizeof(double[N][N]));
-  fill_with_pattern(&u);
-  fill_with_pattern(&v);
-  smooth_in_c(&v, 6);
-  bool right = run_once(context, "smooth", NULL, VALUES(weft_field(&u), weft_integer(6)), NULL) == WEFT_OK &&
-               memcmp(u.data, v.data, sizeof(double[N][N])) == 0;
-  free(u.data);
-  free(v.data);
-  return right;
-}
-
-Test(guest, calls_come_from_inside_an_openmp_region) {
-  Worker workers[3];
-  hire(workers, 3);
-#pragma omp parallel for num_threads(3)
-  for (int i = 0; i < 3; i++) {
-    work(&workers[i]);
-    workers[i].right &= smooths_a_large_array(workers[i].context);
-  }
-  dismiss(workers, 3);
 }
 
 // ---- The host's settings

@@ -11,5 +11,5 @@ endif
 
 foreach name : ['amdhip64', 'hiprtc']
   hip_shim += shared_library(name, 'shim.c', 'interface.c', soversion: '7', c_args: hip_args,
-    include_directories: includes, dependencies: dependency('dl'))
+    include_directories: includes, dependencies: cc.find_library('dl', required: false))
 endforeach
