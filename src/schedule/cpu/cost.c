@@ -7,7 +7,7 @@
 static const double CALL = 250, BARRIER = 2500, BARRIER_PER_THREAD = 150;
 static const double ROW = 20, ROW_END_ITERATIONS = 12;
 // In cycles per byte, for each thread.
-static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3;
+static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.15;
 // The share of each cache that a tile can count on.
 static const double CORE_SHARE = 0.6, SHARED_SHARE = 0.35;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
@@ -270,7 +270,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   if (threads > 1) moved += load->traffic * (fetched - 1) * fmax(0, FROM_SHARED - outer);
   // A pocket copies the cells that stay in it as it slides, and those on the seams twice.
   double overlap = (depth + (double)load->skews[choice->stream].reach) / slide;
-  double saved = load->passing * (private * outer - (overlap + 2 * (1 - private)) * 1.5 * FROM_CORE);
+  double saved = load->passing * (private * outer - (overlap + 2 * (1 - private)) * POCKET_COPY);
   *pockets = saved > 0 && slide < (double)load->chain->extent[choice->stream];
   moved += fmax(0, load->touched - load->traffic) * inner - (*pockets ? saved * (1 - inner / outer) : 0);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
@@ -316,15 +316,16 @@ static void vary_width(const Workload *load, int axis, Best *best) {
   consider(load, &choice, best);
 }
 
-// Improves one number at a time, starting from the smallest tiles, which surely fit in the cache.
-static Best search(const Workload *load, const Schedule *schedule, int parallel, int stream) {
+// Improves one number at a time, starting from small tiles, which fit in the cache.
+static Best search(const Workload *load, const Schedule *schedule, int parallel, int stream,
+                   int64_t start_width) {
   const Chain *chain = load->chain;
   const int64_t given[MAX_RANK] = {schedule->tile_x, schedule->tile_y, schedule->tile_z};
   Choice start = {.parallel = parallel, .stream = stream, .pairs = load->machine->threads};
   bool varies[MAX_RANK];
   for (int g = 0; g < chain->rank; g++) {
     bool serial = load->skews[g].cuttable && (g != parallel || g == stream);
-    int64_t small = g == stream ? cut_grain(chain->extent[g]) : g == 0 ? 1024 : 16;
+    int64_t small = g == stream ? cut_grain(chain->extent[g]) : g == 0 ? 256 * start_width : start_width;
     start.width[g] = serial ? min64(given[g] > 0 ? given[g] : small, chain->extent[g]) : chain->extent[g];
     varies[g] = serial && given[g] <= 0;
   }
@@ -340,8 +341,9 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
     double before = best.cycles;
     if (parallel != NO_AXIS && !pairs_given) vary_pairs(load, &best);
     if (best.cycles == INFINITY) return best;
-    for (int g = chain->rank - 1; g >= 0; g--)
-      if (varies[g]) vary_width(load, g, &best);
+    for (int g = 0; g < chain->rank; g++)
+      if (varies[g] && g != stream) vary_width(load, g, &best);
+    if (varies[stream]) vary_width(load, stream, &best);
     if (best.cycles > 0.99 * before) return best;
   }
 }
@@ -367,8 +369,10 @@ static Estimate describe(const Workload *load, const Best *best) {
 static Best best_for(const Workload *load, const Schedule *schedule, int parallel) {
   Best best = {.cycles = INFINITY};
   for (int stream = load->chain->rank - 1; stream >= 0; stream--) {
-    Best found = search(load, schedule, parallel, stream);
-    if (found.cycles < best.cycles) best = found;
+    for (int64_t start_width = 2; start_width <= 32; start_width *= 16) {
+      Best found = search(load, schedule, parallel, stream, start_width);
+      if (found.cycles < best.cycles) best = found;
+    }
   }
   return best;
 }
