@@ -123,6 +123,8 @@ static void mark_inside(Outliner *o, const IrRewriter *r) {
 
 static IrNode *import_input(IrRewriter *r, IrNode *node) {
   Outliner *o = r->data;
+  // The first value of a carry may have been made after its loop was opened, so that no sweep has passed it.
+  if (node->id >= o->span.first && node->id < o->span.end && o->inside[node->id]) return ir_copy(r, node);
   VEC_PUSH(r->to->arena, o->inputs, node);
   return ir_copy_param(r, node);
 }
