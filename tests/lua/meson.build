@@ -14,11 +14,23 @@ on_cpu_only = [
   'ranges',
   'reference',
   'export',
+  'calls',
+  'fields',
+  'programs',
+]
+
+on_cpu_only = [
+  'command',
+  'docs',
+  'ranges',
+  'reference',
+  'sweep',
 ]
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
 on_emulator = [
   'gpu_fusion',
+  'calls',
   'fields',
   'mapping',
 ]
