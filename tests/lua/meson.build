@@ -1,29 +1,22 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
-  'fusion',
-  'gpu_fusion',
-  'programs',
-  'fields',
-  'mapping',
-]
-
-on_cpu_only = [
-  'emit_programs',
-  'install',
-  'sources',
-  'ranges',
-  'reference',
-  'export',
   'calls',
   'fields',
+  'fusion',
+  'gpu_fusion',
+  'mapping',
   'programs',
 ]
 
 on_cpu_only = [
   'command',
   'docs',
+  'emit_programs',
+  'export',
+  'install',
   'ranges',
   'reference',
+  'sources',
   'sweep',
 ]
 
