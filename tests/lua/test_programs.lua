@@ -1,23 +1,30 @@
--- Whole programs that check themselves: those in tests/programs/, and the first examples.
+-- usage: test_programs.lua [small|full]
+-- Runs the programs in tests/programs, which check themselves, in every storage order.
 local t = require "harness"
 
-local function passes(order, ...)
-  local words = { t.build .. "/weft", "run", "--order", order, ... }
-  t.test(("%s in order %q"):format(table.concat({ ... }, " "), order), function() t.output_of(words) end)
-end
-
-local ORDERS = {
-  columns = { "x y z", "z x y", "y z x" },
-  coulomb = { "" },
-  edge_errors = { "" },
-  edge_lua = { "" },
-  miniweather = { "x z q", "q z x" },
-  tealeaf = { "x y", "y x" },
+local size = arg[1] or "small"
+local orders_of = {
+  { "columns", "x y z", "x z y", "y x z", "y z x", "z x y", "z y x" },
+  { "coulomb", "n t cell degree", "degree cell t n" },
+  { "edge_errors", "x y z", "z y x" },
+  { "edge_lua", "x y", "y x" },
+  { "miniweather", "x z q", "x q z", "z x q", "z q x", "q x z", "q z x" },
+  { "tealeaf", "x y", "y x" },
 }
 
-for _, name in ipairs { "columns", "coulomb", "edge_errors", "edge_lua", "miniweather", "tealeaf" } do
-  for _, order in ipairs(ORDERS[name]) do passes(order, ("tests/programs/%s.lua"):format(name)) end
+for _, program in ipairs(orders_of) do
+  local name = program[1]
+  -- The interpreter is slow, and addresses every order in one way.
+  for _, order in ipairs { table.unpack(program, 2, t.device == "reference" and 2 or #program) } do
+    t.test(("%s %s in order %s"):format(name, size, order), function()
+      t.output_of { t.build .. "/weft", "run", "--order", order, "tests/programs/" .. name .. ".lua", size }
+    end)
+  end
 end
-passes("x y", "examples/heat.lua", 67, 9)
-passes("y x", "examples/heat.lua", 67, 9)
-passes("", "examples/pi.lua", 10001)
+
+t.test("the first examples", function()
+  for _, order in ipairs { "x y", "y x" } do
+    t.output_of { t.build .. "/weft", "run", "--order", order, "examples/heat.lua", 67, 9 }
+  end
+  t.output_of { t.build .. "/weft", "run", "examples/pi.lua", 10001 }
+end)
