@@ -15,7 +15,7 @@
 enum {
   LINE_BYTES = 64,
   SHORT_ROW_BYTES = 128,     // a shorter row is moved as one element
-  STAGE_BYTES = 16 << 10,    // gathered at a time
+  STAGE_BYTES = 24 << 10,    // gathered at a time
   TILE_BYTES = 128 << 10,    // the unit of work for a thread
   STREAMING_BYTES = 16 << 20 // a larger target would not stay in the cache
 };
@@ -252,6 +252,10 @@ static void merge_axes(Copy *copy) {
   while (copy->rank < 2) copy->axes[copy->rank++] = (Axis){.count = 1, .tile = 1};
 }
 
+static void cut_evenly(Axis *axis, int64_t longest) {
+  axis->tile = min64(round_up(ceil_div(axis->count, ceil_div(axis->count, longest)), 16), axis->count);
+}
+
 static void choose_tiles(Copy *copy) {
   Axis *axes = copy->axes;
   int fastest = 0;
@@ -265,8 +269,8 @@ static void choose_tiles(Copy *copy) {
   // A stage holds a cache line's worth of rows, or all of them if they are few, as in an array of structs.
   int64_t bytes = copy->element_bytes;
   int64_t rows = fastest ? min64(ceil_div(LINE_BYTES, bytes), axes[1].count) : 1;
-  axes[0].tile = STAGE_BYTES / (rows * bytes) / 16 * 16;
-  axes[1].tile = TILE_BYTES / (min64(axes[0].tile, axes[0].count) * bytes);
+  cut_evenly(&axes[0], STAGE_BYTES / (rows * bytes) / 16 * 16);
+  cut_evenly(&axes[1], TILE_BYTES / (axes[0].tile * bytes));
 }
 
 static void run(const Copy *copy) {
