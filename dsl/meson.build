@@ -32,6 +32,7 @@ dsl_lua = files(
 dsl_lua += files(
   'evaluator/base_library.lua',
   'evaluator/builtins.lua',
+  'evaluator/bulk.lua',
   'evaluator/bytecode.lua',
   'evaluator/captures.lua',
   'evaluator/conditions.lua',

@@ -15,6 +15,7 @@ local values = require "weft.evaluator.values"
 
 require "weft.evaluator.interpreter"
 require "weft.evaluator.base_library"
+require "weft.evaluator.bulk"
 require "weft.evaluator.math_library"
 require "weft.evaluator.weft_library"
 
