@@ -1,7 +1,9 @@
 // The threads of a queue, and how they share out numbered items of work.
+#include "base/clock.h"
 #include "base/floats.h"
 #include "runtime/cpu_device.h"
 
+#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,7 @@ typedef struct {
   CpuWorker worker;
   _Alignas(64) _Atomic int64_t next; // in its stretch of the items
   int64_t end;
+  double busy; // seconds, in the latest run
 } Member;
 
 typedef struct {
@@ -151,10 +154,34 @@ static void take_part(Work *work) {
   Member *members = work->team->members, *self = &members[omp_get_thread_num()];
   int stretches = work->is_uneven || omp_get_num_threads() < work->threads ? work->threads : 1;
   Floats host;
+  double start = clock_seconds();
   begin_share(&self->worker, &host);
   for (int k = 0; k < stretches; k++)
     work_through(work, self, &members[(self->worker.index + k) % work->threads]);
   end_share(work->team, &self->worker, &host);
+  self->busy = clock_seconds() - start;
+}
+
+// On a machine with more to run than it has cores, a team waits whole time slices for a thread that is not
+// running, and short loops take many times as long as on one thread. So a process whose teams keep stalling
+// works alone for a while. The two numbers are only hints, and threads may race to set them.
+static struct {
+  _Atomic double alone_until;
+  atomic_int suspicion;
+} crowding;
+
+static void note_crowding(const Team *team, int threads, double start) {
+  enum { PER_STALL = 8, TOLERATED = 2 * PER_STALL, MOST = 64 };
+  const double least_stall = 500e-6, longest_pause = 0.25;
+  double end = clock_seconds(), lost = end - start; // against doing all the work on this thread
+  for (int k = 0; k < threads; k++) lost -= team->members[k].busy;
+  int suspicion = crowding.suspicion;
+  if (lost < least_stall) {
+    if (suspicion) crowding.suspicion = suspicion - 1;
+    return;
+  }
+  crowding.suspicion = suspicion = (int)min64(suspicion + PER_STALL, MOST);
+  if (suspicion > TOLERATED) crowding.alone_until = end + fmin(lost * (suspicion - TOLERATED), longest_pause);
 }
 
 static bool run_alone(Team *team, int64_t count, CpuJob *job, void *data, Error *error) {
@@ -171,14 +198,18 @@ bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *d
   Team *team = (Team *)queue;
   if (threads > team->member_count && !enlist(team, threads, error)) return false;
   if (threads == 1 || count == 1) return run_alone(team, count, job, data, error);
+  double start = clock_seconds();
+  if (start < crowding.alone_until) return run_alone(team, count, job, data, error);
 
   Work work = {team, threads, count > threads, job, data, .first_failure = INT64_MAX};
   for (int k = 0; k < threads; k++) {
     atomic_store_explicit(&team->members[k].next, ceil_div(count * k, threads), memory_order_relaxed);
     team->members[k].end = ceil_div(count * (k + 1), threads);
+    team->members[k].busy = 0;
   }
 #pragma omp parallel num_threads(threads)
   take_part(&work);
 
+  note_crowding(team, threads, start);
   return work.first_failure == INT64_MAX || report(&work.culprit, error);
 }
