@@ -26,6 +26,14 @@ static int finish(lua_State *L, bool succeeded, const Error *error) {
   return 1;
 }
 
+static int run_as_in_kernel(lua_State *L, const char *method) {
+  lua_settop(L, 2);
+  session_require(L, "weft.whole", method);
+  lua_insert(L, 1);
+  lua_call(L, 2, 1);
+  return 1;
+}
+
 // A copy of the view on the host, and a place in it.
 typedef struct {
   LuaField *field;
@@ -66,6 +74,7 @@ static int fill_from_function(lua_State *L) {
 }
 
 static int bulk_fill(lua_State *L) {
+  if (session_of(L)->interpreting) return run_as_in_kernel(L, "fill");
   if (lua_isfunction(L, 2)) return fill_from_function(L);
   Array to = check_array(L, 1);
   if (lua_type(L, 2) != LUA_TNUMBER)
@@ -103,6 +112,7 @@ static void gather_from_table(lua_State *L, Staging *staging, int axis) {
 }
 
 static int bulk_copy(lua_State *L) {
+  if (session_of(L)->interpreting) return run_as_in_kernel(L, "copy");
   if (lua_istable(L, 2)) {
     Staging staging = push_staging(L);
     lua_pushvalue(L, 2);

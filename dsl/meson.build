@@ -27,6 +27,7 @@ dsl_lua = files(
   'reference.lua',
   'report.lua',
   'sweep.lua',
+  'whole.lua',
 )
 
 dsl_lua += files(

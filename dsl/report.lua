@@ -135,13 +135,14 @@ end
 ---@return string
 function report.svg(trials)
   local ROW, TOP, BARS, NOTES, LETTER = 24, 44, 420, 150, 7
-  local ratios, longest, left = slowdowns(trials), {}, 0
+  local ratios, longest, left, right = slowdowns(trials), {}, 0, BARS + NOTES
   for _, trial in ipairs(trials) do
     left = math.max(left, LETTER * #report.label(trial) + 24)
+    right = math.max(right, LETTER * #(trial.problem or "") + 12)
     if ratios[trial] then longest[trial.size or 0] = math.max(longest[trial.size or 0] or 0, trial.slowest) end
   end
 
-  local width, height = left + BARS + NOTES, TOP + ROW * #trials + 12
+  local width, height = left + right, TOP + ROW * #trials + 12
   local parts = {}
   local function add(format, ...) parts[#parts + 1] = format:format(...) end
   add('<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">',

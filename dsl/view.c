@@ -347,6 +347,17 @@ static int core_view_info(lua_State *L) {
   return 1;
 }
 
+static int core_axes_of(lua_State *L) {
+  if (!view_test(L, 1)) session_raise(L, "a field is expected, not %s", session_describe(L, 1));
+  View *view = push_copy(L, view_check(L, 1));
+  view->cursor = 0;
+  for (int a = 0; a < view->rank; a++) {
+    lua_pushinteger(L, view_slice(view, a)->first);
+    lua_pushinteger(L, view_slice(view, a)->count);
+  }
+  return 1 + 2 * view->rank;
+}
+
 static int core_renumber(lua_State *L) {
   View *view = push_copy(L, view_check(L, 1));
   view->cursor = 0;
@@ -362,6 +373,7 @@ void view_open(lua_State *L, const luaL_Reg *methods) {
   static const luaL_Reg functions[] = {{"new_field", core_new_field},
                                        {"view_info", core_view_info},
                                        {"renumber", core_renumber},
+                                       {"axes_of", core_axes_of},
                                        {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__index", view_index},
                                          {"__newindex", view_assign},

@@ -34,6 +34,33 @@ t.test("views with steps are arguments", function()
   t.equal(u:totable(), { 1, -3, 1, -2, 1, -1 })
 end)
 
+t.test("kernels fill and copy views", function()
+  local grid = weft.grid { x = 3, y = 2 }
+  local a, b = grid:field(x, y), grid:field(x:halo(1), y, { type = "i32" })
+  local kernel = weft.kernel "whole" { u = { x, y }, v = { x:halo(1), y }, function(u, v, extra)
+    u:fill(function(i, j) return 10 * i + j end)
+    v:fill(-1)[x]:copy(u)
+    v[0]:copy { 7, 8 }
+    u[x:inner(1, 0)]:copy(u[x:inner(0, 1 - extra)])
+  end }
+  kernel(a, b, 0)
+  t.equal(a:totable(), { { 11, 12 }, { 11, 12 }, { 21, 22 } })
+  t.equal(b:totable(), { { 7, 8 }, { 11, 12 }, { 21, 22 }, { 31, 32 }, { -1, -1 } })
+  assert(t.raises("different shapes", kernel, a, b, 1):find "^[^:]*test_calls%.lua:%d+")
+end)
+
+t.test("iterations fill and copy their own columns", function()
+  local field = weft.grid { x = 2, y = 4 }:field(x, y)
+  weft.kernel "columns" { u = { x, y }, function(u)
+    for i in weft.each(x) do
+      local work = weft.temp(2, y):fill(i)
+      u[i]:fill(function(j) return work[2][j] * j end)
+      u[i][y:inner(1, 0)]:copy(u[i][y:inner(0, 1)])
+    end
+  end } (field)
+  t.equal(field:totable(), { { 1, 1, 2, 3 }, { 2, 2, 4, 6 } })
+end)
+
 t.test("one kernel serves every cell type, and each kind of number", function()
   for _ = 1, 2 do
     for _, cell in ipairs { "f64", "f32", "i64", "i32", "u8" } do
