@@ -6,11 +6,12 @@
 // One thread's side of a call. Every member is a whole number of Words.
 typedef struct {
   int64_t low[MAX_RANK], high[MAX_RANK]; // the counters to run, per axis of the variant: low <= c < high
-  uint64_t stream; // bit p: stores to port p may bypass the cache (ports from 64 on never do)
-  uint64_t owned;  // bit p: no other thread touches port p, so its atomics may be plain
-  int64_t strip;   // as in a Schedule
-  Word *results;   // gets the reductions over these counters alone
-  char *scratch;   // for LOCALs, aligned to a cache line
+  uint64_t stream;  // bit p: stores to port p may bypass the cache (ports from 64 on never do)
+  uint64_t owned;   // bit p: no other thread touches port p, so its atomics may be plain
+  int64_t prefetch; // if not 0, the arrays are expected to be out of the cache
+  int64_t strip;    // as in a Schedule
+  Word *results;    // gets the reductions over these counters alone
+  char *scratch;    // for LOCALs, aligned to a cache line
   int64_t scratch_bytes;
   int64_t fault; // after a failure: an index into the variant's faults, or CPU_NEEDS_SCRATCH
   Word details[IR_MAX_DETAILS];

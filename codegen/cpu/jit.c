@@ -4,19 +4,26 @@
 
 enum { MOST_ARGUMENTS = 6 };
 
-// The IR arrives folded, shared and hoisted, so GCC's part is mostly addressing and registers.
-static const char *const compiler_options[] = {
-    "-ffp-contract=off",
-    "-fwrapv",
-    "-fno-strict-aliasing",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fexpensive-optimizations", // without it there is no vzeroupper
-    "-fno-asynchronous-unwind-tables",
-    "-fno-stack-protector",
-    "-fno-plt",
-    "-falign-loops=32",
-};
+static const char *const compiler_options =
+    // What the IR's operations mean.
+    "-ffp-contract=off -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math "
+    // Without the first there is no vzeroupper.
+    "-fexpensive-optimizations -falign-loops=32 -fno-plt -fno-stack-protector "
+    "-fno-asynchronous-unwind-tables "
+    // The IR arrives folded, shared and hoisted. These passes find nothing more, and take a third of the
+    // time.
+    "-fira-region=one -fno-thread-jumps -fno-tree-pta -fno-dse -fno-tree-dse -fno-ipa-modref "
+    "-fno-ipa-pure-const "
+    "-fno-shrink-wrap -fno-tree-sra -fno-tree-bit-ccp -fno-tree-reassoc -fno-tree-slsr -fno-tree-ch "
+    "-fno-tree-dominator-opts -fno-if-conversion2 -fno-tree-loop-ivcanon -fno-split-wide-types "
+    "-fno-ssa-backprop";
+
+static const char *next_word(Jit *j, const char **words) {
+  int length = (int)strcspn(*words, " ");
+  const char *word = text_format(j->arena, "%.*s", length, *words);
+  *words += length + strspn(*words + length, " ");
+  return word;
+}
 
 static void make_types(Jit *j) {
   static const enum gcc_jit_types scalars[IR_ARRAY] = {
@@ -47,14 +54,13 @@ void jit_open(Jit *j) {
   j->context = gcc_jit_context_acquire();
   gcc_jit_context_set_int_option(j->context, GCC_JIT_INT_OPTION_OPTIMIZATION_LEVEL, 1);
   gcc_jit_context_set_bool_allow_unreachable_blocks(j->context, true);
-  for (int k = 0; k < COUNT_OF(compiler_options); k++)
-    gcc_jit_context_add_command_line_option(j->context, compiler_options[k]);
+  for (const char *options = compiler_options; *options;)
+    gcc_jit_context_add_command_line_option(j->context, next_word(j, &options));
   if (j->isa >= ISA_AVX2)
     gcc_jit_context_add_command_line_option(j->context,
                                             j->isa == ISA_AVX2 ? "-march=x86-64-v3" : "-march=x86-64-v4");
-  if (j->isa >
-      ISA_SCALAR) // or it spills pointers into vector registers, and the vector units fetch them back
-    gcc_jit_context_add_command_line_option(j->context, "-mtune-ctrl=^inter_unit_moves_from_vec");
+  // The generic tuning spills pointers into vector and mask registers, which is slow on every make.
+  if (j->isa > ISA_SCALAR) gcc_jit_context_add_command_line_option(j->context, "-mtune=icelake-server");
   make_types(j);
 }
 
@@ -162,25 +168,17 @@ Value jit_builtin(Jit *j, const char *name, const Value *arguments) {
   return jit_keep(j, gcc_jit_context_new_call(j->context, NULL, function, count, cast));
 }
 
-static const char *next_word(Jit *j, const char **words) {
-  int length = (int)strcspn(*words, " ");
-  const char *word = text_format(j->arena, "%.*s", length, *words);
-  *words += length + strspn(*words + length, " ");
-  return word;
-}
-
 // libgccjit replays objects in the order they were made, and crashes on an operand younger than its
 // statement.
 void jit_asm_into(Jit *j, Variable result, const char *text, const char *constraints, const Value *inputs,
                   bool touches_memory) {
   gcc_jit_extended_asm *statement = gcc_jit_block_add_extended_asm(j->block, NULL, text);
-  gcc_jit_extended_asm_add_output_operand(statement, NULL, next_word(j, &constraints), result);
+  if (result) gcc_jit_extended_asm_add_output_operand(statement, NULL, next_word(j, &constraints), result);
   for (; *inputs; inputs++)
     gcc_jit_extended_asm_add_input_operand(statement, NULL, next_word(j, &constraints), *inputs);
   while (*constraints) gcc_jit_extended_asm_add_clobber(statement, next_word(j, &constraints));
-  if (!touches_memory) return;
-  gcc_jit_extended_asm_add_clobber(statement, "memory");
-  gcc_jit_extended_asm_set_volatile_flag(statement, true);
+  if (touches_memory) gcc_jit_extended_asm_add_clobber(statement, "memory");
+  gcc_jit_extended_asm_set_volatile_flag(statement, touches_memory || !result);
 }
 
 Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, const Value *inputs) {

@@ -77,7 +77,7 @@ Value jit_builtin(Jit *j, const char *name, const Value *arguments); // casts th
 // Assembly with one result. `constraints` has a word for it, one for each input, then any registers it
 // spoils.
 Value jit_asm(Jit *j, Type result, const char *text, const char *constraints, const Value *inputs);
-// The same into a given place. With `touches_memory`, it may read or write any.
+// The same into a given place, or none. With `touches_memory`, it may read or write any.
 void jit_asm_into(Jit *j, Variable result, const char *text, const char *constraints, const Value *inputs,
                   bool touches_memory);
 

@@ -74,7 +74,7 @@ static void vectorise(Lowered *code, const IrFunction *flat, int lanes) {
 
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Lowered code = {.reductions = ARENA_NEW(variant->arena, IrReduction, variant->results.count)};
-  IrFunction *flat = pass_flatten(pass_hoist_loads(variant), &code.bindings);
+  IrFunction *flat = pass_flatten(pass_mark_leading_loads(pass_hoist_loads(variant)), &code.bindings);
   for (int k = 0; k < flat->results.count; k++)
     if (flat->results.at[k]->op == IR_FINAL)
       code.reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;

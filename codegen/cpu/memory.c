@@ -230,7 +230,7 @@ static void store_dense(Jit *j, const Access *access) {
     store_cached(j, access);
     return;
   }
-  Block cached = jit_if(j, access->streams);
+  Block cached = jit_if(j, jit_rarely(j, access->streams)); // when it does, memory is what takes the time
   Value address = jit_bitcast(j, j->scalar[IR_I64], jit_address(j, access->array, access->subscript.base));
   jit_leave_unless(j, JIT_IS(j, JIT_OP(j, BITWISE_AND, address, jit_int(j, bytes - 1)), EQ, jit_int(j, 0)),
                    cached);
@@ -267,4 +267,18 @@ void memory_store(Jit *j, const Access *access) {
     store_either(j, access, store_strided, scatter);
   else
     scatter(j, access);
+}
+
+// ---- Prefetching
+
+// A strided access spans a cache line for each lane, and stays in them for several rounds. So it takes one
+// lane a round, chosen by its place in the line.
+void memory_prefetch(Jit *j, const Access *access, int bytes, int lanes) {
+  Value base = access->subscript.base, ahead = jit_int(j, bytes / cell_bytes(access->cell));
+  if (!is_dense(access)) {
+    Value lane = JIT_OP(j, PLUS, JIT_OP(j, BITWISE_AND, base, jit_int(j, j->lanes - 1)), jit_int(j, lanes));
+    ahead = JIT_OP(j, MULT, lane, access->subscript.stride);
+  }
+  Value line = jit_read(jit_index(j, access->array, JIT_OP(j, PLUS, base, ahead)));
+  jit_asm_into(j, NULL, "prefetcht1 %0", "m", VALUES(line), false);
 }

@@ -74,6 +74,9 @@ Access access_spilled(Jit *j, const Access *access);
 Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
 void memory_store(Jit *j, const Access *access);
 
+// What a RAMP will reach later, if it runs on for `bytes`, or else for `lanes`.
+void memory_prefetch(Jit *j, const Access *access, int bytes, int lanes);
+
 // ---- atomic.c
 
 typedef struct {

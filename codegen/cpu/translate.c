@@ -5,7 +5,15 @@
 
 #include <stddef.h>
 
-enum { WORTH_SKIPPING = 24, CACHE_LINE = 64 };
+enum {
+  WORTH_SKIPPING = 24,
+  CACHE_LINE = 64,
+  // How far ahead to prefetch: along a row, and along each of the many levels of a strip.
+  ROW_PREFETCH_BYTES = 4096,
+  LEVEL_PREFETCH_BYTES = 1024,
+};
+
+typedef VEC(Access) Accesses;
 
 typedef struct {
   Jit *j;
@@ -15,7 +23,8 @@ typedef struct {
   Variable *variables;  // by id, for carries and for values that outlive their branch
   Value mask;           // the active lanes; NULL for all
   bool is_only_clipped; // the mask turns off nothing but the lanes past the end of the run
-  Value scratch_used, stream, owned;
+  Value scratch_used, stream, owned, prefetch;
+  Accesses leading; // the leading loads of the open loop
 } Translator;
 
 static void translate_steps(Translator *t, const Steps *steps);
@@ -136,6 +145,17 @@ static Access access_of(Translator *t, const IrNode *node) {
   return access;
 }
 
+static void translate_access(Translator *t, const IrNode *node) {
+  Access access = access_of(t, node);
+  if (node->op == IR_STORE) {
+    memory_store(t->j, &access);
+    return;
+  }
+  define(t, node, memory_load(t->j, &access));
+  bool is_regular = access.subscript.base && (t->code->simd.has_loops || ir_is_int(node->in[1]->in[1], 1));
+  if (node->imm.i == SIMD_LEADING && is_regular) VEC_PUSH(t->j->arena, t->leading, access);
+}
+
 static void translate_atomic(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Atomic atomic = {.op = node->op,
@@ -182,6 +202,16 @@ static void translate_local(Translator *t, const IrNode *node) {
 
 // ---- Control
 
+static void prefetch(Translator *t) {
+  const Simd *simd = &t->code->simd;
+  if (!t->leading.count) return;
+  Block after = jit_if(t->j, jit_rarely(t->j, JIT_IS(t->j, t->prefetch, NE, jit_int(t->j, 0))));
+  VEC_EACH (access, t->leading)
+    memory_prefetch(t->j, &access, simd->has_loops ? LEVEL_PREFETCH_BYTES : ROW_PREFETCH_BYTES,
+                    simd->widest_strip);
+  jit_end(t->j, after);
+}
+
 static void translate_loop(Translator *t, const Step *step) {
   Jit *j = t->j;
   const IrNode *node = step->node, *counter = node->loop->counter[0];
@@ -198,7 +228,11 @@ static void translate_loop(Translator *t, const Step *step) {
   Block top = jit_block(j), after = jit_block(j);
   if (count) jit_leave_unless(j, JIT_IS(j, round, LT, count), after);
   jit_jump(j, top, top);
+  Accesses outer = t->leading;
+  t->leading = (Accesses){0};
   translate_steps(t, &step->body);
+  if (count) prefetch(t);
+  t->leading = outer;
 
   // All that is read of this round is copied before any carry changes.
   Operand again = node->loop->again ? operand(t, node->loop->again) : (Operand){0};
@@ -276,8 +310,7 @@ static void translate_step(Translator *t, const Step *step) {
   } else if (ir_is_atomic(node)) {
     translate_atomic(t, node);
   } else if (ir_is_access(node)) {
-    Access access = access_of(t, node);
-    node->op == IR_LOAD ? define(t, node, memory_load(t->j, &access)) : memory_store(t->j, &access);
+    translate_access(t, node);
   } else {
     translate_value(t, node);
   }
@@ -340,6 +373,7 @@ void translate(Jit *j, const Lowered *code) {
                   .is_only_clipped = true,
                   .scratch_used = jit_int(j, 0)};
   t.stream = jit_keep(j, jit_read(FRAME(&t, stream, 0)));
+  t.prefetch = jit_keep(j, jit_read(FRAME(&t, prefetch, 0)));
   t.owned = jit_keep(j, jit_read(FRAME(&t, owned, 0)));
   VEC_EACH (param, code->function->params)
     if (code->placement.uses[param->id]) read_param(&t, param);

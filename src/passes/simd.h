@@ -12,8 +12,11 @@
 
 enum { SIMD_WIDEST_STRIP = 512 };
 
-// The imm of a STORE to an array that the loop never reads.
-enum { SIMD_STREAMABLE = 1 };
+// Marks in the imm of an access.
+enum {
+  SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
+  SIMD_LEADING = 1,    // a LOAD that is the first to reach its cache lines
+};
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.
 typedef struct {
@@ -34,6 +37,9 @@ typedef struct {
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
   VEC(SimdInput) inputs; // per parameter
 } Simd;
+
+// Takes a variant, before it is flattened.
+IrFunction *pass_mark_leading_loads(const IrFunction *f);
 
 // Takes a flattened variant. Its loop becomes a sequential nest over a box, round an EACH with one axis that
 // covers a *run*: a piece of a row in which no index wraps, clamps or crosses a bound that the body tests.

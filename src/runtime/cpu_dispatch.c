@@ -152,18 +152,22 @@ static int choose_lane_axis(const CpuKernel *kernel, int rank, const int64_t *co
   return best;
 }
 
-// Once the arrays outgrow the cache, a store is evicted before anything reads it.
-static bool should_stream(const Dispatch *dispatch, const CpuCode *code, double iterations) {
-  if (dispatch->schedule->stream) return dispatch->schedule->stream > 0;
+// Roughly. Of an array that is far larger than the loop, it touches a slice.
+static double bytes_touched(const Dispatch *dispatch, const CpuCode *code, double iterations) {
   double bytes = 0;
   VEC_EACH (binding, code->bindings) {
     if (binding.what != BIND_ADDRESS) continue;
     const Array *array = dispatch->arguments[binding.param].pointer;
     double cells = 1;
     for (int axis = 0; axis < array->rank; axis++) cells *= (double)array->extent[axis];
-    bytes += (cells < 8 * iterations ? cells : iterations) * cell_bytes(array->cell);
+    bytes += (cells < iterations * code->cost ? cells : iterations) * cell_bytes(array->cell);
   }
-  return bytes > (double)min64(cpu_caches().shared, 64 << 20);
+  return bytes;
+}
+
+// Once the arrays outgrow the cache, a store is evicted before anything reads it.
+static bool should_stream(const Schedule *schedule, double bytes) {
+  return schedule->stream ? schedule->stream > 0 : bytes > (double)min64(cpu_caches().shared, 64 << 20);
 }
 
 // ---- Running
@@ -174,6 +178,7 @@ typedef struct {
   const Word *packed;
   Word *partial; // the results of each tile
   uint64_t stream, owned;
+  bool prefetch;
   CpuCopies copies;
 } Sweep;
 
@@ -182,6 +187,7 @@ static bool run_box(CpuWorker *worker, const Sweep *sweep, const Word *packed, i
   CpuFrame *frame = &worker->frame;
   frame->stream = sweep->stream;
   frame->owned = sweep->owned;
+  frame->prefetch = sweep->prefetch;
   frame->strip = sweep->dispatch->schedule->strip;
   frame->results = sweep->partial ? sweep->partial + tile * variant->function->results.count : NULL;
   return cpu_run_code(worker, variant, sweep->tiling.code, packed);
@@ -222,7 +228,9 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   double iterations = 1;
   for (int axis = 0; axis < t->rank; axis++) iterations *= (double)t->count[axis];
   if (tiles == 1) threads = 1;
-  sweep->stream = should_stream(dispatch, t->code, iterations) ? UINT64_MAX : 0;
+  double bytes = bytes_touched(dispatch, t->code, iterations);
+  sweep->stream = should_stream(dispatch->schedule, bytes) ? UINT64_MAX : 0;
+  sweep->prefetch = bytes > 2.0 * threads * (double)cpu_caches().core;
   sweep->copies = cpu_copies_new(dispatch, threads, iterations);
   sweep->owned = threads == 1 ? UINT64_MAX : sweep->copies.ports;
   bool done = cpu_parallel(queue, threads, tiles, run_tile, sweep, error) &&
@@ -248,6 +256,7 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     sweep.partial = dispatch->results;
     sweep.stream = dispatch->schedule->stream > 0 ? UINT64_MAX : 0;
     sweep.owned = UINT64_MAX;
+    sweep.prefetch = false;
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
   int axis = choose_lane_axis(kernel, rank, dispatch->count, work);

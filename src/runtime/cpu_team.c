@@ -122,7 +122,7 @@ static bool report(const CpuWorker *worker, Error *error) {
 static void begin_share(CpuWorker *worker, Floats *host) {
   floats_enter(host);
   worker->frame.stream = worker->frame.owned = 0;
-  worker->frame.strip = 0;
+  worker->frame.strip = worker->frame.prefetch = 0;
 }
 
 static void end_share(Team *team, const CpuWorker *worker, const Floats *host) {
