@@ -142,7 +142,7 @@ end
 local function parallel_loop(i, run_round, each)
   local frame, names = session.frame, {}
   local variables = frame.proto.code[i.target].c
-  if variables > #each.spans and not frame.proto.internal then
+  if variables > #each.spans then
     emit.fail("this loop has %d variables, but weft.each was given %d %s", variables, #each.spans,
       #each.spans == 1 and "range" or "ranges")
   end

@@ -1,5 +1,4 @@
 -- Indexing, loads, stores and atomics. Every index is checked against the view's own bounds.
-local captures = require "weft.evaluator.captures"
 local conditions = require "weft.evaluator.conditions"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
@@ -16,6 +15,10 @@ local add, compare, mul, sub = integers.add, integers.compare, integers.mul, int
 local both, literal = conditions.both, errors.literal
 
 local views = {}
+
+--- The methods of views, which bulk.lua provides.
+---@type table<string, Value>
+views.methods = {}
 
 local CELL_RANGES = { i32 = { -(1 << 31), (1 << 31) - 1 }, u8 = { 0, 255 } }
 
@@ -55,8 +58,7 @@ local function fix(view, key)
   end
   local index = key
   if values.kind_of(key) ~= "integer" then
-    index = numbers.to_integer(key,
-      ("index %%g of %s is not a whole number. Use // or math.floor"):format(literal(view.name)))
+    index = numbers.to_integer(key, ("index %%g of %s is not a whole number. Use // or math.floor"):format(literal(view.name)))
   end
   local position = sub(index, axis.first)
   local is_inside = session.ir:pure("ult", "i64", position, axis.count)
@@ -219,27 +221,13 @@ function views.atomic(op, view, ...)
   return as_loaded(cell, write("atomic_" .. op, cell, value, message))
 end
 
---- What core.axes_of means in a kernel.
----@param view Value
----@return Value ...
-function views.axes_of(view)
-  if values.kind_of(view) ~= "view" then emit.fail("a field is expected, but this is a %s value", operations.noun(view)) end
-  local described = { storage.with_axes(view, view.axes, 1) }
-  for position, axis in ipairs(storage.free_axes(view)) do
-    described[2 * position], described[2 * position + 1] = axis.first, axis.count
-  end
-  return table.unpack(described)
-end
-
 local kind = values.kinds.view
 
 function kind.index(view, key)
   if key == "first" then return storage.free_axes(view)[1].first end
   if key == "last" then return last_of(storage.free_axes(view)[1]) end
-  if key == "type" then return view.cell end
   if type(key) == "string" then
-    return captures.constant(require "weft.whole"[key]) or
-      errors.refuse("a field has no '%s' that a kernel can use", key)
+    return views.methods[key] or errors.refuse("a field has no '%s' that a kernel can use", key)
   end
   if spans.is_range(key) then return keep(view, spans.of(key)) end
   local rest = fix(view, key)

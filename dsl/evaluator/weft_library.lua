@@ -1,4 +1,4 @@
--- What weft's own functions mean in kernels. Those written in Lua are inlined, down to the ones at the end.
+-- What weft's own functions mean in kernels. Those of ranges are inlined, down to the three at the end.
 local builtins = require "weft.evaluator.builtins"
 local core = require "weft.core"
 local emit = require "weft.evaluator.emit"
@@ -30,8 +30,6 @@ for _, op in ipairs { "add", "min", "max" } do
   define(weft["atomic_" .. op], { run = function(...) return views.atomic(op, ...) end })
 end
 
-define(core.axes_of, { run = views.axes_of })
-define(core.in_parallel_loop, { run = function() return session.scope.parallel and true or false end })
 define(core.raise, { run = function(message) emit.fail("%s", message) end })
 define(core.size_of, { run = kernels.size_of })
 define(range.wrap_offset, { run = integers.wrap })
