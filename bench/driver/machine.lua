@@ -23,10 +23,11 @@ local ONE_THREAD = "export BENCH_BUSY=1 OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 HL
 ---@return bench.Machine
 function Machine.new(folder, options)
   local device, cores = options.device, options.busy and 1 or math.tointeger(tonumber(shell.output "nproc"))
+  local build = os.getenv "WEFT_BUILD_DIR" or folder .. "/../build"
   return setmetatable({
     folder = folder,
-    build = folder .. "/../build/bench",
-    weft = quote(os.getenv "WEFT" or folder .. "/../build/weft"),
+    build = build .. "/bench",
+    weft = quote(os.getenv "WEFT" or build .. "/weft"),
     device = device,
     cores = cores,
     processor = shell.output "sed -n '/^model name/{s/.*: //p;q}' /proc/cpuinfo",

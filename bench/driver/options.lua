@@ -23,7 +23,8 @@ With no CASE it runs them all, and `latency`. LIST is separated by commas.
   --build ARCH      only compile the CUDA peer, say for sm_90, to be copied to a GPU host with build/
   --list            describe the cases
 
-WEFT names the weft command [build/weft], and PYTHON the interpreter that has the Python peers [python3].
+WEFT_BUILD_DIR names the build [build], WEFT the command [build/weft], and PYTHON the interpreter that has the
+Python peers [python3].
 ]]
 
 ---@class bench.Options

@@ -5,6 +5,7 @@ local tables = require "driver.tables"
 local LABELS, PANEL, GAP, ROW, TOP = 130, 230, 26, 19, 74
 local LOWEST, HIGHEST = 0.5, 16 -- ratios at the ends of the logarithmic axis
 local WIN, LOSS, INK, RULE = "#2a6fb0", "#c2452d", "#222222", "#dddddd"
+local FONT = 'font-family="sans-serif" font-size="12"'
 
 local function text(x, y, anchor, words, style)
   local escaped = words:gsub("[&<>]", { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;" })
@@ -31,7 +32,8 @@ local function bar(out, left, y, standings)
 end
 
 local function panel(out, left, machine, places, bottom)
-  out[#out + 1] = text(left, TOP - 22, "start", machine.hardware:gsub("%(%u+%)", ""), 'font-weight="bold" font-size="11"')
+  local name = machine.hardware:gsub("%(%u+%)", "")
+  out[#out + 1] = text(left, TOP - 22, "start", name, 'font-weight="bold" font-size="11"')
   for power = math.log(LOWEST, 2), math.log(HIGHEST, 2) do
     local x = position(left, 2 ^ power)
     out[#out + 1] = line(x, TOP - 14, bottom, power == 0 and INK or RULE)
@@ -60,8 +62,8 @@ return function(machines, is_plotted)
   for n, machine in ipairs(machines) do panel(out, LABELS + (n - 1) * (PANEL + GAP), machine, places, y - 10) end
   local title = "Speed over the fastest peer, far beyond cache. A pale bar is the best schedule tried."
   return table.concat({
-    ('<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12" fill="%s">')
-      :format(math.max(600, LABELS + #machines * (PANEL + GAP)), y + 20, INK),
+    ('<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" %s fill="%s">')
+      :format(math.max(600, LABELS + #machines * (PANEL + GAP)), y + 20, FONT, INK),
     '<rect width="100%" height="100%" fill="white"/>',
     text(12, 22, "start", title, 'font-size="13"'),
     table.concat(out, "\n"),

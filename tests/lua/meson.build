@@ -1,5 +1,6 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
+  'applications',
   'calls',
   'fields',
   'fusion',
@@ -9,6 +10,7 @@ on_every_device = [
 ]
 
 on_cpu_only = [
+  'bench',
   'command',
   'docs',
   'emit_programs',

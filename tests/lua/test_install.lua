@@ -58,6 +58,15 @@ t.test("CMake builds a C program", function()
   shell "cmake -B by-cmake -DCMAKE_PREFIX_PATH=$PWD/moved; cmake --build by-cmake; by-cmake/heat"
 end)
 
+t.test("Fortran drives the Navier-Stokes solver", function()
+  t.need "gfortran"
+  shell [[
+    solver=$checkout/examples/navier_stokes
+    gfortran -O2 $(pkg-config --variable=fortran_source weft) "$solver/main.f90" $(flags) -o vortex
+    ./vortex "$solver/scheme.lua"
+  ]]
+end)
+
 for _, program in ipairs { "weather", "sections" } do
   t.test("Fortran runs " .. program .. ".f90", function()
     t.need "gfortran"
