@@ -11,12 +11,18 @@
 #include <math.h>
 #include <string.h>
 
-static Array check_array(lua_State *L, int index) {
-  const View *view = view_check(L, index);
-  if (view->field->session->progress.depth > 0) session_raise(L, "a parallel loop can only use single cells");
+// In a parallel loop on the reference device, every cell must go through its trace.
+static bool is_traced(lua_State *L) { return session_of(L)->progress.depth > 0; }
+
+static Array array_at(lua_State *L, int index) {
   Array array;
-  view_array(L, view, &array);
+  view_array(L, view_check(L, index), &array);
   return array;
+}
+
+static Array check_array(lua_State *L, int index) {
+  if (is_traced(L)) session_raise(L, "this cannot be done to a field in a parallel loop");
+  return array_at(L, index);
 }
 
 // Methods that change a view return it.
@@ -26,31 +32,42 @@ static int finish(lua_State *L, bool succeeded, const Error *error) {
   return 1;
 }
 
-static int run_as_in_kernel(lua_State *L, const char *method) {
-  lua_settop(L, 2);
-  session_require(L, "weft.whole", method);
-  lua_insert(L, 1);
-  lua_call(L, 2, 1);
-  return 1;
-}
-
 // A copy of the view on the host, and a place in it.
 typedef struct {
   LuaField *field;
   Cursor at;
 } Staging;
 
-static Staging push_staging(lua_State *L) {
-  Array array = check_array(L, 1);
+static Staging push_staging(lua_State *L, int index) {
+  const View *view = view_check(L, index);
+  Array array = array_at(L, index);
   luaL_checkstack(L, 2 * MAX_RANK + LUA_MINSTACK, NULL);
-  LuaField *field = field_push_copy(L, &array);
-  return (Staging){field, cursor_at_start(&field->array)};
+  LuaField *copy = field_push_copy(L, &array);
+  for (Cursor at = cursor_at_start(&copy->array); !at.done && is_traced(L); cursor_advance(&at))
+    field_store(L, copy, cursor_cell(&at), trace_load(L, view->field, view_cell(view, at.subscript)));
+  return (Staging){copy, cursor_at_start(&copy->array)};
 }
 
-static int commit(lua_State *L, const Staging *staging) {
-  Array to = check_array(L, 1);
+// Copies the array over the first argument. If that is traced, the array is a staging's.
+static int commit(lua_State *L, const Array *from) {
+  const View *view = view_check(L, 1);
+  if (is_traced(L)) {
+    for (Cursor at = cursor_at_start(from); !at.done; cursor_advance(&at))
+      trace_store(L, view->field, view_cell(view, at.subscript), cursor_value(&at).word);
+    return finish(L, true, NULL);
+  }
+  Array to = array_at(L, 1);
   Error error;
-  return finish(L, array_copy(&to, &staging->field->array, &error), &error);
+  return finish(L, array_copy(&to, from, &error), &error);
+}
+
+// An array to read the view from, or to change it through; `changed` then ends the method.
+static Array push_operand(lua_State *L, int index) {
+  return is_traced(L) ? push_staging(L, index).field->array : array_at(L, index);
+}
+
+static int changed(lua_State *L, const Array *operand, bool succeeded, const Error *error) {
+  return succeeded && is_traced(L) ? commit(L, operand) : finish(L, succeeded, error);
 }
 
 static void pop_into_cell(lua_State *L, const Staging *staging) {
@@ -62,7 +79,7 @@ static void pop_into_cell(lua_State *L, const Staging *staging) {
 
 static int fill_from_function(lua_State *L) {
   const View *view = view_check(L, 1);
-  Staging staging = push_staging(L);
+  Staging staging = push_staging(L, 1);
   for (; !staging.at.done; cursor_advance(&staging.at)) {
     lua_pushvalue(L, 2);
     for (int a = 0; a < view->rank; a++)
@@ -70,17 +87,16 @@ static int fill_from_function(lua_State *L) {
     lua_call(L, view->rank, 1);
     pop_into_cell(L, &staging);
   }
-  return commit(L, &staging);
+  return commit(L, &staging.field->array);
 }
 
 static int bulk_fill(lua_State *L) {
-  if (session_of(L)->interpreting) return run_as_in_kernel(L, "fill");
   if (lua_isfunction(L, 2)) return fill_from_function(L);
-  Array to = check_array(L, 1);
   if (lua_type(L, 2) != LUA_TNUMBER)
     session_raise(L, "fill takes a number or a function of the indices, not %s", session_describe(L, 2));
+  Array to = push_operand(L, 1);
   Error error;
-  return finish(L, array_fill(&to, cell_check(L, to.cell, 2), cell_is_float(to.cell), &error), &error);
+  return changed(L, &to, array_fill(&to, cell_check(L, to.cell, 2), cell_is_float(to.cell), &error), &error);
 }
 
 // ---- Tables
@@ -112,17 +128,16 @@ static void gather_from_table(lua_State *L, Staging *staging, int axis) {
 }
 
 static int bulk_copy(lua_State *L) {
-  if (session_of(L)->interpreting) return run_as_in_kernel(L, "copy");
   if (lua_istable(L, 2)) {
-    Staging staging = push_staging(L);
+    Staging staging = push_staging(L, 1);
     lua_pushvalue(L, 2);
     gather_from_table(L, &staging, 0);
-    return commit(L, &staging);
+    return commit(L, &staging.field->array);
   }
   if (!view_test(L, 2)) session_raise(L, "copy takes a field or a table, not %s", session_describe(L, 2));
-  Array to = check_array(L, 1), from = check_array(L, 2);
+  Array to = push_operand(L, 1), from = push_operand(L, 2);
   Error error;
-  return finish(L, array_copy(&to, &from, &error), &error);
+  return changed(L, &to, array_copy(&to, &from, &error), &error);
 }
 
 static void push_nested(lua_State *L, Staging *staging, int axis) {
@@ -140,7 +155,7 @@ static void push_nested(lua_State *L, Staging *staging, int axis) {
 }
 
 static int bulk_totable(lua_State *L) {
-  Staging staging = push_staging(L);
+  Staging staging = push_staging(L, 1);
   push_nested(L, &staging, 0);
   return 1;
 }

@@ -35,6 +35,7 @@ static void expect_field(lua_State *L, int read, Guard *guard) {
   for (Cell cell = 0; cell < CELL_COUNT; cell++) cells[cell] = cell_name(cell);
   guard->cell = member_option(L, read, "cell", cells);
   guard->rank = (int)member_integer(L, read, "rank");
+  guard->cursor = (int)member_integer(L, read, "cursor") - 1;
   guard->placed = lua_getfield(L, read, "first") == LUA_TTABLE;
   for (int a = 0; guard->placed && a < guard->rank; a++) {
     lua_rawgeti(L, -1, a + 1);
@@ -129,7 +130,7 @@ static bool is_expected_field(lua_State *L, const Walk *walk, const Guard *guard
     return false;
   for (int a = 0; guard->placed && a < view->rank; a++)
     if (view_slice(view, a)->first != guard->first[a]) return false;
-  return true;
+  return !guard->placed || view->cursor == guard->cursor;
 }
 
 static bool passes(lua_State *L, const Walk *walk, const Guard *guard, int read) {

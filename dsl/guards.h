@@ -23,7 +23,8 @@ typedef struct {
   Word bits; // ... and the number, the truth or the address
   Cell cell; // for TEST_FIELD
   int rank;
-  bool placed; // its indices must start at `first`
+  bool placed; // its indices must start at `first`, and its next one go to axis `cursor`
+  int cursor;
   int64_t first[MAX_RANK];
 } Guard;
 

@@ -27,7 +27,6 @@ dsl_lua = files(
   'reference.lua',
   'report.lua',
   'sweep.lua',
-  'whole.lua',
 )
 
 dsl_lua += files(

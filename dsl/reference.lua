@@ -7,37 +7,37 @@ local range = require "weft.range"
 local reference = {}
 
 --- What the innermost running kernel knows.
----@class Scope
+---@class Surroundings
 ---@field sizes table<string, integer> # by dimension
 ---@field temps FieldOptions # the defaults for its temps
 ---@field wide boolean # it, or a kernel that called it, asks for f64
 ---@field trap_nan boolean? # likewise
 
----@type Scope
+---@type Surroundings
 local OUTSIDE = { sizes = {}, temps = {}, wide = false }
 local scope = OUTSIDE
 
 -- Parallel loops
 
 --- The state of a running weft.each, which the generic `for` closes when the loop ends.
----@class Loop
+---@class Odometer
 ---@field ranges Range[]
 ---@field last integer[]
 ---@field at integer[] # the indices of the next iteration
 ---@field more boolean # there is a next iteration
 ---@field inside boolean # an iteration is running
 ---@field position string # of the loop, for a message
-local Loop = {}
+local Odometer = {}
 
 ---@param problem any # the error that is ending the loop, if any
-function Loop:__close(problem)
+function Odometer:__close(problem)
   if not self.inside then return end
   core.leave_loop()
   if problem == nil then error(self.position .. "break, return and goto cannot leave a parallel loop", 0) end
 end
 
 --- Steps like an odometer, the last index fastest, and passes on the other arguments.
----@param loop Loop
+---@param loop Odometer
 local function advance(loop, ...)
   local at, ranges = loop.at, loop.ranges
   for n = #at, 1, -1 do
@@ -51,7 +51,7 @@ local function advance(loop, ...)
   return ...
 end
 
----@param loop Loop
+---@param loop Odometer
 ---@return integer? ...
 local function next_indices(loop)
   if loop.inside ~= loop.more then
@@ -75,7 +75,7 @@ function reference.each(...)
     local r = range.of(ranges[n])
     ranges[n], loop.at[n], loop.last[n], loop.more = r, r.first, r.last, loop.more and #r > 0
   end
-  return next_indices, loop, nil, setmetatable(loop, Loop)
+  return next_indices, loop, nil, setmetatable(loop, Odometer)
 end
 
 --- A zeroed array over the ranges, which may be followed by options.
@@ -85,43 +85,56 @@ function reference.temp(...) return grid.new_field(scope.sizes, scope.temps, ...
 
 -- Calls
 
---- Takes the sizes of dimensions from one field argument, and gives the view that the function should see.
 ---@param definition KernelDefinition
 ---@param parameter string
----@param argument any
----@param sizes table<string, integer>
----@return View
-local function bind_field(definition, parameter, argument, sizes)
-  local function refuse(format, ...)
-    return core.raise(("'%s' of kernel '%s' " .. format):format(parameter, definition.name, ...))
-  end
-  local axes, info = definition.declarations[parameter], core.view_info(argument)
-  if not info then return refuse("must be a field, not %s", core.describe(argument)) end
-  if info.rank ~= #axes then refuse("is declared with %d axes, but the field has %d", #axes, info.rank) end
-  for n, axis in ipairs(axes) do
-    local name, count = axis.dimension, info.count[n]
-    if name and not sizes[name] then sizes[name] = math.max(0, count - axis.length) end
-    local expected = math.max(0, (name and sizes[name] or 0) + axis.length)
-    if count ~= expected then
-      refuse("should have %d cells along axis %d, %s, but has %d", expected, n, axis, count)
-    end
-  end
-  return core.renumber(argument, axes)
+---@param complaint string
+---@return any # never
+local function refuse(definition, parameter, complaint)
+  return core.raise(("'%s' of kernel '%s' %s"):format(parameter, definition.name, complaint))
 end
 
---- Replaces the fields among the arguments, and gives the scope of the call.
+--- Replaces each field among the arguments with the view that the function should see.
 ---@param definition KernelDefinition
 ---@param arguments table
----@return Scope
+---@return { parameter: string, number: integer, range: Range, count: integer }[] axes # of all those fields
+---@return table<CellType, true> cells
+local function bind_fields(definition, arguments)
+  local axes, cells = {}, {}
+  for n, parameter in ipairs(definition.parameters) do
+    local ranges, info = definition.declarations[parameter], core.view_info(arguments[n])
+    if ranges and info then
+      if info.rank ~= #ranges then
+        refuse(definition, parameter, ("is declared with %d axes, but has %d"):format(#ranges, info.rank))
+      end
+      for a, count in ipairs(info.count) do
+        axes[#axes + 1] = { parameter = parameter, number = a, range = ranges[a], count = count }
+      end
+      arguments[n], cells[info.cell] = core.renumber(arguments[n], ranges), true
+    elseif ranges then
+      refuse(definition, parameter, "must be a field, not " .. core.describe(arguments[n]))
+    elseif info then
+      refuse(definition, parameter, "is given a field, but is not declared")
+    end
+  end
+  return axes, cells
+end
+
+---@param definition KernelDefinition
+---@param arguments table # is changed
+---@return Surroundings
 local function bind(definition, arguments)
-  local sizes, cells = {}, {}
-  for n = 1, math.max(arguments.n, #definition.parameters) do
-    local parameter = definition.parameters[n]
-    if definition.declarations[parameter] then
-      arguments[n] = bind_field(definition, parameter, arguments[n], sizes)
-      cells[arguments[n].type] = true
-    elseif parameter and core.view_info(arguments[n]) then
-      core.raise(("'%s' of kernel '%s' is given a field, but is not declared"):format(parameter, definition.name))
+  local sizes, axes, cells = {}, bind_fields(definition, arguments)
+  for _, shrunk in ipairs { false, true } do -- a range that has shrunk to nothing says little about the size
+    for _, axis in ipairs(axes) do
+      local name, length = axis.range.dimension, axis.range.length
+      if name and not sizes[name] and (length < 0) == shrunk then sizes[name] = math.max(0, axis.count - length) end
+    end
+  end
+  for _, axis in ipairs(axes) do
+    local expected = math.max(0, (sizes[axis.range.dimension] or 0) + axis.range.length)
+    if axis.count ~= expected then
+      refuse(definition, axis.parameter,
+        ("should have %d cells along axis %d, %s, but has %d"):format(expected, axis.number, axis.range, axis.count))
     end
   end
   local wide = scope.wide or definition.options.precision == "f64" or definition.options.exact or false
@@ -161,6 +174,11 @@ function reference.call(kernel, ...)
   scope = outer
   core.set_scope(scope ~= OUTSIDE and scope.sizes or nil, scope.trap_nan)
   if not results[1] then error(results[2], 0) end
+  for n = 2, outer == OUTSIDE and results.n or 0 do
+    if results[n] and results[n] ~= true and type(results[n]) ~= "number" then
+      core.raise("a kernel can return only numbers and booleans, not " .. core.describe(results[n]))
+    end
+  end
   return table.unpack(results, 2, results.n)
 end
 

@@ -122,11 +122,6 @@ static int leave_loop(lua_State *L) {
   return 0;
 }
 
-static int in_parallel_loop(lua_State *L) {
-  lua_pushboolean(L, session_of(L)->progress.depth > 0);
-  return 1;
-}
-
 void trace_open(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"enter_loop", enter_loop},
@@ -135,7 +130,6 @@ void trace_open(lua_State *L) {
       {"atomic_add", atomic_add},
       {"atomic_min", atomic_min},
       {"atomic_max", atomic_max},
-      {"in_parallel_loop", in_parallel_loop},
       {NULL, NULL},
   };
   luaL_setfuncs(L, functions, 0);

@@ -117,14 +117,19 @@ static int64_t check_index(lua_State *L, int at) {
   return index;
 }
 
-static int64_t locate(lua_State *L, int view_index, const View *view, int first_index) {
+int64_t view_cell(const View *view, const int64_t *steps) {
   const Array *array = &view->field->array;
   int64_t subscript[MAX_RANK];
   for (int a = 0; a < array->rank; a++) subscript[a] = view->slices[a].start;
-  for (int a = 0; a < view->rank; a++)
-    subscript[view->axis[a]] +=
-        steps_to(L, view_index, view, a, check_index(L, first_index + a)) * view_slice(view, a)->step;
+  for (int a = 0; a < view->rank; a++) subscript[view->axis[a]] += steps[a] * view_slice(view, a)->step;
   return array_cell(array, subscript);
+}
+
+static int64_t locate(lua_State *L, int view_index, const View *view, int first_index) {
+  int64_t steps[MAX_RANK];
+  for (int a = 0; a < view->rank; a++)
+    steps[a] = steps_to(L, view_index, view, a, check_index(L, first_index + a));
+  return view_cell(view, steps);
 }
 
 int64_t view_locate(lua_State *L, int view_index, int first_index) {
@@ -347,17 +352,6 @@ static int core_view_info(lua_State *L) {
   return 1;
 }
 
-static int core_axes_of(lua_State *L) {
-  if (!view_test(L, 1)) session_raise(L, "a field is expected, not %s", session_describe(L, 1));
-  View *view = push_copy(L, view_check(L, 1));
-  view->cursor = 0;
-  for (int a = 0; a < view->rank; a++) {
-    lua_pushinteger(L, view_slice(view, a)->first);
-    lua_pushinteger(L, view_slice(view, a)->count);
-  }
-  return 1 + 2 * view->rank;
-}
-
 static int core_renumber(lua_State *L) {
   View *view = push_copy(L, view_check(L, 1));
   view->cursor = 0;
@@ -373,7 +367,6 @@ void view_open(lua_State *L, const luaL_Reg *methods) {
   static const luaL_Reg functions[] = {{"new_field", core_new_field},
                                        {"view_info", core_view_info},
                                        {"renumber", core_renumber},
-                                       {"axes_of", core_axes_of},
                                        {NULL, NULL}};
   static const luaL_Reg metamethods[] = {{"__index", view_index},
                                          {"__newindex", view_assign},

@@ -37,5 +37,8 @@ static inline const Slice *view_slice(const View *view, int axis) { return &view
 // Its cells as an array, ready for the device to use. It takes no reference to the buffer.
 void view_array(lua_State *L, const View *view, Array *array);
 
+// The cell of the field that lies so many steps along each axis of the view.
+int64_t view_cell(const View *view, const int64_t *steps);
+
 // The cell of the field that a view and one index per axis name; all are on the stack. Checks the bounds.
 int64_t view_locate(lua_State *L, int view_index, int first_index);

@@ -176,7 +176,7 @@ local function take(read, host, before, name)
   local history, info = history_after(before, read), core.view_info(host)
   if info then
     note_captured_cell(info.cell)
-    read.first = info.first
+    read.first, read.cursor = info.first, info.cursor
     return field_parameter(read, info, name, info.dimension)
   end
   local is_value = read.how == "upvalue" or read.how == "slot"

@@ -30,6 +30,7 @@ require "weft.evaluator.weft_library"
 ---@field cell string? # for "field": "f64", "u8" and so on
 ---@field rank integer? # for "field"
 ---@field first integer[]? # for a captured "field": the first index of each axis. Any will do for an argument
+---@field cursor integer? # likewise, the axis that its next index goes to
 
 --- A Lua value made from the IR's results: that of the first alternative that applies. The last always does.
 ---@alias Outcome Alternative[]

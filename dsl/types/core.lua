@@ -70,7 +70,6 @@
 ---@field enter_loop fun() # these three tell trace.c where the reference device stands
 ---@field next_iteration fun()
 ---@field leave_loop fun()
----@field in_parallel_loop fun(): boolean
 ---@field clock fun(): number
 ---@field compiles fun(): integer
 ---@field setting fun(name: string): string? # an environment variable, or its twin in the C API
@@ -91,11 +90,6 @@ function core.new_field(layout) end
 ---@param axes Range[]
 ---@return View # of the same cells, with indices that start where those ranges do
 function core.renumber(view, axes) end
-
----@param view any
----@return View # of the same cells, whose next index goes to its first axis
----@return integer ... # the first index and the extent of each axis in turn
-function core.axes_of(view) end
 
 ---@param definition KernelDefinition
 ---@return Kernel

@@ -7,6 +7,7 @@ on_every_device = [
   'gpu_fusion',
   'mapping',
   'programs',
+  'verify',
 ]
 
 on_cpu_only = [
@@ -24,6 +25,7 @@ on_cpu_only = [
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
 on_emulator = [
+  'verify',
   'gpu_fusion',
   'calls',
   'fields',

@@ -46,7 +46,7 @@ t.test("kernels fill and copy views", function()
   kernel(a, b, 0)
   t.equal(a:totable(), { { 11, 12 }, { 11, 12 }, { 21, 22 } })
   t.equal(b:totable(), { { 7, 8 }, { 11, 12 }, { 21, 22 }, { 31, 32 }, { -1, -1 } })
-  assert(t.raises("different shapes", kernel, a, b, 1):find "^[^:]*test_calls%.lua:%d+")
+  assert(t.raises("cannot copy", kernel, a, b, 1):find "^[^:]*test_calls%.lua:%d+")
 end)
 
 t.test("iterations fill and copy their own columns", function()
@@ -111,6 +111,20 @@ t.test("a captured field is read afresh, and may be replaced", function()
   t.equal(total(), 10)
   weights = weights[weft.range(2, 3)]
   assert(not pcall(total))
+end)
+
+t.test("a captured view may take its indices in another order", function()
+  local square = weft.grid { x = 2 }:field(x, x):copy { { 1, 2 }, { 3, 4 } }
+  local view = square
+  local corner = weft.kernel "corner" { function() return view[1][2] end }
+  t.equal(corner(), 2)
+  view = square[x]
+  t.equal(corner(), 3)
+end)
+
+t.test("a range that is shrunk to nothing leaves the size to the other fields", function()
+  local size = weft.kernel "size" { a = { x:inner(3) }, b = { x }, function(a, b) return #x, #a, #b end }
+  t.equal({ size(line {}, line { 1, 2 }) }, { 2, 0, 2 })
 end)
 
 t.test("a kernel outlives more specialisations than it keeps", function()

@@ -98,7 +98,7 @@ t.test("emit writes CUDA C", function()
   has(read(folder.path .. "/cuda/smooth_step_1.cu"), "__global__")
 end)
 
-t.test("--verify passes right kernels, and finds the first wrong cell", function()
+t.test("--verify passes right kernels, and turns the checks back on", function()
   has(t.output_of { WEFT, "run", "--verify", smooth }, "verified 2 kernel calls")
   -- Without checks the race goes unseen, and with them the plain run refuses it.
   local path = script("unchecked.lua", PRELUDE .. [[

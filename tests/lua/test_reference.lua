@@ -47,7 +47,8 @@ t.test("what a parallel loop may not do is refused, and the next call works", fu
     ["cannot also read or write"] = function(u) for i in weft.each(x) do weft.atomic_add(u, 1, u[i]) end end,
     ["may only reduce"] = function(u) for i in weft.each(x) do for _ in weft.each(1) do u[i] = 0 end end end,
     ["cannot leave a parallel loop"] = function(u) for i in weft.each(x) do if u[i] > 1 then break end end end,
-    ["only use single cells"] = function(u) for _ in weft.each(x) do u:totable() end end,
+    ["two iterations"] = function(u) for _ in weft.each(x) do u:fill(0) end end,
+    ["only numbers and booleans"] = function(u) return u end,
   } do
     assert(t.raises(text, run, body, line { 1, 2 }):find "test_reference%.lua:%d+")
     t.equal(run(function(u)
