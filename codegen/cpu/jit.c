@@ -37,17 +37,29 @@ static void make_types(Jit *j) {
     j->cell[cell] = gcc_jit_context_get_type(j->context, cells[cell]);
   j->u64 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_LONG);
   j->u32 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_INT);
-  if (j->lanes == 1) return;
+}
 
-  size_t lanes = (size_t)j->lanes;
+static void make_form(Jit *j, bool is_narrow) {
+  Form *form = &j->forms[is_narrow];
+  form->lanes = j->halves ? isa_vector_bytes(j->isa) / (is_narrow ? 4 : 8) : 1;
+  if (!j->halves) return;
+  size_t lanes = (size_t)form->lanes;
   for (int type = IR_I64; type < IR_ARRAY; type++)
-    j->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
-  j->vector_u64 = gcc_jit_type_get_vector(j->u64, lanes);
-  j->vector_i32 = gcc_jit_type_get_vector(j->cell[CELL_I32], lanes);
+    if (!is_narrow || type == IR_F32) form->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
+  form->vector_i32 = gcc_jit_type_get_vector(j->cell[CELL_I32], lanes);
+  if (!is_narrow) j->vector_u64 = gcc_jit_type_get_vector(j->u64, lanes);
   if (j->isa == ISA_AVX512)
-    j->vector[IR_BOOL] = gcc_jit_context_get_int_type(j->context, j->lanes / 8, false);
+    form->vector[IR_BOOL] = gcc_jit_context_get_int_type(j->context, form->lanes / 8, false);
   else
-    j->vector[IR_BOOL] = j->is_narrow ? j->vector_i32 : j->vector[IR_I64];
+    form->vector[IR_BOOL] = is_narrow ? form->vector_i32 : form->vector[IR_I64];
+}
+
+void jit_use(Jit *j, bool is_narrow) {
+  const Form *form = &j->forms[is_narrow];
+  j->is_narrow = is_narrow;
+  j->lanes = form->lanes;
+  j->vector = form->vector;
+  j->vector_i32 = form->vector_i32;
 }
 
 void jit_open(Jit *j) {
@@ -62,6 +74,9 @@ void jit_open(Jit *j) {
   // The generic tuning spills pointers into vector and mask registers, which is slow on every make.
   if (j->isa > ISA_SCALAR) gcc_jit_context_add_command_line_option(j->context, "-mtune=icelake-server");
   make_types(j);
+  make_form(j, false);
+  make_form(j, true);
+  jit_use(j, false);
 }
 
 // ---- Values

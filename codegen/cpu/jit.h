@@ -15,6 +15,14 @@ typedef struct {
   gcc_jit_function *function;
 } Import;
 
+// The types of a register: *wide*, with as many lanes as 64-bit ones would fill it, or *narrow*, with twice
+// that and no 64-bit ones. Two calls for a vector type give types that do not match, so each is made once.
+typedef struct {
+  int lanes;
+  Type vector[IR_ARRAY]; // that of IR_BOOL is a mask
+  Type vector_i32;
+} Form;
+
 typedef struct {
   Arena *arena;
   gcc_jit_context *context;
@@ -24,19 +32,23 @@ typedef struct {
   VEC(Import) imports;
 
   CpuIsa isa;
-  int lanes;
-  bool is_narrow; // f32 lanes fill a register, and there are no 64-bit ones. Otherwise they fill half
   bool is_exact;
+  int halves;        // registers in a pack of 64-bit lanes: 1 or 2. It is 0 in scalar code
+  bool packs_narrow; // a pack of f32 or bool is one register, not two half-full ones
 
-  // Two calls for a vector type give types that do not match, so each is made once.
-  Type scalar[IR_ARRAY], cell[CELL_COUNT], u64, u32;
-  Type vector[IR_ARRAY]; // that of IR_BOOL is a mask
-  Type vector_u64, vector_i32;
-  Type full_f32; // a whole register of them, once it is needed
+  Type scalar[IR_ARRAY], cell[CELL_COUNT], u64, u32, vector_u64;
+  Form forms[2]; // by is_narrow
+
+  // The form in use.
+  bool is_narrow;
+  int lanes;
+  const Type *vector;
+  Type vector_i32;
 } Jit;
 
-// Sets up a context for the `arena`, `isa`, `lanes` and `is_narrow` that are filled in.
+// Sets up a context for the `arena`, `isa`, `halves` and so on that are filled in.
 void jit_open(Jit *j);
+void jit_use(Jit *j, bool is_narrow);
 
 // ---- Values. Those that take work are computed at once into a variable, so expressions stay shallow.
 

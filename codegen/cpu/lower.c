@@ -5,6 +5,7 @@ enum {
   LIGHT_CYCLES = 160,
   ASSUMED_ROUNDS = 64,   // of a loop whose count is not a constant
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
+  LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
   HIGHEST_COST = 1 << 24,
 };
 
@@ -26,29 +27,29 @@ static bool has_op(const IrFunction *f, IrOp op) {
   return false;
 }
 
-static bool has_only_f32_arrays(const IrFunction *f) {
-  VEC_EACH (param, f->params)
-    if (param->array && param->array->cell != CELL_F32) return false;
-  return true;
-}
-
-static bool is_dense_access(const IrNode *node, const IrNode *subscript) {
-  return (node->op == IR_LOAD || node->op == IR_STORE) && node->in[1] == subscript &&
-         subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
-}
-
-// Does any vector have 64-bit lanes? A ramp that only picks consecutive cells is never a vector.
-static bool needs_wide_lanes(const Lowered *code) {
-  const int *uses = ir_count_uses(code->function);
-  VEC_EACH (node, code->function->nodes) {
-    if (!uses[node->id] || !code->varying[node->id] || node->op == IR_RAMP) continue;
-    if (node->type == IR_I64 || node->type == IR_F64) return true;
-    if (node->op == IR_STORE && node->in[0]->array->cell != CELL_F32) return true;
-    for (int k = 0; k < node->count; k++)
-      if (node->in[k]->op == IR_RAMP && node->op != IR_CHECK && !is_dense_access(node, node->in[k]))
-        return true;
+static bool is_mostly_f32(const IrFunction *f) {
+  const int *uses = ir_count_uses(f);
+  int margin = 0;
+  VEC_EACH (node, f->nodes) {
+    if (!uses[node->id] || !node->scope) continue;
+    IrType type = node->op == IR_STORE ? node->in[2]->type : node->type;
+    margin += type == IR_F32 ? 2 : -(type == IR_F64 || (type == IR_I64 && ir_is_access(node)));
   }
-  return false;
+  return margin > 0;
+}
+
+// A loop that stays inside the EACH has one vector to work on, and so mostly waits for its own results.
+static bool gains_from_pairs(const IrFunction *f) {
+  const int *uses = ir_count_uses(f);
+  int size = 0;
+  bool waits = false;
+  VEC_EACH (node, f->nodes) {
+    if (!uses[node->id]) continue;
+    size += ir_is_float(node->type);
+    if (node->op != IR_CARRY || !ir_is_float(node->type)) continue;
+    for (const IrNode *scope = node->scope->scope; scope; scope = scope->scope) waits |= scope->op == IR_EACH;
+  }
+  return waits && size <= LARGEST_PAIRED;
 }
 
 // Does an inner loop run down an array's fastest axis, with each lane in a column of its own?
@@ -63,13 +64,11 @@ static bool sweeps_unit_axis(const IrFunction *variant) {
   return false;
 }
 
-static void vectorise(Lowered *code, const IrFunction *flat, int lanes) {
-  code->simd.lanes = lanes;
+static IrFunction *arrange_loops(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  code->simd.lanes = code->halves ? code->halves * isa_vector_bytes(isa) / 8 : 1;
   code->simd.inputs.count = 0;
   IrFunction *f = pass_walk(flat, &code->simd);
-  if (code->simd.has_loops && lanes > 1) f = pass_strip(f, &code->simd);
-  code->function = pass_rebase(pass_vectorise(f, &code->simd), &code->simd);
-  code->varying = find_varying(code->function, &code->simd);
+  return code->simd.has_loops && code->halves ? pass_strip(f, &code->simd) : f;
 }
 
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
@@ -87,12 +86,17 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   code.simd.is_light = !code.simd.has_loops && code.cost <= LIGHT_CYCLES;
 
   const IrNode *loop = find_each(flat);
-  int wide_lanes = loop && loop->count ? isa_vector_bytes(request->isa) / 8 : 1;
-  if (wide_lanes > 1 && has_only_f32_arrays(flat)) {
-    vectorise(&code, flat, 2 * wide_lanes);
-    code.is_narrow = !needs_wide_lanes(&code);
+  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count;
+  code.packs_narrow = has_vectors && is_mostly_f32(flat);
+  code.halves = code.packs_narrow ? 2 : has_vectors;
+  IrFunction *f = arrange_loops(&code, flat, request->isa);
+  if (code.halves == 1 && gains_from_pairs(f)) {
+    code.halves = 2;
+    code.cost *= 2;
+    f = arrange_loops(&code, flat, request->isa);
   }
-  if (!code.is_narrow) vectorise(&code, flat, wide_lanes);
+  code.function = pass_rebase(pass_vectorise(f, &code.simd), &code.simd);
+  code.varying = find_varying(code.function, &code.simd);
   ir_verify(code.function);
   code.placement = place(code.function);
   return code;

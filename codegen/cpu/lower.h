@@ -12,7 +12,8 @@ typedef struct {
   const bool *varying;
   Bindings bindings;
   IrReduction *reductions; // per result: how to combine its lanes
-  bool is_narrow;          // as in Jit
+  int halves;              // as in Jit
+  bool packs_narrow;       // likewise
   int cost;                // as in CpuCode
 } Lowered;
 

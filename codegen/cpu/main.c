@@ -54,8 +54,8 @@ static void serve(void *data) {
   Lowered code = lower_for_cpu(ir_parse(arena, read_text(arena)), &request);
   Jit jit = {.arena = arena,
              .isa = request.isa,
-             .lanes = code.simd.lanes,
-             .is_narrow = code.is_narrow,
+             .halves = code.halves,
+             .packs_narrow = code.packs_narrow,
              .is_exact = request.exact};
   jit_open(&jit);
   translate(&jit, &code);

@@ -5,6 +5,7 @@ helper_sources = files(
   'lower.c',
   'main.c',
   'memory.c',
+  'pack.c',
   'scalar.c',
   'translate.c',
   'vector.c',

@@ -8,6 +8,7 @@ typedef struct {
   IrType type;
   bool varying;
   Value value; // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
+  Value upper; // the second register, in a pack of two
   Value base, stride; // of a ramp
   Value lanes;        // an array with a copy of the vector, if `spilled` has made one
   const IrNode *node;
@@ -87,3 +88,20 @@ typedef struct {
   bool gives_value; // the old one
 } Atomic;
 Value memory_atomic(Jit *j, const Atomic *atomic);
+
+// ---- pack.c. All the above work on one register, in the form that is in use. A *pack* is a whole varying
+// value. A mask that is not varying means all lanes.
+
+// These choose the form for an operation, and give the number of parts that it must be done in.
+int pack_begin(Jit *j, bool is_narrow); // it has no 64-bit lanes
+int pack_begin_for(Jit *j, IrType type);
+Operand pack_part(Jit *j, Operand pack, int part);
+Access pack_access(Jit *j, Access access, Operand mask, int part);
+Operand pack_of(Jit *j, IrType type, const Value parts[2]);
+
+Operand pack_copy(Jit *j, Operand operand); // of any operand, in registers of its own
+Operand pack_op(Jit *j, IrOp op, IrType type, const Operand *in, Operand mask);
+Operand pack_where(Jit *j, Operand mask, Operand condition, bool negated);
+Value pack_any(Jit *j, Operand mask);
+
+Value halves_joined(Jit *j, Type whole, Value low, Value high); // of 32-bit lanes

@@ -19,10 +19,10 @@ typedef struct {
   Jit *j;
   const Lowered *code;
   Value packed, frame;
-  Operand *operands;    // by id
-  Variable *variables;  // by id, for carries and for values that outlive their branch
-  Value mask;           // the active lanes; NULL for all
-  bool is_only_clipped; // the mask turns off nothing but the lanes past the end of the run
+  Operand *operands;        // by id
+  Variable (*variables)[2]; // by id, for carries and for values that outlive their branch
+  Operand mask;             // the active lanes
+  bool is_only_clipped;     // the mask turns off nothing but the lanes past the end of the run
   Value scratch_used, stream, owned, prefetch;
   Accesses leading; // the leading loads of the open loop
 } Translator;
@@ -38,15 +38,9 @@ static Variable frame_word(Translator *t, size_t word) {
 }
 
 static Value read_word(Jit *j, Type type, Variable word) {
-  Variable value = jit_variable(j, type, NULL);
-  if (type == j->scalar[IR_BOOL])
-    jit_assign(j, value, JIT_IS(j, jit_read(word), NE, jit_int(j, 0)));
-  else
-    jit_assign(
-        j, value,
-        jit_read(gcc_jit_rvalue_dereference(
-            jit_cast(j, gcc_jit_type_get_pointer(type), gcc_jit_lvalue_get_address(word, NULL)), NULL)));
-  return jit_read(value);
+  if (type == j->scalar[IR_BOOL]) return JIT_IS(j, jit_read(word), NE, jit_int(j, 0));
+  Value address = jit_cast(j, gcc_jit_type_get_pointer(type), gcc_jit_lvalue_get_address(word, NULL));
+  return jit_load(j, type, gcc_jit_rvalue_dereference(address, NULL));
 }
 
 static void write_word(Jit *j, Variable word, IrType type, Value value) {
@@ -74,49 +68,48 @@ static Operand operand(Translator *t, const IrNode *node) {
   return (Operand){.type = node->type, .value = jit_const(t->j, node->type, node->imm), .node = node};
 }
 
-// The operand in the form that `user` has.
-static Value operand_for(Translator *t, const IrNode *user, const IrNode *node) {
-  return is_varying(t, user) ? vector_of(t->j, operand(t, node)) : operand(t, node).value;
+static Operand uniform(Value value) { return (Operand){.value = value}; }
+
+// A copy of the operand, in the form that `user` has.
+static Operand copy_for(Translator *t, const IrNode *user, Operand operand) {
+  return is_varying(t, user) ? pack_copy(t->j, operand) : uniform(jit_keep(t->j, operand.value));
 }
 
-static void define(Translator *t, const IrNode *node, Value value) {
-  if (t->variables[node->id]) {
-    jit_assign(t->j, t->variables[node->id], value);
-    value = jit_read(t->variables[node->id]);
+static void define(Translator *t, const IrNode *node, Operand result) {
+  for (int part = 0; part < 2 && t->variables[node->id][part]; part++) {
+    Value *value = part ? &result.upper : &result.value;
+    jit_assign(t->j, t->variables[node->id][part], *value);
+    *value = jit_read(t->variables[node->id][part]);
   }
-  t->operands[node->id] = (Operand){node->type, is_varying(t, node), value, .node = node};
+  result.type = node->type;
+  result.node = node;
+  t->operands[node->id] = result;
 }
 
-static void define_ramp(Translator *t, const IrNode *node) {
-  Value base = operand(t, node->in[0]).value, stride = operand(t, node->in[1]).value;
-  t->operands[node->id] = (Operand){IR_I64, true, NULL, base, stride, .node = node};
+// Gives the node variables, so that it can be defined again.
+static void declare(Translator *t, const IrNode *node, Operand first) {
+  first = copy_for(t, node, first);
+  t->variables[node->id][0] = jit_variable(t->j, jit_type(first.value), node->name);
+  if (first.upper) t->variables[node->id][1] = jit_variable(t->j, jit_type(first.upper), node->name);
+  define(t, node, first);
 }
 
-static void declare(Translator *t, const IrNode *node) {
-  Jit *j = t->j;
-  t->variables[node->id] =
-      jit_variable(j, (is_varying(t, node) ? j->vector : j->scalar)[node->type], node->name);
-}
-
-static void translate_value(Translator *t, const IrNode *node) {
+static Operand compute(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Operand in[3] = {0};
   for (int k = 0; k < node->count; k++) in[k] = operand(t, node->in[k]);
-  if (node->op == IR_RAMP) {
-    define_ramp(t, node);
-  } else if (node->op == IR_REBASE) {
+  if (node->op == IR_RAMP) return (Operand){.varying = true, .base = in[0].value, .stride = in[1].value};
+  if (node->op == IR_FINAL) return copy_for(t, node, in[0]);
+  if (node->op == IR_REBASE) {
     // The empty instruction keeps GCC from taking the sum apart again.
     Value start = jit_address(j, in[1].value, in[0].value);
-    define(t, node, jit_asm(j, jit_type(start), "", "=r 0", VALUES(start)));
-  } else if (node->op == IR_FINAL) {
-    define(t, node, jit_keep(j, in[0].value));
-  } else if (is_varying(t, node)) {
-    define(t, node, vector_op(j, node->op, node->type, in, t->mask));
-  } else if (has_vector_routine(j, node->op, node->type)) {
-    define(t, node, vector_routine_once(j, node->op, node->type, in));
-  } else {
-    define(t, node, scalar_op(j, node->op, node->type, in));
+    return uniform(jit_asm(j, jit_type(start), "", "=r 0", VALUES(start)));
   }
+  if (is_varying(t, node)) return pack_op(j, node->op, node->type, in, t->mask);
+  pack_begin_for(j, node->type);
+  if (has_vector_routine(j, node->op, node->type))
+    return uniform(vector_routine_once(j, node->op, node->type, in));
+  return uniform(scalar_op(j, node->op, node->type, in));
 }
 
 // ---- Statements
@@ -129,37 +122,48 @@ static Value port_bit(Translator *t, Value bits, const IrNode *array) {
   return JIT_IS(j, JIT_OP(j, BITWISE_AND, bits, bit), NE, jit_int(j, 0));
 }
 
+static bool is_dense(const IrNode *subscript) {
+  return subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
+}
+
 static Access access_of(Translator *t, const IrNode *node) {
-  const IrNode *array = simd_array(node), *subscript = node->in[1];
-  bool is_dense = subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
+  const IrNode *array = simd_array(node);
   Access access = {.cell = array->array->cell,
                    .array = operand(t, node->in[0]).value,
-                   .subscript = operand(t, subscript),
-                   .mask = t->mask,
-                   .is_private = array->op == IR_LOCAL && is_dense};
-  if (access.is_private && t->is_only_clipped && !ir_is_atomic(node)) access.mask = NULL;
-  if (node->op == IR_LOAD) return access;
-  access.value = operand(t, node->in[2]);
-  if (node->op == IR_STORE && node->imm.i == SIMD_STREAMABLE && is_dense && t->is_only_clipped)
+                   .subscript = operand(t, node->in[1]),
+                   .is_private = array->op == IR_LOCAL && is_dense(node->in[1])};
+  if (node->op != IR_LOAD) access.value = operand(t, node->in[2]);
+  if (node->op == IR_STORE && node->imm.i == SIMD_STREAMABLE && is_dense(node->in[1]) && t->is_only_clipped)
     access.streams = port_bit(t, t->stream, array);
   return access;
 }
 
 static void translate_access(Translator *t, const IrNode *node) {
+  Jit *j = t->j;
   Access access = access_of(t, node);
-  if (node->op == IR_STORE) {
-    memory_store(t->j, &access);
+  if (!is_varying(t, node)) {
+    node->op == IR_LOAD ? define(t, node, uniform(memory_load(j, &access))) : memory_store(j, &access);
     return;
   }
-  define(t, node, memory_load(t->j, &access));
-  bool is_regular = access.subscript.base && (t->code->simd.has_loops || ir_is_int(node->in[1]->in[1], 1));
-  if (node->imm.i == SIMD_LEADING && is_regular) VEC_PUSH(t->j->arena, t->leading, access);
+  Operand mask = access.is_private && t->is_only_clipped ? (Operand){0} : t->mask;
+  bool is_regular = is_dense(node->in[1]) || (access.subscript.base && t->code->simd.has_loops);
+  Value loaded[2] = {0};
+  for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
+       part++) {
+    Access own = pack_access(j, access, mask, part);
+    if (node->op == IR_STORE) {
+      memory_store(j, &own);
+      continue;
+    }
+    loaded[part] = memory_load(j, &own);
+    if (node->imm.i == SIMD_LEADING && is_regular) VEC_PUSH(j->arena, t->leading, own);
+  }
+  if (node->op == IR_LOAD) define(t, node, pack_of(j, node->type, loaded));
 }
 
 static void translate_atomic(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Atomic atomic = {.op = node->op,
-                   .access = access_of(t, node),
                    .is_owned = port_bit(t, t->owned, simd_array(node)),
                    .gives_value = t->code->placement.uses[node->id] > 1};
   if (ir_can_fault(node)) {
@@ -167,27 +171,44 @@ static void translate_atomic(Translator *t, const IrNode *node) {
     atomic.overflow = j->block = jit_block(j);
     fault(t, node->imm.i, usual);
   }
-  Value old = memory_atomic(j, &atomic);
-  if (old) define(t, node, old);
+  Value olds[2] = {0};
+  for (int part = 0, parts = pack_begin(j, false); part < parts; part++) {
+    atomic.access = pack_access(j, access_of(t, node), t->mask, part);
+    olds[part] = memory_atomic(j, &atomic);
+  }
+  if (atomic.gives_value)
+    define(t, node, is_varying(t, node) ? pack_of(j, node->type, olds) : uniform(olds[0]));
+}
+
+// Reports the first of the lanes that fail.
+static void fail_check(Translator *t, const IrNode *node, Operand failing, Block next) {
+  Jit *j = t->j;
+  int halves = pack_begin(j, false), parts = failing.varying ? halves : 1;
+  for (int part = 0; part < parts; part++) {
+    Value mask = pack_part(j, failing, part).value;
+    Block after = part + 1 < parts ? jit_if(j, mask_any(j, mask)) : next;
+    Value lane = mask_first(j, mask);
+    for (int k = 1; k < node->count; k++) {
+      Operand detail = pack_part(j, operand(t, node->in[k]), part);
+      write_word(j, FRAME(t, details, k - 1), detail.type, lane_of(j, detail, lane));
+    }
+    fault(t, node->imm.i, after);
+  }
 }
 
 static void translate_check(Translator *t, const IrNode *node) {
   Jit *j = t->j;
-  Operand holds = operand(t, node->in[0]);
-  Value failing = holds.varying ? mask_both(j, t->mask, mask_logic(j, IR_NOT, holds.value, NULL)) : t->mask;
-  Block after = jit_if(
-      j, jit_rarely(j, holds.varying ? mask_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value)));
-  Value lane = mask_first(j, failing);
-  for (int k = 1; k < node->count; k++)
-    write_word(j, FRAME(t, details, k - 1), node->in[k]->type, lane_of(j, operand(t, node->in[k]), lane));
-  fault(t, node->imm.i, after);
+  Operand holds = operand(t, node->in[0]),
+          failing = holds.varying ? pack_where(j, t->mask, holds, true) : t->mask;
+  Value fails = holds.varying ? pack_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value);
+  fail_check(t, node, failing, jit_if(j, jit_rarely(j, fails)));
 }
 
 static void translate_local(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Cell cell = node->array->cell;
   Value start = JIT_OP(j, PLUS, jit_read(FRAME(t, scratch, 0)), t->scratch_used);
-  define(t, node, jit_keep(j, jit_bitcast(j, gcc_jit_type_get_pointer(j->cell[cell]), start)));
+  define(t, node, uniform(jit_keep(j, jit_bitcast(j, gcc_jit_type_get_pointer(j->cell[cell]), start))));
 
   // The spare line keeps arrays of a round size out of each other's sets in the cache.
   Value bytes = JIT_OP(j, MULT, operand(t, node->in[0]).value, jit_int(j, cell_bytes(cell)));
@@ -205,6 +226,7 @@ static void translate_local(Translator *t, const IrNode *node) {
 static void prefetch(Translator *t) {
   const Simd *simd = &t->code->simd;
   if (!t->leading.count) return;
+  pack_begin(t->j, false);
   Block after = jit_if(t->j, jit_rarely(t->j, JIT_IS(t->j, t->prefetch, NE, jit_int(t->j, 0))));
   VEC_EACH (access, t->leading)
     memory_prefetch(t->j, &access, simd->has_loops ? LEVEL_PREFETCH_BYTES : ROW_PREFETCH_BYTES,
@@ -212,38 +234,41 @@ static void prefetch(Translator *t) {
   jit_end(t->j, after);
 }
 
+// All that is read of this round is copied before any carry changes. Gives whether to go on, or NULL for yes.
+static Value end_round(Translator *t, const IrLoop *loop, IrNodes carries) {
+  Jit *j = t->j;
+  Operand again = loop->again ? operand(t, loop->again) : (Operand){0};
+  Value goes_on = NULL;
+  if (loop->again)
+    goes_on = again.varying ? pack_any(j, pack_where(j, t->mask, again, false)) : jit_keep(j, again.value);
+  Operand *next = ARENA_NEW(j->arena, Operand, carries.count);
+  for (int k = 0; k < carries.count; k++)
+    next[k] = copy_for(t, carries.at[k], operand(t, carries.at[k]->in[1]));
+  for (int k = 0; k < carries.count; k++) define(t, carries.at[k], next[k]);
+  define(t, loop->counter[0], uniform(JIT_OP(j, PLUS, operand(t, loop->counter[0]).value, jit_int(j, 1))));
+  return goes_on;
+}
+
 static void translate_loop(Translator *t, const Step *step) {
   Jit *j = t->j;
   const IrNode *node = step->node, *counter = node->loop->counter[0];
   IrNodes carries = {0};
-  VEC_EACH (carry, node->loop->carries) {
-    if (!t->code->placement.uses[carry->id]) continue;
-    VEC_PUSH(j->arena, carries, carry);
-    declare(t, carry);
-    define(t, carry, operand_for(t, carry, carry->in[0]));
-  }
-  declare(t, counter);
-  define(t, counter, jit_int(j, 0));
+  VEC_EACH (carry, node->loop->carries)
+    if (t->code->placement.uses[carry->id]) VEC_PUSH(j->arena, carries, carry);
+  VEC_EACH (carry, carries) declare(t, carry, operand(t, carry->in[0]));
+  declare(t, counter, uniform(jit_int(j, 0)));
   Value round = operand(t, counter).value, count = node->count ? operand(t, node->in[0]).value : NULL;
   Block top = jit_block(j), after = jit_block(j);
   if (count) jit_leave_unless(j, JIT_IS(j, round, LT, count), after);
   jit_jump(j, top, top);
+
   Accesses outer = t->leading;
   t->leading = (Accesses){0};
   translate_steps(t, &step->body);
   if (count) prefetch(t);
   t->leading = outer;
 
-  // All that is read of this round is copied before any carry changes.
-  Operand again = node->loop->again ? operand(t, node->loop->again) : (Operand){0};
-  Value goes_on = again.varying ? mask_any(j, mask_both(j, t->mask, again.value))
-                  : again.value ? jit_keep(j, again.value)
-                                : NULL;
-  Value *next = ARENA_NEW(j->arena, Value, carries.count);
-  for (int k = 0; k < carries.count; k++)
-    next[k] = jit_keep(j, operand_for(t, carries.at[k], carries.at[k]->in[1]));
-  for (int k = 0; k < carries.count; k++) define(t, carries.at[k], next[k]);
-  define(t, counter, JIT_OP(j, PLUS, round, jit_int(j, 1)));
+  Value goes_on = end_round(t, node->loop, carries);
   if (goes_on) jit_leave_unless(j, goes_on, after);
   if (count) jit_leave_unless(j, JIT_IS(j, round, LT, count), after);
   jit_jump(j, top, after);
@@ -254,12 +279,9 @@ static void declare_escapes(Translator *t, const Steps *steps) {
   VEC_EACH (step, *steps) {
     const IrNode *node = step->node;
     if (!node) declare_escapes(t, &step->body);
-    if (!node || node->op == IR_RAMP || node->op == IR_REBASE || !t->code->placement.escapes[node->id] ||
-        t->variables[node->id])
-      continue;
-    declare(t, node);
-    Operand zero = {.type = node->type, .value = jit_const(t->j, node->type, (Word){0})};
-    define(t, node, is_varying(t, node) ? vector_of(t->j, zero) : zero.value);
+    if (!node || node->op == IR_RAMP || node->op == IR_REBASE) continue;
+    if (t->code->placement.escapes[node->id] && !t->variables[node->id][0])
+      declare(t, node, (Operand){.type = node->type, .value = jit_const(t->j, node->type, (Word){0})});
   }
 }
 
@@ -281,11 +303,10 @@ static void translate_branch(Translator *t, const Step *step) {
   Value taken = NULL;
   if (condition.varying) {
     bool clips = step->condition->op == IR_PREFIX && !step->negated;
-    t->mask =
-        mask_both(j, t->mask, step->negated ? mask_logic(j, IR_NOT, condition.value, NULL) : condition.value);
+    t->mask = pack_where(j, t->mask, condition, step->negated);
     t->is_only_clipped &= clips;
     if (!clips && (step->cost >= WORTH_SKIPPING || needs_a_lane(t, &step->body)))
-      taken = mask_any(j, t->mask);
+      taken = pack_any(j, t->mask);
   } else {
     taken = step->negated ? JIT_UNARY(j, LOGICAL_NEGATE, condition.value) : condition.value;
   }
@@ -312,7 +333,7 @@ static void translate_step(Translator *t, const Step *step) {
   } else if (ir_is_access(node)) {
     translate_access(t, node);
   } else {
-    translate_value(t, node);
+    define(t, node, compute(t, node));
   }
 }
 
@@ -330,19 +351,21 @@ static void read_param(Translator *t, const IrNode *param) {
                   : input.what == INPUT_STRIP ? FRAME(t, strip, 0)
                                               : jit_index(j, t->packed, jit_int(j, input.index));
   Type type = param->array ? gcc_jit_type_get_pointer(j->cell[param->array->cell]) : j->scalar[param->type];
-  define(t, param, read_word(j, type, word));
+  define(t, param, uniform(read_word(j, type, word)));
 }
 
 static Value combine_lanes(Translator *t, Operand result, IrReduction reduction) {
   Jit *j = t->j;
   if (!result.varying) return result.value;
-  result = spilled(j, result);
   Variable total = jit_variable(j, j->scalar[result.type], "total");
   jit_assign(j, total, jit_const(j, result.type, ir_identity(reduction, result.type)));
-  LaneLoop loop = lanes_begin(j, NULL, IR_VOID);
-  Operand in[3] = {{.value = jit_read(total)}, {.value = lane_of(j, result, loop.lane)}};
-  jit_assign(j, total, scalar_op(j, ir_reduction_op(reduction), result.type, in));
-  lanes_end(j, &loop, NULL);
+  for (int part = 0, parts = pack_begin_for(j, result.type); part < parts; part++) {
+    Operand vector = spilled(j, pack_part(j, result, part));
+    LaneLoop loop = lanes_begin(j, NULL, IR_VOID);
+    Operand in[3] = {uniform(jit_read(total)), uniform(lane_of(j, vector, loop.lane))};
+    jit_assign(j, total, scalar_op(j, ir_reduction_op(reduction), result.type, in));
+    lanes_end(j, &loop, NULL);
+  }
   return jit_read(total);
 }
 
@@ -369,7 +392,7 @@ void translate(Jit *j, const Lowered *code) {
                   .packed = gcc_jit_param_as_rvalue(params[0]),
                   .frame = gcc_jit_param_as_rvalue(params[1]),
                   .operands = ARENA_NEW(j->arena, Operand, nodes),
-                  .variables = ARENA_NEW(j->arena, Variable, nodes),
+                  .variables = arena_alloc(j->arena, sizeof *t.variables * (size_t)nodes),
                   .is_only_clipped = true,
                   .scratch_used = jit_int(j, 0)};
   t.stream = jit_keep(j, jit_read(FRAME(&t, stream, 0)));

@@ -195,7 +195,7 @@ static int routine_lanes(Jit *j, IrType type) { return isa_vector_bytes(j->isa) 
 
 // NULL if this machine's C library has none.
 static const char *routine_name(Jit *j, IrOp op, IrType type) {
-  if (j->lanes == 1 || j->is_exact || op < IR_POW || op > IR_LGAMMA) return NULL;
+  if (!j->halves || j->is_exact || op < IR_POW || op > IR_LGAMMA) return NULL;
   const char *name =
       text_format(j->arena, "_ZGV%cN%d%s_%s%s", " bde"[j->isa], routine_lanes(j, type),
                   ir_ops[op].arity == 2 ? "vv" : "v", ir_ops[op].name, type == IR_F32 ? "f" : "");
@@ -208,13 +208,6 @@ bool has_vector_routine(Jit *j, IrOp op, IrType type) {
 }
 
 // Routines of different widths differ in their last bits, so half a register of f32 is doubled up.
-static Value doubled(Jit *j, Value half) {
-  if (!j->full_f32) j->full_f32 = gcc_jit_type_get_vector(j->scalar[IR_F32], 2 * (size_t)j->lanes);
-  const char *text =
-      (const char *[]){NULL, "movlhps %1,%0", "vinsertf128 $1,%1,%0,%0", "vinsertf64x4 $1,%1,%0,%0"}[j->isa];
-  return jit_asm(j, j->full_f32, text, "=v 0", VALUES(half));
-}
-
 static Value call_routine(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
   if (op == IR_RSQRT) return refined_rsqrt(j, type, vector_of(j, *in));
   bool is_half = routine_lanes(j, type) > j->lanes;
@@ -225,7 +218,7 @@ static Value call_routine(Jit *j, IrOp op, IrType type, const Operand *in, Value
     if (mask && in[k].varying)
       arguments[k] =
           vector_select(j, type, mask, arguments[k], vector_float(j, type, op == IR_ACOSH ? 2 : 0.5));
-    if (is_half) arguments[k] = doubled(j, arguments[k]);
+    if (is_half) arguments[k] = halves_joined(j, j->forms[true].vector[IR_F32], arguments[k], arguments[k]);
   }
   Value result = jit_call(j, routine_name(j, op, type), jit_type(arguments[0]), arguments);
   return is_half ? jit_asm(j, j->vector[type], "", "=v 0", VALUES(result)) : result;
@@ -277,7 +270,6 @@ static Value float_op(Jit *j, IrOp op, Value a, Value b, const Operand *in) {
 }
 
 Value vector_op(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
-  if (op == IR_PREFIX) return mask_prefix(j, in->value);
   if (op == IR_CONVERT) return convert(j, type, in, mask);
   if (op == IR_IDIV || op == IR_IMOD || op == IR_WRAP) return divide_ints(j, op, in, mask);
   if (has_vector_routine(j, op, type)) return call_routine(j, op, type, in, mask);
