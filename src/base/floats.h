@@ -1,5 +1,6 @@
-// Weft computes in the default floating-point environment, whatever traps, rounding or flushing to zero the host
-// has set, and leaves the host's as it was. Each thread has its own, so each thread that computes does this.
+// Weft computes in the default floating-point environment, whatever traps, rounding or flushing to zero the
+// host has set, and leaves the host's as it was. Each thread has its own, so each thread that computes does
+// this.
 #pragma once
 
 #include <fenv.h>
