@@ -39,15 +39,33 @@ local RULES = {
   schedule = function(value) return options.check(value, KNOBS) end,
 }
 
+--- What `with` has made of each kernel, so that a call of it in a loop finds its compiled code again.
+---@type table<Kernel, table<string, Kernel>>
+local variants = setmetatable({}, { __mode = "k" })
+
+---@param chosen table
+---@return string # the same for equal options
+local function spelling(chosen)
+  local words = {}
+  for n, name in ipairs(options.sorted_keys(chosen)) do
+    local value = chosen[name]
+    words[n] = ("%s(%s)"):format(name, type(value) == "table" and spelling(value) or value)
+  end
+  return table.concat(words)
+end
+
 --- Another kernel, with these options on top of this one's.
 ---@param given table
 ---@return Kernel
 function methods:with(given)
   local old = core.kernel_definition(self) or core.raise "write kernel:with { ... }, with a colon"
-  return core.new_kernel {
-    name = old.name, body = old.body, parameters = old.parameters, declarations = old.declarations,
-    options = options.check(given, RULES, old.options),
+  local chosen = options.check(given, RULES, old.options)
+  local made, key = variants[self] or {}, spelling(chosen)
+  variants[self] = made
+  made[key] = made[key] or core.new_kernel {
+    name = old.name, body = old.body, parameters = old.parameters, declarations = old.declarations, options = chosen,
   }
+  return made[key]
 end
 
 core.Kernel.__index = methods

@@ -1,6 +1,8 @@
 // Guards: the part of every kernel call that decides whether compiled code still applies.
 #include "dsl/guards.h"
 
+#include <string.h>
+
 enum { INTEGER_TYPE = -2 };
 
 // Where the user value keeps each read's key and expected value.
@@ -48,7 +50,7 @@ static void expect_field(lua_State *L, int read, Guard *guard) {
 Guards *guards_push_new(lua_State *L, int reads) {
   static const char *const hows[] = {"argument", "upvalue", "slot",     "metatable",
                                      "length",   "size",    "constant", NULL};
-  static const char *const tests[] = {"same", "table", "integer", "float", "boolean", "field", NULL};
+  static const char *const tests[] = {"same", "code", "table", "integer", "float", "boolean", "field", NULL};
   int count = (int)lua_rawlen(L, reads);
   Guards *guards = lua_newuserdatauv(L, sizeof(Guards) + count * sizeof(Guard), 1);
   *guards = (Guards){.count = count};
@@ -64,7 +66,7 @@ Guards *guards_push_new(lua_State *L, int reads) {
     if (guard->test == TEST_FIELD) expect_field(L, read, guard);
     lua_getfield(L, read, "key");
     lua_rawseti(L, anchors, key_slot(k));
-    if (guard->test == TEST_SAME || guard->how == READ_CONSTANT) {
+    if (guard->test == TEST_SAME || guard->test == TEST_CODE || guard->how == READ_CONSTANT) {
       lua_getfield(L, read, "value");
       guard->type = identify(L, &guard->bits);
       lua_rawseti(L, anchors, value_slot(k));
@@ -123,6 +125,29 @@ static bool is_same(lua_State *L, const Walk *walk, const Guard *guard, int read
   return equal;
 }
 
+typedef struct {
+  const char *next;
+  size_t left;
+} Dump;
+
+// A lua_Writer that fails at the first piece that differs from the expected dump.
+static int match_piece(lua_State *L, const void *piece, size_t bytes, void *data) {
+  (void)L;
+  Dump *expected = data;
+  if (bytes > expected->left || (bytes && memcmp(piece, expected->next, bytes) != 0)) return 1;
+  expected->next += bytes;
+  expected->left -= bytes;
+  return 0;
+}
+
+static bool has_same_code(lua_State *L, const Walk *walk, int read) {
+  Dump expected;
+  lua_rawgeti(L, walk->anchors, value_slot(read));
+  expected.next = lua_tolstring(L, -1, &expected.left);
+  lua_pop(L, 1);
+  return lua_isfunction(L, -1) && lua_dump(L, match_piece, &expected, false) == 0 && expected.left == 0;
+}
+
 static bool is_expected_field(lua_State *L, const Walk *walk, const Guard *guard) {
   const View *view = view_test(L, -1);
   if (!view || view->rank != guard->rank || view->field->array.cell != guard->cell) return false;
@@ -136,6 +161,7 @@ static bool is_expected_field(lua_State *L, const Walk *walk, const Guard *guard
 static bool passes(lua_State *L, const Walk *walk, const Guard *guard, int read) {
   switch (guard->test) {
   case TEST_SAME: return is_same(L, walk, guard, read);
+  case TEST_CODE: return has_same_code(L, walk, read);
   case TEST_TABLE: return lua_istable(L, -1);
   case TEST_INTEGER: return lua_isinteger(L, -1);
   case TEST_FLOAT: return lua_type(L, -1) == LUA_TNUMBER && !lua_isinteger(L, -1);

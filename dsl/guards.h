@@ -13,7 +13,7 @@ typedef enum {
   READ_SIZE,
   READ_CONSTANT
 } How;
-typedef enum { TEST_SAME, TEST_TABLE, TEST_INTEGER, TEST_FLOAT, TEST_BOOLEAN, TEST_FIELD } Test;
+typedef enum { TEST_SAME, TEST_CODE, TEST_TABLE, TEST_INTEGER, TEST_FLOAT, TEST_BOOLEAN, TEST_FIELD } Test;
 
 typedef struct {
   How how;

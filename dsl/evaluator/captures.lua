@@ -12,7 +12,7 @@ local values = require "weft.evaluator.values"
 
 --- What earlier specialisations of a kernel found at the end of one chain of reads.
 ---@class History
----@field seen any # a number or a range
+---@field seen any # a number, a range or a function
 ---@field varies boolean?
 ---@field after table<string, table<any, History>> # by how and key
 
@@ -149,7 +149,8 @@ local function pin(object)
 end
 captures.pin = pin
 
---- A table passes for any other with the same contents, unless it is reached in two ways.
+--- A table passes for any other with the same contents, and a function that has been replaced before for any other
+--- with the same code, unless it is reached in two ways.
 ---@param read Read
 ---@param host any
 ---@param history History
@@ -163,6 +164,7 @@ local function take_object(read, host, history)
     local is_steady_range = getmetatable(host) == core.Range and not has_varied(history, host)
     if not is_steady_range then object.read, object.history, object.taken = index, history, {} end
     if not is_steady_range and object.kind == "captured" then read.test, read.value = "table", nil end
+    if object.proto and has_varied(history, host) then read.test, read.value = "code", string.dump(host) end
   end
   return object
 end
@@ -242,6 +244,8 @@ function captures.body(body, history, is_outermost)
   if not closure.read then
     closure.read = is_outermost and 0 or record { how = "constant", test = "same", value = body }
     closure.history = history
+  else
+    pin(closure)
   end
   return closure
 end

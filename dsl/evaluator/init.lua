@@ -25,8 +25,8 @@ require "weft.evaluator.weft_library"
 ---@field how "argument"|"upvalue"|"slot"|"metatable"|"length"|"size"|"constant" # raw; "size" counts every key
 ---@field from integer? # the earlier read that gave the function or table; 0 is the kernel's function
 ---@field key any # the number of the argument or upvalue, or the key of the slot
----@field test "same"|"table"|"integer"|"float"|"boolean"|"field" # all but "same" accept any value of that kind
----@field value any # for "same": raw equality, with the same kind of number and the same bits
+---@field test "same"|"code"|"table"|"integer"|"float"|"boolean"|"field" # from "table" on, any value of that kind passes
+---@field value any # for "same": raw equality, with the same kind of number and the same bits. For "code": a dump
 ---@field cell string? # for "field": "f64", "u8" and so on
 ---@field rank integer? # for "field"
 ---@field first integer[]? # for a captured "field": the first index of each axis. Any will do for an argument

@@ -248,7 +248,7 @@ local function raw_equal(a, b)
   if a_kind == "boolean" then return conditions.compact(conditions.choose(a, b, conditions.negate(b))) end
   if a == b then return true end
   if a_kind == "view" and b_kind == "view" then errors.refuse("fields cannot be compared in a kernel") end
-  if a_kind == "captured" and b_kind == "captured" then
+  if a_kind == b_kind and (a_kind == "captured" or a_kind == "closure") then
     captures.pin(a)
     captures.pin(b)
   end

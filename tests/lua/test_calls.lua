@@ -101,6 +101,20 @@ t.test("tables, functions and varargs are arguments", function()
   t.equal(apply(function(v) return v * v end, { gain = -3 }, 0), 10)
 end)
 
+t.test("a closure made afresh for each call brings its own values", function()
+  local function twice(v) return 2 * v end
+  local function adder(n) return function(v) return v + n end end
+  local special = adder(7)
+  local apply = weft.kernel "apply" { function(f, v) return f(v), f == special end }
+  for n = 1, 5 do t.equal({ apply(adder(n), 10) }, { 10 + n, false }) end
+  t.equal({ apply(special, 10) }, { 17, true })
+
+  local plain = weft.kernel "plain" { function(f, v) return f(v) end }
+  for n = 1, 5 do t.equal(plain(adder(n), 10), 10 + n) end
+  t.equal({ plain(adder(0.5), 10), plain(twice, 10), plain(math.abs, -10) }, { 10.5, 20, 10 })
+  assert(not pcall(plain, 3, 10))
+end)
+
 t.test("a captured field is read afresh, and may be replaced", function()
   local weights = line { 1, 2 }
   local total = weft.kernel "total" { function() return weights[1] + weights[2] end }
@@ -168,6 +182,8 @@ t.test("options add up, and leave the first kernel alone", function()
     for i in weft.each(x) do u[i] = v end
   end }
   local careful, u = store:with { trap_nan = true }:with { schedule = { fuse = false, threads = 1 } }, line { 0 }
+  assert(store:with { schedule = { depth = 2 } } == store:with { schedule = { depth = 2 } })
+  assert(store:with { schedule = { depth = 2 } } ~= store:with { schedule = { depth = 3 } })
   careful(u, 1.5)
   t.equal(u[1], 1.5)
   assert(t.raises("[1]", careful, u, 0 / 0):find "test_calls%.lua:%d+")
