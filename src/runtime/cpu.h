@@ -29,11 +29,19 @@ typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
 // How many threads a parallel run may use here: 1 inside a host's parallel region.
 int cpu_threads(const Schedule *schedule);
 
+// As cpu_parallel, several times over in one team, with a barrier in between. Items are numbered on from
+// phase to phase.
+bool cpu_phases(Queue *queue, int threads, int64_t phases, int64_t count, CpuJob *job, void *data,
+                Error *error);
+
 // Runs items 0 .. count - 1. Each thread takes a stretch of them in order, then helps the others. With one
 // thread it uses the calling one and no OpenMP. Jobs run with floating-point traps off, and their streamed
 // stores are visible on return. On failure `error` words the fault of the first item that failed. Jobs must
 // not call this themselves.
-bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data, Error *error);
+static inline bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data,
+                                Error *error) {
+  return cpu_phases(queue, threads, 1, count, job, data, error);
+}
 
 // A reduction has the bits that `dispatch` gives it if it is run in these blocks, numbered with axis 0
 // fastest, and their results are combined by cpu_combine. Sets the extents of a block, and gives the number

@@ -41,7 +41,6 @@ typedef struct {
   Buffer *pockets;
   size_t pocket_bytes; // for each thread
   Buffer *partials;    // of the last stage's reductions, per block
-  int phase;
 
   // After a fault only earlier sweeps go on, in case they hold the fault that the plain order would meet
   // first.
@@ -264,7 +263,7 @@ static bool run_sweep(Walk *walk, int sweep, int c, Box *box) {
 static bool run_tile(Walk *walk) {
   const Wavefront *wavefront = walk->pass->wavefront;
   for (int c = 0; c < wavefront->cut_count; c++) {
-    const Pieces *pieces = &wavefront->cuts[c].tiles[walk->tiles[c]].pieces;
+    const Pieces *pieces = &wavefront->cuts[c].tiles.at[walk->tiles[c]].pieces;
     walk->next[c] = pieces->at;
     walk->end[c] = pieces->at + pieces->count;
   }
@@ -280,9 +279,9 @@ static bool run_tile(Walk *walk) {
 // Whether tile t of cut c can share anything with the current tiles of the cuts around it.
 static bool may_share(const Walk *walk, int c, int t) {
   const Cut *cuts = walk->pass->wavefront->cuts;
-  Interval places = cuts[c].tiles[t].places;
+  Interval places = cuts[c].tiles.at[t].places;
   if (c > 0 && cuts[0].shape.axis == cuts[c].shape.axis)
-    places = interval_meet(places, cuts[0].tiles[walk->tiles[0]].places);
+    places = interval_meet(places, cuts[0].tiles.at[walk->tiles[0]].places);
   return interval_length(places) > 0;
 }
 
@@ -291,7 +290,7 @@ static bool run_tiles(Walk *walk, int c) {
   const Wavefront *wavefront = walk->pass->wavefront;
   if (c == wavefront->cut_count) return run_tile(walk);
   const Cut *cut = &wavefront->cuts[c];
-  int first = cut->shape.pairs ? walk->tiles[c] : 0, end = cut->shape.pairs ? first + 1 : cut->tile_count;
+  int first = cut->shape.across ? walk->tiles[c] : 0, end = cut->shape.across ? first + 1 : cut->tiles.count;
   for (int t = first; t < end; t++) {
     walk->tiles[c] = t;
     if (may_share(walk, c, t) && !run_tiles(walk, c + 1)) return false;
@@ -307,7 +306,7 @@ static bool run_item(CpuWorker *worker, int64_t item, void *data) {
   walk.pass = pass;
   walk.worker = worker;
   walk.carried = carried;
-  walk.tiles[0] = pass->phase * wavefront->cuts[0].per_phase + (int)item;
+  walk.tiles[0] = (int)item;
   for (int store = 0; store < 2 * pass->run->chain->field_count; store++)
     walk.stores[store] = &pass->stores[store];
   size_t at = (size_t)worker->index * pass->pocket_bytes;
@@ -353,8 +352,8 @@ static void return_memory(Pass *pass) {
 
 bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   const Wavefront *wavefront = run->group->code;
-  int pairs = wavefront->cut_count ? wavefront->cuts[0].shape.pairs : 0;
-  int threads = pairs ? cpu_threads(run->schedule) : 1;
+  int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
+  int threads = across ? cpu_threads(run->schedule) : 1;
   Pass pass;
   pass.run = run;
   pass.wavefront = wavefront;
@@ -367,8 +366,8 @@ bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   if (ok && blocks)
     ok = (pass.partials =
               buffer_scratch(queue, sizeof(Word) * blocks * last->task->function->results.count, error));
-  for (pass.phase = 0; ok && pass.phase < (pairs ? 2 : 1); pass.phase++)
-    ok = cpu_parallel(queue, threads, pairs ? pairs : 1, run_item, &pass, error);
+  int phases = across ? wavefront->cuts[0].tiles.count / across : 1;
+  ok = ok && cpu_phases(queue, threads, phases, across ? across : 1, run_item, &pass, error);
   ok = ok && (pass.sweep_limit == wavefront->script.sweeps.count || fault_report(&pass.fault, error));
   if (ok && blocks) cpu_combine(last->survey->variant, (Word *)pass.partials->data, blocks, run->results);
   return_memory(&pass);

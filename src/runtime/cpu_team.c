@@ -5,13 +5,13 @@
 
 #include <math.h>
 #include <omp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
   CpuWorker worker;
-  _Alignas(64) _Atomic int64_t next; // in its stretch of the items
-  int64_t end;
+  _Alignas(64) _Atomic int64_t next; // no earlier item of its stretches is left
   double busy; // seconds, in the latest run
 } Member;
 
@@ -25,11 +25,12 @@ typedef struct {
 typedef struct {
   Team *team;
   int threads;
-  bool is_uneven; // there are more items than threads
+  int64_t phases, count; // of items in each
   CpuJob *job;
   void *data;
   _Atomic int64_t first_failure; // later items need not run
   CpuWorker culprit;             // as it was when that one failed
+_Alignas(64) _Atomic int64_t done; // items, if there are several phases
 } Work;
 
 Queue *cpu_queue_new(Device *device, Error *error) {
@@ -141,25 +142,49 @@ static void note_failure(Work *work, Member *member, int64_t item) {
   }
 }
 
-static void work_through(Work *work, Member *member, Member *owner) {
-  while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
-    int64_t item = owner->next++;
-    if (item >= owner->end || item > work->first_failure) return;
+static void work_through(Work *work, Member *member, int stretch, int64_t phase) {
+  _Atomic int64_t *next = &work->team->members[stretch].next;
+  int64_t first = phase * work->count + ceil_div(work->count * stretch, work->threads);
+  int64_t end = phase * work->count + ceil_div(work->count * (stretch + 1), work->threads);
+  for (int64_t seen = *next, item; (item = max64(seen, first)) < end && item < work->first_failure;) {
+    if (!atomic_compare_exchange_weak(next, &seen, item + 1)) continue;
     if (!work->job(&member->worker, item, work->data)) note_failure(work, member, item);
+    if (work->phases > 1) work->done++;
+ seen = *next; } }
+
+static void help_all(Work *work, Member *self, int64_t phase) {
+  for (int k = 0; k < work->threads; k++) work_through(work, self, (self->worker.index + k) % work->threads, phase);
+}
+
+// A barrier for the items rather than the threads, so that one which is not running holds up nobody.
+static void finish_phase(Work *work, Member *self, int64_t phase) {
+  enum { PATIENCE = 1024 };
+  for (int spins = 1; work->done < (phase + 1) * work->count && work->first_failure == INT64_MAX; spins++) {
+#ifdef __x86_64__
+    _mm_pause();
+#endif
+    if (spins < PATIENCE) continue;
+    help_all(work, self, phase);
+    double start = clock_seconds();
+    sched_yield();
+    self->busy -= clock_seconds() - start;
+    spins = 0;
   }
 }
 
 // OpenMP may give fewer threads than were asked for. Then too, the others' stretches get done.
 static void take_part(Work *work) {
-  Member *members = work->team->members, *self = &members[omp_get_thread_num()];
-  int stretches = work->is_uneven || omp_get_num_threads() < work->threads ? work->threads : 1;
+  Member *self = &work->team->members[omp_get_thread_num()];
+  bool is_uneven = work->count > work->threads || omp_get_num_threads() < work->threads;
   Floats host;
   double start = clock_seconds();
   begin_share(&self->worker, &host);
-  for (int k = 0; k < stretches; k++)
-    work_through(work, self, &members[(self->worker.index + k) % work->threads]);
+  for (int64_t phase = 0; phase < work->phases; phase++) {
+    is_uneven ? help_all(work, self, phase) : work_through(work, self, self->worker.index, phase);
+    if (phase + 1 < work->phases) finish_phase(work, self, phase);
+  }
   end_share(work->team, &self->worker, &host);
-  self->busy = clock_seconds() - start;
+  self->busy += clock_seconds() - start;
 }
 
 // On a machine with more to run than it has cores, a team waits whole time slices for a thread that is not
@@ -194,17 +219,17 @@ static bool run_alone(Team *team, int64_t count, CpuJob *job, void *data, Error 
   return done || report(worker, error);
 }
 
-bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data, Error *error) {
+bool cpu_phases(Queue *queue, int threads, int64_t phases, int64_t count, CpuJob *job, void *data,
+                Error *error) {
   Team *team = (Team *)queue;
   if (threads > team->member_count && !enlist(team, threads, error)) return false;
-  if (threads == 1 || count == 1) return run_alone(team, count, job, data, error);
+  if (threads == 1 || count == 1) return run_alone(team, phases * count, job, data, error);
   double start = clock_seconds();
-  if (start < crowding.alone_until) return run_alone(team, count, job, data, error);
+  if (start < crowding.alone_until) return run_alone(team, phases * count, job, data, error);
 
-  Work work = {team, threads, count > threads, job, data, .first_failure = INT64_MAX};
+  Work work = {team, threads, phases, count, job, data, .first_failure = INT64_MAX};
   for (int k = 0; k < threads; k++) {
-    atomic_store_explicit(&team->members[k].next, ceil_div(count * k, threads), memory_order_relaxed);
-    team->members[k].end = ceil_div(count * (k + 1), threads);
+    atomic_store_explicit(&team->members[k].next, 0, memory_order_relaxed);
     team->members[k].busy = 0;
   }
 #pragma omp parallel num_threads(threads)

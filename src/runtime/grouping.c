@@ -21,8 +21,30 @@ static bool recurs_at(const Chain *chain, const Group *group, int first) {
   return span && chain_repeats(chain, group->first, first, span);
 }
 
+// The same, for stages that are merely alike, in this chain or an earlier one.
+static bool is_precedent(const Chain *earlier, const Group *group, const Chain *chain, int first) {
+  int span = group->count ? group->count : (int)min64(group->lookahead, chain->stage_count - first);
+  if (!span || first + span > chain->stage_count) return false;
+  for (int s = 0; s < span; s++) {
+    const Survey *a = earlier->stages[group->first + s].survey, *b = chain->stages[first + s].survey;
+    if (a != b && (a->variant != b->variant || memcmp(a->count, b->count, sizeof a->count) != 0))
+      return false;
+  }
+  return true;
+}
+
+static const Group *find_precedent(const Grouping *earlier, const Chain *chain, int first) {
+  if (!earlier || earlier->chain.stage_count != chain->stage_count || earlier->chain.rank != chain->rank ||
+      memcmp(earlier->chain.extent, chain->extent, sizeof chain->extent) != 0)
+    return NULL;
+  for (int g = 0; g < earlier->groups.count; g++)
+    if (is_precedent(&earlier->chain, &earlier->groups.at[g], chain, first)) return &earlier->groups.at[g];
+  return NULL;
+}
+
 typedef struct {
   Grouping *grouping;
+  const Grouping *previous;
   Device *device;
   const Trace *trace;
   const Options *options;
@@ -40,7 +62,16 @@ static Group group_at(const Request *request, int first) {
     earlier.first = first;
     return earlier;
   }
+  const Group *precedent = find_precedent(request->previous, chain, first);
+  if (!precedent) precedent = find_precedent(request->grouping, chain, first);
+  if (precedent && !precedent->count) {
+    group.note = precedent->note ? arena_string(&chain->arena, precedent->note) : NULL;
+    group.lookahead = (int)min64(precedent->lookahead, chain->stage_count - first);
+    return group;
+  }
+  group.precedent = precedent;
   ops->fuse(request->device, chain, request->options, &group);
+  group.precedent = NULL;
   return group;
 }
 
@@ -85,12 +116,14 @@ static void make_groups_with_scratch(void *data) {
   request->made = arena_protect(&request->grouping->chain.scratch, make_groups, request, request->error);
 }
 
-Grouping *grouping_new(Device *device, const Trace *trace, const Options *options, Error *error) {
+Grouping *grouping_new(Device *device, const Trace *trace, const Grouping *previous, const Options *options,
+                       Error *error) {
   Grouping *grouping = calloc(1, sizeof *grouping);
   if (!grouping) return fail_memory(error), NULL;
   grouping->device = device;
   grouping->schedule = options->schedule;
-  Request request = {grouping, device, trace, options, error, false};
+  if (previous && memcmp(&previous->schedule, &options->schedule, sizeof(Schedule)) != 0) previous = NULL;
+  Request request = {grouping, previous, device, trace, options, error, false};
   arena_protect(&grouping->chain.arena, make_groups_with_scratch, &request, error);
   arena_free(&grouping->chain.scratch);
   if (request.made) return grouping;

@@ -29,7 +29,9 @@ typedef struct Grouping {
   struct Grouping *next;
 } Grouping;
 
-Grouping *grouping_new(Device *device, const Trace *trace, const Options *options, Error *error);
+// `previous`, if any, may save some thought.
+Grouping *grouping_new(Device *device, const Trace *trace, const Grouping *previous, const Options *options,
+                       Error *error);
 void grouping_free(Grouping *grouping);
 bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedule *schedule);
 

@@ -77,7 +77,8 @@ static const Grouping *find_grouping(Window *window, Error *error) {
       link = &grouping->next;
     }
   }
-  if (!found) found = grouping_new(window->queue->device, &window->trace, window->options, error);
+  if (!found)
+    found = grouping_new(window->queue->device, &window->trace, window->groupings, window->options, error);
   if (!found) return NULL;
   found->next = window->groupings;
   return window->groupings = found;

@@ -2,8 +2,9 @@
 #include "schedule/box.h"
 
 Box box_of(const Array *array) {
-  Box box = {.rank = array->rank};
-  for (int d = 0; d < box.rank; d++) box.along[d] = (Interval){0, array->extent[d] - 1};
+  Box box;
+  box.rank = array->rank;
+  for (int d = 0; d < MAX_RANK; d++) box.along[d] = (Interval){0, d < box.rank ? array->extent[d] - 1 : 0};
   return box;
 }
 

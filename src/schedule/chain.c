@@ -229,7 +229,7 @@ bool tap_covers(const Chain *chain, const Stage *stage, const Tap *tap) {
 }
 
 Box tap_box(const Chain *chain, const Tap *tap) {
-  Box box = {.rank = chain->fields[tap->field].shape.rank};
+  Box box = box_of(&chain->fields[tap->field].shape);
   for (int d = 0; d < box.rank; d++) box.along[d] = tap->reach->subscripts[d].range;
   return box;
 }

@@ -83,11 +83,15 @@ typedef struct Chain {
 } Chain;
 
 // Stages that a device runs together.
-typedef struct {
+typedef struct Group {
   int first, count; // with a count of 0, stage `first` runs by itself, through launch_run
   // How many stages after its last the device took into account, as to what is live. The same `code` then
   // serves wherever count + lookahead equal stages come again, so it must count stages from `first`.
   int lookahead;
+  // While it is being made: an earlier group of the same variants over the same counts, whose choices would
+  // do
+  // again, or NULL. The subscripts may differ, as when they follow the step number.
+  const struct Group *precedent;
   void *code;       // the device's own, in the chain's arena
   const char *note; // for `weft explain`: how the group is blocked, or why there is none
   // While explain_is_on: per stage, a line for each copy or temp that goes with it. Any may be NULL.

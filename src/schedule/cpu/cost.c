@@ -4,12 +4,12 @@
 #include <math.h>
 
 // In cycles.
-static const double CALL = 250, BARRIER = 2500, BARRIER_PER_THREAD = 150;
+static const double CALL = 250, BARRIER = 600, BARRIER_PER_THREAD = 300; // a team costs two barriers
 static const double ROW = 20, ROW_END_ITERATIONS = 12;
 // In cycles per byte, for each thread.
 static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.15;
-// The share of each cache that a tile can count on.
-static const double CORE_SHARE = 0.6, SHARED_SHARE = 0.35;
+// The share of each cache that a tile can count on. Other threads and programs want the rest.
+static const double CORE_SHARE = 0.3, SHARED_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
 static const double RUN_START = 1536;
 
@@ -17,10 +17,12 @@ enum { MOST_PAIRS = 4096 };
 
 // How a script's dependences run along one axis of the grid.
 typedef struct {
-  bool cuttable;
+  bool spanned;      // most of the work is spread along it
+  bool cuttable;     // and depends only on cells nearby
   bool periodic;     // one end depends on the other
   int64_t spread[2]; // how far a tile of a later phase grows, down and up, from the first sweep to the last
   int64_t reach;     // the widest stencil, less one
+  int crossings;     // sweeps that must wait for other parts of the axis
 } Skew;
 
 typedef struct {
@@ -115,22 +117,26 @@ static Skew find_skew(Arena *scratch, const Script *script, int axis, const doub
   Fronts fronts;
   for (int store = 0; store < 2 * script->chain->field_count; store++)
     for (int up = 0; up < 2; up++) fronts.written[store][up] = fronts.used[store][up] = INT64_MIN / 4;
-  Skew skew = {0};
+  Skew skew = {.cuttable = true};
   double uncut_work = 0;
   for (int i = 0; i < script->sweeps.count; i++) {
-    bool thin = is_thin(profiles[i].places, extent);
+    bool thin = is_thin(profiles[i].places, extent), near = true;
     Interval all = NO_INTERVAL;
     VEC_EACH (trail, profiles[i].trails) {
-      if (thin ? !is_thin((Interval){trail.range.low, trail.range.high - 8}, extent) : trail.slope != 1)
-        return skew;
+      near &= thin ? is_thin((Interval){trail.range.low, trail.range.high - 8}, extent) : trail.slope == 1;
       skew.periodic |= trail.edge == EDGE_WRAP;
       all = interval_hull(all, trail.range);
     }
-    if (!thin) advance(&fronts, &profiles[i], cut_grain(extent), &skew);
-    skew.periodic |= thin && interval_length(all) > extent / 2;
+    int64_t before = skew.spread[0] + skew.spread[1];
+    if (near && !thin) advance(&fronts, &profiles[i], cut_grain(extent), &skew);
+    bool far = !near || (thin && interval_length(all) > extent / 2);
+    skew.crossings += far || skew.spread[0] + skew.spread[1] > before;
+    skew.cuttable &= near;
+    skew.periodic |= far;
     uncut_work += thin ? work[i] : 0;
   }
-  skew.cuttable = uncut_work < all_work / 2;
+  skew.spanned = uncut_work < all_work / 2;
+  skew.cuttable &= skew.spanned;
   return skew;
 }
 
@@ -178,7 +184,7 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
 // ---- Prices
 
 // The share of a working set that a cache fails to keep.
-static double misses(double bytes, double capacity) { return fmin(1, fmax(0, bytes / capacity - 1)); }
+static double misses(double bytes, double capacity) { return fmin(1, fmax(0, (bytes / capacity - 1) / 2)); }
 
 // Cycles for each byte that comes round again after every thread has been through that many.
 static double byte_price(const Machine *machine, double bytes, int threads) {
@@ -208,7 +214,7 @@ double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine
   int threads = machine->threads;
   double serial = work + traffic * byte_price(machine, bytes, 1);
   double parallel = (work + traffic * byte_price(machine, bytes / threads, threads)) / threads;
-  return passes * 2 * CALL + fmin(serial, parallel + passes * barrier_price(machine));
+  return passes * 2 * CALL + fmin(serial, parallel + 2 * passes * barrier_price(machine));
 }
 
 // A way of cutting, as the search varies it.
@@ -218,11 +224,16 @@ typedef struct {
   int64_t width[MAX_RANK]; // of the serial cut along each axis; its extent if there is none
 } Choice;
 
-// Valleys must be wide enough to keep peaks apart, and may take half of the work.
+// Valleys must be wide enough to keep peaks apart.
+static int64_t narrowest_valley(const Workload *load, int axis) {
+  return max64(max64(1, load->skews[axis].reach), 2 * (cut_grain(load->chain->extent[axis]) - 1));
+}
+
+// Where they are the tiles that must fit in the cache, valleys take half of the work.
 static int64_t valley_width(const Workload *load, const Choice *choice) {
   const Skew *skew = &load->skews[choice->parallel];
   int64_t extent = load->chain->extent[choice->parallel];
-  int64_t least = max64(max64(1, skew->reach), 2 * (cut_grain(extent) - 1));
+  int64_t least = narrowest_valley(load, choice->parallel);
   if (choice->parallel == choice->stream) return least;
   return max64(least, (extent / choice->pairs - skew->spread[0] - skew->spread[1]) / 2);
 }
@@ -247,7 +258,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
       threads = (int)min64(choice->pairs, machine->threads);
       share = (double)ceil_div(choice->pairs, machine->threads) / (double)choice->pairs *
               (1 + 1 / (double)period);
-      barriers = 2 * barrier_price(machine);
+      barriers = 3 * barrier_price(machine);
       lean = (lean + (double)skew->spread[1]) / 2;
       seams = 2 * (double)choice->pairs;
       width = fmin(width, (double)period / (g == choice->stream ? 1 : 2));
@@ -272,7 +283,10 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   double overlap = (depth + (double)load->skews[choice->stream].reach) / slide;
   double saved = load->passing * (private * outer - (overlap + 2 * (1 - private)) * POCKET_COPY);
   *pockets = saved > 0 && slide < (double)load->chain->extent[choice->stream];
-  moved += fmax(0, load->touched - load->traffic) * inner - (*pockets ? saved * (1 - inner / outer) : 0);
+  // A sweep that finds its cells gone fetches them again, with their neighbours.
+  double again = 1 + (double)load->skews[choice->stream].reach / slide / 3;
+  moved +=
+      fmax(0, load->touched - load->traffic) * inner * again - (*pockets ? saved * (1 - inner / outer) : 0);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
   double margin = 1 + 0.01 * log2(1 + held / (double)machine->core_cache);
   return margin * share * (load->work + rows + tiles * load->sweeps * CALL + moved) + barriers;
@@ -377,21 +391,52 @@ static Best best_for(const Workload *load, const Schedule *schedule, int paralle
   return best;
 }
 
+// With no serial cut, each thread keeps to its own part of the grid, for as many rounds as the script takes.
+// That suits a grid that the threads' caches hold, and a script whose sweeps must each wait for all the one
+// before.
+static void consider_rounds(const Workload *load, int axis, int threads, bool valleys, Estimate *best) {
+  const Skew *skew = &load->skews[axis];
+  int64_t extent = load->chain->extent[axis], period = extent / threads,
+          width = valleys ? narrowest_valley(load, axis) : 0;
+  int64_t spread = skew->spread[0] + skew->spread[1], room = period - width;
+  if (!period || (valleys && (!skew->cuttable || room <= skew->reach))) return;
+  double phases = valleys ? 2 * (double)ceil_div(spread + 1, room) : 1 + skew->crossings;
+  double exchanged =
+      load->traffic * threads * ((double)spread + phases * (double)skew->reach / 2) / (double)extent;
+  double moved =
+      load->touched * byte_price(load->machine, load->bytes / threads, threads) + exchanged * FROM_SHARED;
+  double share = (double)ceil_div(extent, threads) / (double)extent;
+  double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
+                  (phases + 1) * barrier_price(load->machine);
+  int64_t shift = valleys && !skew->periodic ? min64(spread, room) / 4 : 0;
+  if (cycles < best->cycles) *best = (Estimate){cycles, 1, {{axis, width, threads, shift}}, false};
+}
+
+static Estimate best_in_parallel(const Workload *load, const Schedule *schedule) {
+  Estimate estimate = {.cycles = INFINITY};
+  bool tiles_given = schedule->tile_x > 0 || schedule->tile_y > 0 || schedule->tile_z > 0;
+  for (int g = load->chain->rank - 1; g >= 0; g--) {
+    Best best = load->skews[g].cuttable ? best_for(load, schedule, g) : (Best){.cycles = INFINITY};
+    if (best.cycles < estimate.cycles) estimate = describe(load, &best);
+  }
+  if (tiles_given && estimate.cycles < INFINITY) return estimate;
+  int threads = load->machine->threads;
+  for (int g = load->chain->rank - 1; g >= (load->chain->rank > 1); g--)
+    for (int valleys = 0; valleys < 2 && load->skews[g].spanned; valleys++) {
+      consider_rounds(load, g, threads, valleys, &estimate);
+      if (threads >= 4) consider_rounds(load, g, threads / 2, valleys, &estimate);
+    }
+  return estimate;
+}
+
 Estimate cost_fused(Arena *scratch, const Script *script, const Machine *machine, const Schedule *schedule) {
   Workload load = measure(scratch, script, machine);
   if (!load.chain->rank) return (Estimate){.cycles = load.work + load.sweeps * CALL};
-  Best best = {.cycles = INFINITY};
+  Estimate parallel = {.cycles = INFINITY};
   bool threads_given = schedule->threads > 1;
-  if (machine->threads > 1 && (threads_given || load.work > 2 * barrier_price(machine))) {
-    for (int g = load.chain->rank - 1; g >= 0; g--) {
-      if (!load.skews[g].cuttable) continue;
-      Best found = best_for(&load, schedule, g);
-      if (found.cycles < best.cycles) best = found;
-    }
-  }
-  if (!threads_given || best.cycles == INFINITY) {
-    Best serial = best_for(&load, schedule, NO_AXIS);
-    if (serial.cycles < best.cycles) best = serial;
-  }
-  return describe(&load, &best);
+  if (machine->threads > 1 && (threads_given || load.work > 2 * barrier_price(machine)))
+    parallel = best_in_parallel(&load, schedule);
+  if (parallel.cycles < (threads_given ? INFINITY : load.work)) return parallel;
+  Best serial = best_for(&load, schedule, NO_AXIS);
+  return serial.cycles < parallel.cycles ? describe(&load, &serial) : parallel;
 }

@@ -43,16 +43,17 @@ Ruler ruler_for(const Script *script, const Profile *profiles, int grid_axis) {
 typedef struct {
   Arena *scratch;
   Ruler ruler;
+  Label round;                                    // added to each seed
   Label *seeds, *iterations;                      // per block
   Label *writers[MAX_STORES], *users[MAX_STORES]; // per block, once the store is touched
 } Labeller;
 
 static Label seed_at(const CutShape *shape, int64_t extent, int64_t place, int64_t grain) {
   place = min64(max64(place, 0), extent - 1);
-  if (!shape->pairs) return label_of(place / max64(shape->width, grain), 0);
+  if (!shape->across) return label_of(place / max64(shape->width, grain), 0);
   place += shape->shift;
-  int64_t pair = min64(place * shape->pairs / extent, shape->pairs - 1);
-  return label_of(place >= ceil_div((pair + 1) * extent, shape->pairs) - shape->width, pair);
+  int64_t pair = min64(place * shape->across / extent, shape->across - 1);
+  return label_of(place >= ceil_div((pair + 1) * extent, shape->across) - shape->width, pair);
 }
 
 static Label *cells_of(Labeller *labeller, Label **table, int store) {
@@ -112,7 +113,16 @@ static void follow(Labeller *labeller, const Profile *profile, const Trail *trai
 // A read follows the writes before it, and a write follows every access before it.
 static void label_iterations(Labeller *labeller, const Profile *profile) {
   Interval all = ruler_blocks(&labeller->ruler, profile->places);
-  for (int64_t b = all.low; b <= all.high; b++) labeller->iterations[b] = labeller->seeds[b];
+  for (int64_t b = all.low; b <= all.high; b++)
+    labeller->iterations[b] = labeller->seeds[b] + labeller->round;
+  // The iterations of one block of a sum start out together.
+  for (int64_t low = profile->places.low; profile->quantum > 1 && low <= profile->places.high;
+       low += profile->quantum) {
+    Interval blocks = ruler_blocks(&labeller->ruler,
+                                   (Interval){low, min64(low + profile->quantum - 1, profile->places.high)});
+    Label seed = labeller->seeds[(blocks.low + blocks.high) / 2] + labeller->round;
+    for (int64_t b = blocks.low; b <= blocks.high; b++) labeller->iterations[b] = seed;
+  }
   VEC_EACH (trail, profile->trails) {
     Label *cells = (trail.writes ? labeller->users : labeller->writers)[trail.store];
     if (cells) follow(labeller, profile, &trail, cells, false);
@@ -129,17 +139,30 @@ static void label_cells(Labeller *labeller, const Profile *profile) {
 
 // The places from `low` on that must stay together.
 static Interval unit_at(const Labeller *labeller, const Profile *profile, int64_t low) {
-  Interval block = ruler_places(&labeller->ruler, ruler_blocks(&labeller->ruler, (Interval){low, low}));
-  return (Interval){
-      low, min64(profile->quantum > 1 ? low + profile->quantum - 1 : block.high, profile->places.high)};
+  int64_t high =
+      profile->quantum > 1 ? low + profile->quantum - 1 : low | (((int64_t)1 << labeller->ruler.shift) - 1);
+  return (Interval){low, min64(high, profile->places.high)};
 }
 
-static Label unit_label(const Labeller *labeller, Interval unit) {
+static inline Label unit_label(const Labeller *labeller, Interval unit) {
   return latest_in(labeller->iterations, ruler_blocks(&labeller->ruler, unit));
 }
 
+static bool tiles_meet(const Labeller *labeller, const Profile *profile) {
+  for (Interval unit = unit_at(labeller, profile, profile->places.low); interval_length(unit);
+       unit = unit_at(labeller, profile, unit.high + 1))
+    if ((unit_label(labeller, unit) & SEVERAL) == SEVERAL) return true;
+  return false;
+}
+
+static void begin_round(Arena *arena, Labeller *labeller, int phases, Cut *cut) {
+  labeller->round = (Label)(cut->tiles.count / cut->per_phase) << PHASE_SHIFT;
+  for (int t = 0; t < phases * cut->per_phase; t++)
+    VEC_PUSH(arena, cut->tiles, (Tile){.places = NO_INTERVAL});
+}
+
 // Leaves each iteration labelled with the tile that it went to.
-static bool deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
+static void deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
   Interval run = unit_at(labeller, profile, profile->places.low);
   Label label = unit_label(labeller, run);
   while (interval_length(run)) {
@@ -149,19 +172,18 @@ static bool deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile,
       run.high = unit.high;
       continue;
     }
-    if ((label & SEVERAL) == SEVERAL) return false;
-    Tile *tile = &cut->tiles[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
+
+    Tile *tile = &cut->tiles.at[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
     tile->places = interval_hull(tile->places, run);
     VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(run, -profile->origin)});
     if (profile->quantum > 1) raise_all(labeller->iterations, ruler_blocks(&labeller->ruler, run), label);
     run = unit;
     label = next;
   }
-  return true;
 }
 
-int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
-               Cut *cut) {
+bool cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
+                Cut *cut) {
   Labeller labeller = {.scratch = scratch, .ruler = ruler_for(script, profiles, shape.axis)};
   const Ruler *ruler = &labeller.ruler;
   int64_t extent = script->chain->extent[shape.axis], grain = (int64_t)1 << ruler->shift;
@@ -170,14 +192,18 @@ int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile
   for (int64_t b = 0; b < ruler->count; b++)
     labeller.seeds[b] = seed_at(&shape, extent, ruler_places(ruler, (Interval){b, b}).low, grain);
 
-  *cut = (Cut){.shape = shape, .per_phase = shape.pairs ? shape.pairs : 1};
-  cut->tile_count = shape.pairs ? 2 * shape.pairs : (int)ceil_div(extent, max64(shape.width, grain));
-  cut->tiles = ARENA_NEW(arena, Tile, cut->tile_count);
-  for (int t = 0; t < cut->tile_count; t++) cut->tiles[t].places = NO_INTERVAL;
+  *cut = (Cut){.shape = shape, .per_phase = shape.across ? shape.across : 1};
+  int phases = shape.across ? 1 + (shape.width > 0) : (int)ceil_div(extent, max64(shape.width, grain));
+  begin_round(arena, &labeller, phases, cut);
   for (int i = 0; i < script->sweeps.count; i++) {
     label_iterations(&labeller, &profiles[i]);
-    if (!deal_sweep(arena, &labeller, &profiles[i], i, cut)) return i;
+    if (shape.across && tiles_meet(&labeller, &profiles[i])) {
+      begin_round(arena, &labeller, phases, cut);
+      label_iterations(&labeller, &profiles[i]);
+      if (tiles_meet(&labeller, &profiles[i])) return false;
+    }
+    deal_sweep(arena, &labeller, &profiles[i], i, cut);
     label_cells(&labeller, &profiles[i]);
   }
-  return script->sweeps.count;
+  return true;
 }

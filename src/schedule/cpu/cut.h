@@ -12,9 +12,10 @@ typedef struct {
   int axis; // of the grid
   // A serial cut has seeds of this width, each in a phase of its own.
   int64_t width;
-  // A parallel cut has two phases: this many peaks, which narrow from sweep to sweep, then as many valleys
-  // between them, whose seeds have the given width. The tiles of one phase do not depend on each other.
-  int pairs;
+  // A parallel cut has this many tiles in each phase, which do not depend on each other. First come peaks,
+  // which narrow from sweep to sweep, then valleys between them, whose seeds have the given width. A width of
+  // 0 leaves no valleys. Whenever two tiles of a phase would meet, the same seeds begin a new round.
+  int across;
   int64_t shift; // moves its seeds down the axis
 } CutShape;
 
@@ -34,16 +35,16 @@ typedef struct {
 
 typedef struct {
   CutShape shape;
-  int tile_count, per_phase;
-  Tile *tiles; // phase by phase
+  int per_phase;
+  VEC(Tile) tiles; // phase by phase
 } Cut;
 
 // Long axes are cut in blocks of cells, so that planning stays cheap.
 int64_t cut_grain(int64_t extent);
 
-// Gives the number of sweeps dealt. That falls short if two tiles of one phase would meet.
-int cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
-               Cut *cut);
+// Fails in the rare case that a block of a sum cannot go to any one tile.
+bool cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
+                Cut *cut);
 
 // The stretch of the axis that the script touches or iterates over, in blocks of 1 << shift places.
 typedef struct {

@@ -82,13 +82,13 @@ static bool plan_round(Arena *arena, Arena *scratch, const Script *script, const
   const Field *field = &script->chain->fields[store_field(store)];
   round->axis = placing_find(&field->placing, field->shape.rank, cut->shape.axis);
   if (round->axis == NO_AXIS) return false;
-  round->visits = ARENA_NEW(arena, Visit, cut->tile_count);
+  round->visits = ARENA_NEW(arena, Visit, cut->tiles.count);
   Visitors visitors = {.ruler = ruler_for(script, profiles, cut->shape.axis)};
   visitors.first = ARENA_NEW(scratch, int, visitors.ruler.count);
   visitors.last = ARENA_NEW(scratch, int, visitors.ruler.count);
-  for (int t = 0; t < cut->tile_count; t++) {
+  for (int t = 0; t < cut->tiles.count; t++) {
     Visit *visit = &round->visits[t];
-    Intervals parts = tile_blocks(scratch, &visitors.ruler, &cut->tiles[t].pieces, profiles, store);
+    Intervals parts = tile_blocks(scratch, &visitors.ruler, &cut->tiles.at[t].pieces, profiles, store);
     int64_t blocks = 0;
     visit->touched = NO_INTERVAL;
     VEC_EACH (part, parts) {
@@ -100,7 +100,7 @@ static bool plan_round(Arena *arena, Arena *scratch, const Script *script, const
       if (!mark_visit(&visitors, cut, t, visit->scattered ? part : visit->touched)) return false;
   }
   Interval used = script->stores[store].touched.along[round->axis];
-  for (int t = 0; t < cut->tile_count; t++) {
+  for (int t = 0; t < cut->tiles.count; t++) {
     Visit *visit = &round->visits[t];
     if (!interval_length(visit->touched)) continue;
     visit->fresh = longest_run(visitors.first, visit->touched, t);
@@ -126,7 +126,7 @@ bool pocket_plan(Arena *arena, Arena *scratch, const Script *script, const Cut *
     Round *round = &pocket->rounds[c];
     if (!plan_round(arena, scratch, script, &cuts[c], profiles[c], store, round)) return false;
     int64_t widest = 1;
-    for (int t = 0; t < cuts[c].tile_count; t++)
+    for (int t = 0; t < cuts[c].tiles.count; t++)
       if (!round->visits[t].scattered) widest = max64(widest, interval_length(round->visits[t].touched));
     extent[round->axis] = min64(extent[round->axis], widest);
   }

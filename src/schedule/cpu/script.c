@@ -10,6 +10,7 @@ typedef struct {
   Arena *arena;
   Script script;
   Whereabouts *fields;
+  FieldSet tracked; // those that may be anywhere but in their own memory
   int stage;
 } Writer;
 
@@ -108,7 +109,7 @@ static void add_stage(Writer *writer, const Stage *stage) {
   Sweep sweep = {.kind = SWEEP_STAGE, .stage = writer->stage, .box = {.rank = stage_rank(stage)}};
   for (int a = 0; a < sweep.box.rank; a++) sweep.box.along[a] = (Interval){0, stage->survey->count[a] - 1};
   FIELDS_EACH (f, stage->born) begin_field(writer, f, true);
-  FIELDS_EACH (f, stage->reads | stage->writes) {
+  FIELDS_EACH (f, (stage->reads | stage->writes) & writer->tracked) {
     Needs needs = needs_of(chain, stage, f);
     if (choose_side(writer, f, &needs) == SHADOW) sweep.in_shadow |= field_bit(f);
     for (int old = 0; old < 2; old++)
@@ -120,7 +121,7 @@ static void add_stage(Writer *writer, const Stage *stage) {
     Box box = tap_box(chain, tap);
     int store = sweep_store(&sweep, tap->field, tap->old);
     note_use(writer, store, &box, tap->writes);
-    if (tap->writes) overwrite(writer, store, &box);
+    if (tap->writes && writer->tracked & field_bit(tap->field)) overwrite(writer, store, &box);
   }
   VEC_PUSH(writer->arena, writer->script.sweeps, sweep);
 }
@@ -133,14 +134,15 @@ Script script_new(Arena *arena, const Chain *chain, int first, int count) {
   for (int s = 0; s < count; s++) {
     const Stage *stage = &chain->stages[first + s];
     FieldSet met = (stage->reads | stage->writes) & ~(seen | stage->born);
-    FIELDS_EACH (f, met) begin_field(&writer, f, false);
+    FIELDS_EACH (f, stage->snapshots & ~writer.tracked) begin_field(&writer, f, false);
+    writer.tracked |= stage->snapshots | stage->born;
     inherited |= met;
     seen |= met | stage->born;
     alive = (alive | met | stage->born) & ~stage->dies;
     writer.stage = s;
     add_stage(&writer, stage);
   }
-  FIELDS_EACH (f, alive) {
+  FIELDS_EACH (f, alive & writer.tracked) {
     Box whole = box_of(&chain->fields[f].shape);
     refresh(&writer, store_of(f, HOME), &whole);
   }

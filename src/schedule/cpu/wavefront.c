@@ -6,6 +6,7 @@
 #include <math.h>
 
 enum { MAX_SWEEPS = 4096 };
+enum { GROUP_START = 300, SMALL_STEP = 4000 }; // cycles
 
 typedef struct {
   Chain *chain;
@@ -35,7 +36,7 @@ static Candidate appraise(const Planner *planner, int count) {
   double alone = 0, bytes = script_bytes(&script);
   for (int s = 0; s < count; s++)
     alone += cost_alone(chain, &chain->stages[planner->first + s], planner->machine, bytes);
-  candidate.ratio = candidate.estimate.cycles / alone;
+  candidate.ratio = (candidate.estimate.cycles + GROUP_START) / alone;
   return candidate;
 }
 
@@ -72,6 +73,8 @@ static Candidate choose(const Planner *planner, int most) {
     worse = ratio < best_ratio || count < planner->period || !planner->period ? 0 : worse + 1;
     best_ratio = fmin(best_ratio, ratio);
     if (count == most) break;
+    // Steps too small to share among threads, or to outgrow the cache, leave nothing to choose.
+    if (count == planner->period && tried[i].estimate.cycles < SMALL_STEP) count = most - 1;
   }
   return best;
 }
@@ -105,21 +108,19 @@ static FieldSet outputs_of(const Script *script) {
   return written & ~others;
 }
 
-// Gives NULL if the parallel cut does not hold to the end, and then the number of stages for which it does.
-static Wavefront *build(const Planner *planner, const Candidate *candidate, int *held) {
+static Wavefront *build(const Planner *planner, const Candidate *candidate) {
   Chain *chain = planner->chain;
   Wavefront *wavefront = ARENA_NEW(&chain->arena, Wavefront, 1);
   const Script *script = &wavefront->script;
   wavefront->script = write_script(&chain->arena, planner, candidate->count);
+  wavefront->estimate = candidate->estimate;
   wavefront->cut_count = candidate->estimate.cut_count;
   const Profile *profiles[MAX_CUTS];
   for (int c = 0; c < wavefront->cut_count; c++) {
     CutShape shape = candidate->estimate.cuts[c];
     profiles[c] = script_profiles(&chain->scratch, script, shape.axis);
-    int dealt = cut_script(&chain->arena, &chain->scratch, script, profiles[c], shape, &wavefront->cuts[c]);
-    if (dealt == script->sweeps.count) continue;
-    *held = script->sweeps.at[dealt].stage;
-    return NULL;
+    if (!cut_script(&chain->arena, &chain->scratch, script, profiles[c], shape, &wavefront->cuts[c]))
+      return NULL;
   }
   plan_memory(chain, profiles, candidate->estimate.pockets, wavefront);
   int stream = planner->schedule->stream;
@@ -134,11 +135,13 @@ static const char *describe(const Planner *planner, const Wavefront *wavefront) 
   Text text = text_new(&planner->chain->arena);
   int count = wavefront->script.count, period = planner->period;
   if (period && count > period) text_printf(&text, "%d steps deep, ", count / period);
-  if (!wavefront->cut_count || !wavefront->cuts[0].shape.pairs) text_printf(&text, "on one thread");
+  if (!wavefront->cut_count || !wavefront->cuts[0].shape.across) text_printf(&text, "on one thread");
   for (int c = 0; c < wavefront->cut_count; c++) {
     const CutShape *shape = &wavefront->cuts[c].shape;
-    if (shape->pairs)
-      text_printf(&text, "in %d parallel tiles along the %s axis", 2 * shape->pairs, axes[shape->axis]);
+    int phases = wavefront->cuts[c].tiles.count / wavefront->cuts[c].per_phase;
+    if (shape->across)
+      text_printf(&text, "in %d phase%s of %d parallel tiles along the %s axis", phases,
+                  phases > 1 ? "s" : "", shape->across, axes[shape->axis]);
     else
       text_printf(&text, ", %lld at a time along the %s axis", (long long)shape->width, axes[shape->axis]);
   }
@@ -191,16 +194,17 @@ void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedu
   while (group->first + most < chain->stage_count && (!stages[most].alone || stages[most].may_close)) most++;
   if (!group->note) group->note = "no loop after it can join it";
   if (most == 1 && !stages->snapshots && !stages->born && !forced) return;
-  while (most > 0) {
-    Candidate best = choose(&planner, most);
+  const Group *like = group->precedent;
+  Candidate best =
+      like ? (Candidate){like->count, ((const Wavefront *)like->code)->estimate, 0} : choose(&planner, most);
+  Wavefront *wavefront = best.count && (best.ratio < 0.97 || forced) ? build(&planner, &best) : NULL;
+  if (!wavefront) {
     group->note = "fusing it would not be faster";
-    if (!best.count || (best.ratio > 0.97 && !forced)) return;
-    Wavefront *wavefront = build(&planner, &best, &most);
-    if (!wavefront) continue;
-    *group = (Group){
-        .first = group->first, .count = best.count, .code = wavefront, .note = describe(&planner, wavefront)};
-    if (explain_is_on()) group->copies = describe_copies(chain, wavefront);
+    group->lookahead = most;
     return;
   }
-  group->note = "its iterations depend on cells too far away";
+  group->count = best.count;
+  group->code = wavefront;
+  group->note = describe(&planner, wavefront);
+  if (explain_is_on()) group->copies = describe_copies(chain, wavefront);
 }

@@ -13,6 +13,7 @@ typedef struct {
 } Shadow;
 
 typedef struct {
+  Estimate estimate; // from which it was built
   Script script;
   int cut_count;
   Cut cuts[MAX_CUTS]; // outermost first
