@@ -55,6 +55,12 @@ void arena_free(Arena *arena) {
   }
 }
 
+void arena_clear(Arena *arena) {
+  struct ArenaCatch *catcher = arena->catcher;
+  arena_free(arena);
+  arena->catcher = catcher;
+}
+
 static _Noreturn void exhausted(Arena *arena) { arena_raise(arena, WEFT_NO_MEMORY, "not enough memory"); }
 
 static void add_chunk(Arena *arena, size_t needed) {

@@ -218,6 +218,7 @@ static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
   Word ports[recipe->port_count + 1], packed[bindings->count + 1];
   CpuFrame *frame = &walk->worker->frame;
   frame->stream = 0;
+  frame->prefetch = walk->pass->wavefront->prefetches && sweep->fetches;
   frame->strip = walk->pass->run->schedule->strip;
   for (int p = 0; p < recipe->port_count; p++) {
     int input = p < stage->task->function->params.count ? p : recipe->ports[p].input,

@@ -12,7 +12,7 @@
 typedef struct {
   CpuWorker worker;
   _Alignas(64) _Atomic int64_t next; // no earlier item of its stretches is left
-  double busy; // seconds, in the latest run
+  double busy;                       // seconds, in the latest run
 } Member;
 
 typedef struct {
@@ -28,9 +28,9 @@ typedef struct {
   int64_t phases, count; // of items in each
   CpuJob *job;
   void *data;
-  _Atomic int64_t first_failure; // later items need not run
-  CpuWorker culprit;             // as it was when that one failed
-_Alignas(64) _Atomic int64_t done; // items, if there are several phases
+  _Atomic int64_t first_failure;     // later items need not run
+  CpuWorker culprit;                 // as it was when that one failed
+  _Alignas(64) _Atomic int64_t done; // items, if there are several phases
 } Work;
 
 Queue *cpu_queue_new(Device *device, Error *error) {
@@ -150,10 +150,13 @@ static void work_through(Work *work, Member *member, int stretch, int64_t phase)
     if (!atomic_compare_exchange_weak(next, &seen, item + 1)) continue;
     if (!work->job(&member->worker, item, work->data)) note_failure(work, member, item);
     if (work->phases > 1) work->done++;
- seen = *next; } }
+    seen = *next;
+  }
+}
 
 static void help_all(Work *work, Member *self, int64_t phase) {
-  for (int k = 0; k < work->threads; k++) work_through(work, self, (self->worker.index + k) % work->threads, phase);
+  for (int k = 0; k < work->threads; k++)
+    work_through(work, self, (self->worker.index + k) % work->threads, phase);
 }
 
 // A barrier for the items rather than the threads, so that one which is not running holds up nobody.

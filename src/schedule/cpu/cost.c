@@ -147,13 +147,13 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
                    .sweeps = script->sweeps.count,
                    .cell_bytes = 1,
                    .bytes = script_bytes(script)};
-  double *work = ARENA_NEW(scratch, double, load.sweeps);
+  double *work = ARENA_NEW(scratch, double, load.sweeps), *traffic = ARENA_NEW(scratch, double, load.sweeps);
   for (int i = 0; i < load.sweeps; i++) {
     const Sweep *sweep = &script->sweeps.at[i];
     double iterations = box_volume(&sweep->box), touched;
     if (sweep->kind == SWEEP_STAGE) {
       const Stage *stage = sweep_stage(script, sweep);
-      touched = stage_traffic(chain, stage, iterations);
+      touched = traffic[i] = sweep->twin < i ? traffic[sweep->twin] : stage_traffic(chain, stage, iterations);
       work[i] = iterations * machine->iteration_cycles(stage);
       load.rows += stage_rows_price(stage, machine);
     } else {
@@ -170,10 +170,10 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
   for (int store = 0; store < 2 * chain->field_count; store++) {
     const StoreUse *use = &script->stores[store];
     if (!use->used) continue;
-    double traffic = (1 + use->written) * store_bytes(chain, store_field(store), &use->touched);
-    load.traffic += traffic;
+    double moved = (1 + use->written) * store_bytes(chain, store_field(store), &use->touched);
+    load.traffic += moved;
     load.cell_bytes = (int)max64(load.cell_bytes, cell_bytes(chain->fields[store_field(store)].shape.cell));
-    load.passing += use->wanted ? 0 : traffic;
+    load.passing += use->wanted ? 0 : moved;
   }
   load.traffic = fmin(load.traffic, load.touched);
   load.passing = fmin(load.passing, load.traffic);
@@ -197,7 +197,8 @@ static double barrier_price(const Machine *machine) {
   return BARRIER + BARRIER_PER_THREAD * machine->threads;
 }
 
-double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes) {
+// The stages around it touch that many bytes.
+static double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes) {
   double iterations = stage_iterations(stage), traffic = stage_traffic(chain, stage, iterations);
   int passes = 1;
   FIELDS_EACH (f, stage->snapshots) {
@@ -215,6 +216,18 @@ double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine
   double serial = work + traffic * byte_price(machine, bytes, 1);
   double parallel = (work + traffic * byte_price(machine, bytes / threads, threads)) / threads;
   return passes * 2 * CALL + fmin(serial, parallel + 2 * passes * barrier_price(machine));
+}
+
+double cost_unfused(Arena *scratch, const Script *script, const Machine *machine) {
+  double *cycles = ARENA_NEW(scratch, double, script->sweeps.count), total = 0, bytes = script_bytes(script);
+  for (int i = 0; i < script->sweeps.count; i++) {
+    const Sweep *sweep = &script->sweeps.at[i];
+    if (sweep->kind != SWEEP_STAGE) continue;
+    total += cycles[i] = sweep->twin < i
+                             ? cycles[sweep->twin]
+                             : cost_alone(script->chain, sweep_stage(script, sweep), machine, bytes);
+  }
+  return total;
 }
 
 // A way of cutting, as the search varies it.

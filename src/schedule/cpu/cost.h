@@ -24,7 +24,7 @@ typedef struct {
 // The cheapest cuts that the schedule's knobs allow.
 Estimate cost_fused(Arena *scratch, const Script *script, const Machine *machine, const Schedule *schedule);
 
-// Cycles for a stage run by itself, where the stages around it touch that many bytes.
-double cost_alone(const Chain *chain, const Stage *stage, const Machine *machine, double bytes);
+// Cycles for the script's stages, run one by one.
+double cost_unfused(Arena *scratch, const Script *script, const Machine *machine);
 
 double script_bytes(const Script *script);

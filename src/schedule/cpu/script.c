@@ -23,7 +23,11 @@ static void note_use(Writer *writer, int store, const Box *box, bool writes) {
 
 static void add_chore(Writer *writer, int kind, int store, const Box *box) {
   VEC_PUSH(writer->arena, writer->script.sweeps,
-           (Sweep){.kind = kind, .stage = writer->stage, .box = *box, .store = store});
+           (Sweep){.kind = kind,
+                   .stage = writer->stage,
+                   .box = *box,
+                   .store = store,
+                   .twin = writer->script.sweeps.count});
   note_use(writer, store, box, true);
   if (kind == SWEEP_COPY) note_use(writer, store_twin(store), box, false);
 }
@@ -104,6 +108,17 @@ static int choose_side(const Writer *writer, int f, const Needs *needs) {
   return lacking[SHADOW] < lacking[HOME] ? SHADOW : HOME;
 }
 
+static int find_twin(const Script *script, const Sweep *sweep) {
+  enum { LOOKBACK = 256 };
+  for (int i = script->sweeps.count - 1; i >= 0 && i >= script->sweeps.count - LOOKBACK; i--) {
+    const Sweep *other = &script->sweeps.at[i];
+    if (other->kind == SWEEP_STAGE && other->in_shadow == sweep->in_shadow &&
+        same_launch(sweep_stage(script, other), sweep_stage(script, sweep)))
+      return other->twin;
+  }
+  return script->sweeps.count;
+}
+
 static void add_stage(Writer *writer, const Stage *stage) {
   const Chain *chain = writer->script.chain;
   Sweep sweep = {.kind = SWEEP_STAGE, .stage = writer->stage, .box = {.rank = stage_rank(stage)}};
@@ -115,13 +130,18 @@ static void add_stage(Writer *writer, const Stage *stage) {
     for (int old = 0; old < 2; old++)
       if (needs.any[old]) refresh(writer, sweep_store(&sweep, f, old), &needs.box[old]);
   }
+  sweep.twin = find_twin(&writer->script, &sweep);
+  bool is_new = sweep.twin == writer->script.sweeps.count;
   for (int t = 0; t < stage->task->accesses.count; t++) {
     const Tap *tap = &stage->taps[t];
-    if (tap->field < 0) continue;
-    Box box = tap_box(chain, tap);
+    bool moves = tap->writes && writer->tracked & field_bit(tap->field);
+    if (tap->field < 0 || !(is_new || moves)) continue;
+    Box box = tap_box(chain, tap), whole = box_of(&chain->fields[tap->field].shape);
     int store = sweep_store(&sweep, tap->field, tap->old);
     note_use(writer, store, &box, tap->writes);
-    if (tap->writes && writer->tracked & field_bit(tap->field)) overwrite(writer, store, &box);
+    if (moves) overwrite(writer, store, &box);
+    StoreUse *use = &writer->script.stores[store];
+    if (!use->fetched && 32 * box_volume(&box) > box_volume(&whole)) sweep.fetches = use->fetched = true;
   }
   VEC_PUSH(writer->arena, writer->script.sweeps, sweep);
 }
@@ -239,8 +259,10 @@ static Profile sweep_profile(Arena *arena, const Script *script, const Sweep *sw
 
 Profile *script_profiles(Arena *arena, const Script *script, int grid_axis) {
   Profile *profiles = ARENA_NEW(arena, Profile, script->sweeps.count);
-  for (int i = 0; i < script->sweeps.count; i++)
-    profiles[i] = sweep_profile(arena, script, &script->sweeps.at[i], grid_axis);
+  for (int i = 0; i < script->sweeps.count; i++) {
+    const Sweep *sweep = &script->sweeps.at[i];
+    profiles[i] = sweep->twin < i ? profiles[sweep->twin] : sweep_profile(arena, script, sweep, grid_axis);
+  }
   return profiles;
 }
 

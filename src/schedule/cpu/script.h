@@ -22,11 +22,13 @@ typedef struct {
   int store; // that is zeroed, or copied to from its twin
   // Of a stage: the fields whose shadow its live ports use. Its old taps use the other store.
   FieldSet in_shadow;
+  int twin;     // the first sweep that touches just the same cells: an earlier one, or itself
+  bool fetches; // it is the first to touch some store with more than its edge
 } Sweep;
 
 typedef struct {
   Box touched;
-  bool used, written;
+  bool used, written, fetched;
   bool wanted; // what it holds at the start is read, or what it holds at the end lives on
 } StoreUse;
 

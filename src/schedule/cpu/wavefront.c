@@ -6,7 +6,8 @@
 #include <math.h>
 
 enum { MAX_SWEEPS = 4096 };
-enum { GROUP_START = 300, SMALL_STEP = 4000 }; // cycles
+static const double GROUP_START = 300; // cycles
+static const double WORTHWHILE = 0.97; // a ratio of times
 
 typedef struct {
   Chain *chain;
@@ -19,6 +20,7 @@ typedef struct {
   int count;
   Estimate estimate;
   double ratio; // of its time to that of the same stages run one by one
+  double bytes; // that they touch
 } Candidate;
 
 static Script write_script(Arena *arena, const Planner *planner, int count) {
@@ -29,54 +31,63 @@ static Script write_script(Arena *arena, const Planner *planner, int count) {
 }
 
 static Candidate appraise(const Planner *planner, int count) {
-  Chain *chain = planner->chain;
-  Script script = write_script(&chain->scratch, planner, count);
-  if (script.sweeps.count > MAX_SWEEPS && count > 1) return (Candidate){.ratio = INFINITY};
-  Candidate candidate = {count, cost_fused(&chain->scratch, &script, planner->machine, planner->schedule), 0};
-  double alone = 0, bytes = script_bytes(&script);
-  for (int s = 0; s < count; s++)
-    alone += cost_alone(chain, &chain->stages[planner->first + s], planner->machine, bytes);
-  candidate.ratio = (candidate.estimate.cycles + GROUP_START) / alone;
+  Arena *scratch = &planner->chain->scratch;
+  Script script = write_script(scratch, planner, count);
+  Candidate candidate = {.ratio = INFINITY};
+  if (script.sweeps.count <= MAX_SWEEPS || count == 1) {
+    candidate = (Candidate){count, cost_fused(scratch, &script, planner->machine, planner->schedule), 0,
+                            script_bytes(&script)};
+    candidate.ratio =
+        (candidate.estimate.cycles + GROUP_START) / cost_unfused(scratch, &script, planner->machine);
+  }
+  arena_clear(scratch);
   return candidate;
 }
 
-// Each of the first few stages, then whole steps, more and more at a time.
-static int next_count(int count, int period) {
+// Whole steps, deeper and deeper while that helps. Steps that would be left over count too: two even groups
+// beat a long one and a short one.
+static Candidate best_of_steps(const Planner *planner, Candidate one_step, int most) {
   static const int depths[] = {1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 30, 40, 60, 80, 120, 240, 480};
-  if (count < period || !period)
-    return count < 12 ? count + 1 : period ? (int)min64(count * 3 / 2, period) : count * 3 / 2;
-  for (int i = 0; i < COUNT_OF(depths); i++)
-    if (depths[i] * period > count) return depths[i] * period;
-  return 2 * count;
+  Candidate tried[COUNT_OF(depths)] = {one_step}, best = one_step;
+  for (int i = 1, worse = 0; i < COUNT_OF(depths) && worse < 3 && depths[i - 1] * planner->period < most;
+       i++) {
+    int count = (int)min64((int64_t)depths[i] * planner->period, most), left = most % count, short_one = 0;
+    Candidate next = tried[i] = appraise(planner, count);
+    while (short_one < i && tried[short_one].count < left) short_one++;
+    if (left) next.ratio = ((most - left) * next.ratio + left * fmin(1, tried[short_one].ratio)) / most;
+    worse = tried[i].ratio < best.ratio ? 0 : worse + 1;
+    if (next.ratio < 0.995 * best.ratio) best = next;
+  }
+  return best;
 }
 
-// Stages that would be left over count too: two even groups beat a long one and a short one.
-static double ratio_over(const Candidate *tried, int last, int stages) {
-  int left = stages % tried[last].count, short_one = 0;
-  while (short_one < last && tried[short_one].count < left) short_one++;
-  return ((stages - left) * tried[last].ratio + left * fmin(1, tried[short_one].ratio)) / stages;
+// Fewer stages than `limit`. A group that ends where a temp dies need not store it.
+static Candidate best_of_parts(const Planner *planner, Candidate best, int limit) {
+  const Stage *stages = planner->chain->stages + planner->first;
+  for (int count = limit * 2 / 3; count > 0; count = count * 2 / 3) {
+    int end = count;
+    while (end > count * 2 / 3 && !stages[end - 1].dies) end--;
+    if (end > count * 2 / 3) count = end;
+    Candidate next = appraise(planner, count);
+    // A stage that gains nothing by itself must not seem to spoil the gain of those before it.
+    if (next.ratio < 0.9 * best.ratio || (best.ratio >= WORTHWHILE && next.ratio < best.ratio)) best = next;
+  }
+  return best;
 }
 
 static Candidate choose(const Planner *planner, int most) {
-  const Schedule *schedule = planner->schedule;
-  if (schedule->depth > 0)
-    return appraise(planner,
-                    planner->period ? (int)min64((int64_t)schedule->depth * planner->period, most) : most);
-  Candidate tried[64], best = {.ratio = INFINITY};
-  double best_ratio = INFINITY;
-  int worse = 0;
-  for (int i = 0, count = 1; worse < 4; i++, count = (int)min64(next_count(count, planner->period), most)) {
-    tried[i] = appraise(planner, count);
-    double ratio = planner->period ? ratio_over(tried, i, most) : tried[i].ratio;
-    // Without a time loop, a stage that gains nothing by itself must not hide the gain of those before it.
-    if (ratio < best_ratio * (planner->period ? 0.995 : 1.1)) best = tried[i];
-    worse = ratio < best_ratio || count < planner->period || !planner->period ? 0 : worse + 1;
-    best_ratio = fmin(best_ratio, ratio);
-    if (count == most) break;
-    // Steps too small to share among threads, or to outgrow the cache, leave nothing to choose.
-    if (count == planner->period && tried[i].estimate.cycles < SMALL_STEP) count = most - 1;
-  }
-  return best;
+  enum { LONGEST_WITHOUT_LOOP = 64 };
+  const Machine *machine = planner->machine;
+  int period = planner->period, depth = planner->schedule->depth;
+  if (depth > 0) return appraise(planner, period ? (int)min64((int64_t)depth * period, most) : most);
+  int count = (int)min64(period ? period : LONGEST_WITHOUT_LOOP, most);
+  Candidate best = appraise(planner, count);
+  // A grid that the cores' caches hold leaves nothing to choose, and its loops are too quick to repay a
+  // search.
+  if (best.bytes <= (double)machine->core_cache * machine->threads / 2)
+    return count < most ? appraise(planner, most) : best;
+  if (period) best = best_of_steps(planner, best, most);
+  return best.count > count ? best : best_of_parts(planner, best, count);
 }
 
 static void plan_memory(Chain *chain, const Profile *const *profiles, bool pockets, Wavefront *wavefront) {
@@ -123,6 +134,8 @@ static Wavefront *build(const Planner *planner, const Candidate *candidate) {
       return NULL;
   }
   plan_memory(chain, profiles, candidate->estimate.pockets, wavefront);
+  wavefront->prefetches =
+      script_bytes(script) > 2.0 * planner->machine->threads * (double)planner->machine->core_cache;
   int stream = planner->schedule->stream;
   if (stream ? stream > 0 : script_bytes(script) > 2.0 * (double)planner->machine->shared_cache)
     wavefront->streamed = outputs_of(script);
@@ -195,14 +208,15 @@ void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedu
   if (!group->note) group->note = "no loop after it can join it";
   if (most == 1 && !stages->snapshots && !stages->born && !forced) return;
   const Group *like = group->precedent;
-  Candidate best =
-      like ? (Candidate){like->count, ((const Wavefront *)like->code)->estimate, 0} : choose(&planner, most);
-  Wavefront *wavefront = best.count && (best.ratio < 0.97 || forced) ? build(&planner, &best) : NULL;
+  Candidate best = like ? (Candidate){like->count, ((const Wavefront *)like->code)->estimate, 0, 0}
+                        : choose(&planner, most);
+  Wavefront *wavefront = best.count && (best.ratio < WORTHWHILE || forced) ? build(&planner, &best) : NULL;
   if (!wavefront) {
     group->note = "fusing it would not be faster";
     group->lookahead = most;
     return;
   }
+  arena_clear(&chain->scratch);
   group->count = best.count;
   group->code = wavefront;
   group->note = describe(&planner, wavefront);

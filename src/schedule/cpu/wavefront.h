@@ -20,6 +20,7 @@ typedef struct {
   Shadow *shadows;    // per field
   VEC(Pocket) pockets;
   FieldSet streamed; // whose stores should bypass the cache
+  bool prefetches;   // the stores lie beyond the cores' caches
 } Wavefront;
 
 // Chooses how many stages to take from group->first on, and sets the group's code to a Wavefront.
