@@ -116,11 +116,26 @@ static void stream(char *to, const char *from, int64_t bytes) { memcpy(to, from,
 static void finish_streaming(void) {}
 #endif
 
+// Fills adjoining cells by doubling what is already there.
+static void repeat(char *to, const char *cell, int64_t bytes, int64_t row_bytes) {
+  memcpy(to, cell, (size_t)bytes);
+  for (int64_t done = bytes, piece; done < row_bytes; done += piece) {
+    piece = min64(done, row_bytes - done);
+    memcpy(to + done, to, (size_t)piece);
+  }
+}
+
 static void copy_block(Block block, int64_t bytes) {
+  int64_t row_bytes = block.along.count * bytes;
+  if (block.along.to == bytes && block.along.from == 0 && block.across.from == 0) {
+    repeat(block.to, block.from, bytes, row_bytes);
+    block.from = block.to; // the other rows copy the first
+    block.along.from = bytes;
+    block = part_of(block, 0, 1);
+  }
   if (block.along.to == bytes && block.along.from == bytes) {
     for (int64_t j = 0; j < block.across.count; j++)
-      memcpy(block.to + j * block.across.to, block.from + j * block.across.from,
-             (size_t)(block.along.count * bytes));
+      memcpy(block.to + j * block.across.to, block.from + j * block.across.from, (size_t)row_bytes);
     return;
   }
   switch (bytes) {

@@ -160,8 +160,9 @@ static bool spans_overlap(const Array *a, const Array *b) {
   array_span(a, &a_low, &a_high);
   array_span(b, &b_low, &b_high);
   int64_t distance = (int64_t)((uintptr_t)array_address(b) - (uintptr_t)array_address(a));
-  int64_t bytes = cell_bytes(a->cell);
-  return distance + b_low * bytes < (a_high + 1) * bytes && a_low * bytes < distance + (b_high + 1) * bytes;
+  int64_t a_bytes = cell_bytes(a->cell), b_bytes = cell_bytes(b->cell);
+  return distance + b_low * b_bytes < (a_high + 1) * a_bytes &&
+         a_low * a_bytes < distance + (b_high + 1) * b_bytes;
 }
 
 static bool copy_alike(const Array *to, const Array *from, Error *error);
@@ -237,37 +238,83 @@ static inline void write_cell(void *cells, Cell cell, int64_t i, Word value) {
   }
 }
 
-// Both are on the host, and packed alike.
+// The cells are adjoining. Returns the index of the first that does not fit, or else their count.
+static int64_t convert_run(void *to, Cell to_cell, const void *from, Cell from_cell, int64_t count) {
+  if (to_cell == CELL_F32 && from_cell == CELL_F64) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)((const double *)from)[i];
+  } else if (to_cell == CELL_F64 && from_cell == CELL_F32) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) ((double *)to)[i] = ((const float *)from)[i];
+  } else {
+    for (int64_t i = 0; i < count; i++) {
+      Word value = read_cell(from, from_cell, i);
+      if (!fit(&value, is_float_cell(from_cell), to_cell)) return i;
+      write_cell(to, to_cell, i, value);
+    }
+  }
+  return count;
+}
+
+// The address of a cell, given its place in a walk over `shape` in that array's order.
+static char *cell_in_walk(const Array *array, const Array *shape, int64_t place) {
+  int64_t offset = 0;
+  for (int k = 0; k < shape->rank; k++) {
+    int axis = shape->order[k];
+    offset += place % shape->extent[axis] * array->stride[axis];
+    place /= shape->extent[axis];
+  }
+  return (char *)array_address(array) + offset * cell_bytes(array->cell);
+}
+
+// How many cells adjoin from the start of a walk over `shape`.
+static int64_t run_length(const Array *array, const Array *shape) {
+  int64_t cells = 1;
+  for (int k = 0; k < shape->rank; k++) {
+    int axis = shape->order[k];
+    if (shape->extent[axis] > 1 && array->stride[axis] != cells) break;
+    cells *= shape->extent[axis];
+  }
+  return cells;
+}
+
+// Both are on the host.
 static bool convert(const Array *to, const Array *from, Error *error) {
-  const void *source = array_address(from);
-  void *target = array_address(to);
-  Cell from_cell = from->cell, to_cell = to->cell;
-  bool is_float = is_float_cell(from_cell);
-  int64_t cells = array_cells(to), misfit = cells;
+  const int64_t longest = 1 << 14, cells = array_cells(to);
+  int64_t run = min64(run_length(to, from), run_length(from, from));
+  int64_t pieces = ceil_div(run, longest), misfit = cells;
 #pragma omp parallel reduction(min : misfit) if (cells > 1 << 16)
   {
     Floats host;
     floats_enter(&host);
 #pragma omp for nowait
-    for (int64_t i = 0; i < cells; i++) {
-      Word value = read_cell(source, from_cell, i);
-      if (fit(&value, is_float, to_cell))
-        write_cell(target, to_cell, i, value);
-      else
-        misfit = min64(misfit, i);
+    for (int64_t piece = 0; piece < cells / run * pieces; piece++) {
+      int64_t skipped = piece % pieces * longest, first = piece / pieces * run + skipped;
+      int64_t count = min64(longest, run - skipped);
+      int64_t done = convert_run(cell_in_walk(to, from, first), to->cell, cell_in_walk(from, from, first),
+                                 from->cell, count);
+      if (done < count) misfit = min64(misfit, first + done);
     }
     floats_leave(&host);
   }
-  return misfit == cells || fail_to_fit(read_cell(source, from_cell, misfit), is_float, to_cell, error);
+  return misfit == cells || fail_to_fit(read_cell(cell_in_walk(from, from, misfit), from->cell, 0),
+                                        is_float_cell(from->cell), to->cell, error);
+}
+
+// Whether `convert` can take it as it is, and not be slowed by short runs.
+static bool has_long_runs(const Array *array, const Array *shape) {
+  return on_host(array) && !array->blocking.size && run_length(array, shape) >= min64(array_cells(array), 32);
 }
 
 static bool copy_converting(const Array *to, const Array *from, Error *error) {
   Array before = packed(*from, from->cell), after = packed(*from, to->cell);
-  bool ready = on_host(from) && !from->blocking.size && same_strides(from, &before);
-  bool done = (ready || (allocate(&before, NULL, error) && copy_alike(&before, from, error))) &&
-              allocate(&after, NULL, error) && convert(&after, ready ? from : &before, error);
+  const Array *source = has_long_runs(from, from) ? from : &before;
+  bool done = source == from || (allocate(&before, NULL, error) && copy_alike(&before, from, error));
+  // Any number fits a float, so that no failure can leave the target half written.
+  bool direct = done && is_float_cell(to->cell) && has_long_runs(to, from) && !spans_overlap(to, source);
+  done = done && (direct || allocate(&after, NULL, error)) && convert(direct ? to : &after, source, error);
   release(&before);
-  done = done && copy_alike(to, &after, error);
+  done = done && (direct || copy_alike(to, &after, error));
   release(&after);
   return done;
 }
