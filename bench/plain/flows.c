@@ -101,9 +101,15 @@ CELL void flux_y(Index i, Index j, Index k, const real *s, real nu, Mesh m) {
 }
 
 // `out` may be `start` or `s`, so a cell reads all that it needs before it writes.
-CELL void advance(Index i, Index j, Index k, real *out, const real *start, const real *s, Index next, real h,
-                  Mesh m) {
+typedef struct {
+  real *out;
+  const real *start, *s;
+} States;
+
+CELL void advance(Index i, Index j, Index k, States states, Index next, real h, Mesh m) {
   (void)k;
+  real *out = states.out;
+  const real *start = states.start, *s = states.s;
   Index p = i + j * m.row;
   real rate = h / m.size;
 #define ADVANCED(v)                                                                                          \
@@ -116,14 +122,15 @@ CELL void advance(Index i, Index j, Index k, real *out, const real *start, const
 
 static void stage(bool along_x, real *out, const real *start, real *s, real h, Mesh m) {
   real nu = (real)0.05 * m.size / (16 * h);
+  States states = {out, start, s};
   if (along_x) {
     EACH(box(2, m.n.y, 4), wrap_ghosts, s, m);
     EACH(box(m.n.x + 1, m.n.y, 1), flux_x, s, nu, m);
-    EACH(box(m.n.x, m.n.y, 1), advance, out, start, s, 1, h, m);
+    EACH(box(m.n.x, m.n.y, 1), advance, states, 1, h, m);
   } else {
     EACH(box(m.n.x, 4, 1), wall_ghosts, s, m);
     EACH(box(m.n.x, m.n.y + 1, 1), flux_y, s, nu, m);
-    EACH(box(m.n.x, m.n.y, 1), advance, out, start, s, m.row, h, m);
+    EACH(box(m.n.x, m.n.y, 1), advance, states, m.row, h, m);
   }
 }
 

@@ -15,20 +15,26 @@ static void fail(const char *why) {
 
 #ifdef __CUDACC__
 
-dim3 block_shape;
-static const dim3 shapes[] = {{128, 2}, {256, 1},   {128, 1},   {64, 4},
-                              {32, 8},  {64, 2, 2}, {32, 4, 4}, {64, 1}};
+Shape shape;
+static const Shape shapes[] = {
+    {{128, 2}, true}, {{128, 1}, true}, {{256, 1}, true}, {{64, 4}, true}, {{32, 8}, true}, {{128, 2}},
+    {{256, 1}},       {{128, 1}},       {{64, 4}},        {{32, 8}},       {{32, 4, 4}},    {{64, 1}},
+};
 enum { SETTINGS = sizeof shapes / sizeof *shapes };
 
 static void check(cudaError_t status) {
   if (status) fail(cudaGetErrorString(status));
 }
 
-static void choose_setting(int setting) { block_shape = shapes[setting]; }
-static void print_setting(int n) { printf(" block=%ux%ux%u", shapes[n].x, shapes[n].y, shapes[n].z); }
+static void choose_setting(int setting) { shape = shapes[setting]; }
 static void release(void *memory) { check(cudaFree(memory)); }
 void clear(void *to, size_t bytes) { check(cudaMemsetAsync(to, 0, bytes)); }
 void copy(void *to, const void *from, size_t bytes) { check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault)); }
+
+static void print_setting(int setting) {
+  dim3 b = shapes[setting].block;
+  printf(" block=%ux%ux%u,cells=%d", b.x, b.y, b.z, shapes[setting].marching ? MARCH : 1);
+}
 
 static void *allocate(size_t bytes) {
   void *memory;

@@ -45,7 +45,7 @@ SHARED Around around(Index west, Index i, Index east, Index j, Triple n) {
   return at;
 }
 
-// EACH(box, cell, args...)            calls cell(i, j, k, args...)
+// EACH(box, cell, args...)            calls cell(i, j, k, args...); pointer arguments must not overlap
 // EACH_COLUMN(n, column, args...)     calls column(i, j, 0, args...), which has loops of its own
 // EACH_AROUND(n, cell, args...)       calls cell(around, args...)
 // ADD_EACH(total, box, cell, args...) adds what cell(i, j, k, args...) returns to *total, in device memory

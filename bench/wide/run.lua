@@ -113,9 +113,11 @@ local function wanted(name)
 end
 
 local rows, binary = {}, os.tmpname()
-local _ <close> = setmetatable({}, { __close = function()
-  os.remove(binary); os.remove(features.scratch_file)
-end })
+local function tidy_up()
+  os.remove(binary)
+  os.remove(features.scratch_file)
+end
+local _ <close> = setmetatable({}, { __close = tidy_up })
 for _, feature in ipairs(features) do
   if wanted(feature[1]) then compare(feature, binary, rows) end
 end
