@@ -68,6 +68,11 @@ function methods:with(given)
   return made[key]
 end
 
+--- Finds the best schedule for calls like this one, and gives the trials.
+---@param ... any
+---@return table
+function methods:tune(...) return require "weft.tuning".kernel(self, ...) end
+
 core.Kernel.__index = methods
 function core.Kernel.__tostring(kernel) return ("kernel '%s'"):format(assert(core.kernel_definition(kernel)).name) end
 

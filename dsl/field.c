@@ -71,13 +71,9 @@ LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_na
   size_t bytes;
   if (!array_lay_out(&field->array, &bytes, &error)) session_raise_error(L, &error);
   collect_for(L, field->session, bytes);
-  field->array.buffer = buffer_new(device, bytes, &error);
-  if (!field->array.buffer) {
-    lua_gc(L, LUA_GCCOLLECT);
-    field->array.buffer = buffer_new(device, bytes, &error);
-  }
-  if (!field->array.buffer) session_raise_error(L, &error);
-  field->array.buffer->cells = array_cells(&field->array);
+  if (array_allocate(&field->array, device, &error)) return field;
+  lua_gc(L, LUA_GCCOLLECT);
+  if (!array_allocate(&field->array, device, &error)) session_raise_error(L, &error);
   return field;
 }
 
@@ -99,19 +95,14 @@ LuaField *field_push_shared(lua_State *L, const Array *array) {
 }
 
 void field_read_order(lua_State *L, Array *shape) {
-  shape->blocking = (Blocking){.size = member_integer(L, -1, "block")};
-  if (shape->blocking.size && shape->rank == MAX_RANK)
-    session_raise(L, "a blocked field has at most %d axes", MAX_RANK - 1);
-  for (int k = 1, placed = 0; lua_rawgeti(L, -1, k) != LUA_TNIL; k++, lua_pop(L, 1)) {
-    int axis = (int)lua_tointeger(L, -1) - 1;
-    if (!memchr(shape->order, axis, placed)) {
-      shape->order[placed++] = axis;
-      continue;
-    }
-    shape->blocking.axis = axis;
-    shape->blocking.place = placed;
+  int axes[MAX_RANK + 1];
+  for (int k = 0; k < COUNT_OF(axes); k++, lua_pop(L, 1)) {
+    lua_rawgeti(L, -1, k + 1);
+    axes[k] = (int)lua_tointeger(L, -1) - 1;
   }
-  lua_pop(L, 2);
+  Error error;
+  if (!array_set_order(shape, axes, member_integer(L, -1, "block"), &error)) session_raise_error(L, &error);
+  lua_pop(L, 1);
 }
 
 static bool same_order(const Array *a, const Array *b) {

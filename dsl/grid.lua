@@ -70,10 +70,14 @@ function grid.new_field(sizes, defaults, ...)
     end
   end
   if grid.trial then grid.trial.note(dimension) end
-  return core.new_field {
+  local tuning = chosen.order and chosen.order.automatic and require "weft.tuning"
+  local axes = order.of_axes(dimension, tuning and order.parse(tuning.order_of(sizes)) or chosen.order)
+  local view = core.new_field {
     cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,
-    order = order.of_axes(dimension, chosen.order), dimension = dimension, sizes = sizes,
+    order = axes, dimension = dimension, sizes = sizes,
   }
+  if tuning then tuning.make_automatic(sizes, view) end
+  return view
 end
 
 --- A zeroed field over the ranges, which may be followed by options.

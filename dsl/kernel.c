@@ -67,9 +67,14 @@ static Specialisation *push_specialisation(lua_State *L, Call call) {
   return made;
 }
 
-static int interpret(lua_State *L, Call call) {
+bool kernel_push_specialisation(lua_State *L, int argument_count) {
+  return !session_of(L)->interpreting && push_specialisation(L, (Call){1, argument_count});
+}
+
+// Leaves the call to a function in Lua.
+static int hand_over(lua_State *L, Call call, const char *module, const char *function) {
   lua_settop(L, call.kernel + call.argument_count);
-  session_require(L, "weft.reference", "call");
+  session_require(L, module, function);
   lua_insert(L, 1);
   lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
   return lua_gettop(L);
@@ -85,13 +90,14 @@ static void push_value(lua_State *L, Value value) {
 }
 
 // The first argument needs no test, because scripts cannot get at the metatable.
-static int kernel_call(lua_State *L) {
+static inline int call_kernel(lua_State *L, bool heard) {
   const Session *session = ((const Kernel *)lua_touserdata(L, 1))->session;
   int top = lua_gettop(L);
   Call call = {.kernel = 1, .argument_count = top - 1};
   // What a kernel on the reference device calls belongs there too, wherever its fields are.
   const Specialisation *s = session->interpreting ? NULL : push_specialisation(L, call);
-  if (!s) return interpret(L, call);
+  if (!s) return hand_over(L, call, "weft.reference", "call");
+  if (heard && s->ignored != session->listening) return hand_over(L, call, "weft.tuning", "hear");
 
   Routine *routine = s->routine;
   Word inputs[routine->input_count + 1];
@@ -99,12 +105,15 @@ static int kernel_call(lua_State *L) {
   Error error;
   Invocation run = {.inputs = inputs, .returned = returned, .error = &error};
   specialisation_bind(L, top + 2, inputs);
-  if (!(session->watcher ? session->watcher(L, routine, &run) : routine_invoke(routine, routine->plan, &run)))
+  if (!(session->watcher ? session->watcher(L, routine, &run) : routine_invoke(routine, NULL, &run)))
     session_raise_error(L, &error);
   luaL_checkstack(L, run.count, NULL);
   for (int k = 0; k < run.count; k++) push_value(L, returned[k]);
   return run.count;
 }
+
+static int kernel_call(lua_State *L) { return call_kernel(L, true); }
+static int core_call_unheard(lua_State *L) { return call_kernel(L, false); }
 
 Routine *kernel_prepare(lua_State *L, int argument_count) {
   int top = lua_gettop(L);
@@ -140,8 +149,10 @@ static int core_kernel_definition(lua_State *L) {
 }
 
 void kernel_open(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"new_kernel", core_new_kernel}, {"kernel_definition", core_kernel_definition}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"call_unheard", core_call_unheard},
+                                       {"new_kernel", core_new_kernel},
+                                       {"kernel_definition", core_kernel_definition},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
 
   luaL_newmetatable(L, KERNEL);

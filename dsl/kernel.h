@@ -18,3 +18,7 @@ const char *kernel_name(lua_State *L, int index);
 
 // Pushes the text of a cell as the kernel at that index would write it, such as "u[0][3]".
 const char *kernel_push_cell_name(lua_State *L, int index, int argument, const int64_t *subscript);
+
+// For the kernel at index 1 and the arguments after it, which must be all that is on the stack: pushes one
+// value, and then what specialisation_push_new would. False if the call belongs on the reference device.
+bool kernel_push_specialisation(lua_State *L, int argument_count);

@@ -13,6 +13,7 @@ return {
   kernel = definition.kernel,
   math = require "weft.math",
   clock = core.clock,
+  tune = function(step, given) return require "weft.tuning".step(step, given) end,
   sweep = function(experiment) return require "weft.sweep".run(experiment) end,
   stats = function() return { compiles = core.compiles() } end,
 

@@ -57,7 +57,7 @@ static void take_sums(lua_State *L, const Routine *routine, const Invocation *ca
 static bool measure_call(lua_State *L, Routine *routine, Invocation *call) {
   Device *device = routine->device;
   double start = clock_seconds() - cache_seconds();
-  if (!routine_invoke(routine, routine->plan, call) || !device->ops->wait(device, call->error)) return false;
+  if (!routine_invoke(routine, NULL, call) || !device->ops->wait(device, call->error)) return false;
   double seconds = clock_seconds() - cache_seconds() - start;
   lua_getfield(L, LUA_REGISTRYINDEX, MEASUREMENT);
   accumulate(L, "seconds", seconds);

@@ -12,6 +12,7 @@ dsl_sources += files(
   'session.c',
   'specialisation.c',
   'trace.c',
+  'tuning.c',
   'view.c',
 )
 
@@ -27,6 +28,7 @@ dsl_lua = files(
   'reference.lua',
   'report.lua',
   'sweep.lua',
+  'tuning.lua',
 )
 
 dsl_lua += files(

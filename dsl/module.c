@@ -8,6 +8,7 @@
 #include "dsl/libm.h"
 #include "dsl/measure.h"
 #include "dsl/scripts.h"
+#include "dsl/tuning.h"
 #include "dsl/view.h"
 
 #include <string.h>
@@ -97,6 +98,7 @@ static int open_core(lua_State *L) {
   trace_open(L);
   kernel_open(L);
   libm_open(L);
+  tuning_open(L);
   measure_open(L);
   return 1;
 }

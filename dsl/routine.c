@@ -6,6 +6,7 @@
 void routine_free(Routine *routine) {
   if (!routine) return;
   plan_free(routine->plain);
+  tuner_free(routine->tuner);
   plan_free(routine->plan);
   for (int k = 0; routine->inputs && k < routine->input_count; k++)
     if (routine->inputs[k].array.buffer) buffer_release(routine->inputs[k].array.buffer);
@@ -28,21 +29,27 @@ static Value widened(Value value) {
 
 bool routine_invoke(const Routine *routine, Plan *plan, Invocation *call) {
   Word results[routine->result_count + 1];
-  if (!plan_run(plan, call->inputs, results, call->error)) return false;
+  bool ran = plan ? plan_run(plan, call->inputs, results, call->error)
+                  : tuner_run(routine->tuner, call->inputs, results, call->error);
+  if (!ran) return false;
   const Alternative *next = routine->alternatives;
   call->count = (int)choose(&next, results).word.i;
   for (int k = 0; k < call->count; k++) call->returned[k] = widened(choose(&next, results));
   return true;
 }
 
-bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error) {
-  Word inputs[routine->input_count + 1];
+void routine_inputs(const Routine *routine, const Word *arguments, Word *inputs) {
   for (int k = 0; k < routine->input_count; k++) {
     const Input *input = &routine->inputs[k];
     inputs[k] = input->argument < 0 ? input->word : arguments[input->argument];
   }
+}
+
+bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error) {
+  Word inputs[routine->input_count + 1];
+  routine_inputs(routine, arguments, inputs);
   Invocation call = {.inputs = inputs, .returned = returned, .error = error};
-  bool succeeded = routine_invoke(routine, routine->plan, &call);
+  bool succeeded = routine_invoke(routine, NULL, &call);
   *count = call.count;
   return succeeded;
 }

@@ -2,7 +2,7 @@
 // It has no Lua in it, and any number of threads may run it at once.
 #pragma once
 
-#include "runtime/plan.h"
+#include "tune/tuner.h"
 
 // A nil (IR_VOID), a boolean, an i64 or an f64.
 typedef struct {
@@ -30,6 +30,7 @@ typedef struct {
 
 typedef struct Routine {
   Plan *plan;
+  Tuner *tuner;
   Plan *plain; // made on demand, to verify the other against
   Device *device;
   bool erratic; // it uses the old values that atomics give, so its results may differ from run to run
@@ -47,6 +48,8 @@ void routine_free(Routine *routine);
 // `Array *`. `returned` needs room for `most_returned` values.
 bool routine_run(const Routine *routine, const Word *arguments, Value *returned, int *count, Error *error);
 
+void routine_inputs(const Routine *routine, const Word *arguments, Word *inputs); // from such arguments
+
 // One run, given a word per input.
 typedef struct Invocation {
   const Word *inputs;
@@ -55,4 +58,5 @@ typedef struct Invocation {
   Error *error;
 } Invocation;
 
-bool routine_invoke(const Routine *routine, Plan *plan, Invocation *call); // with either of its plans
+bool routine_invoke(const Routine *routine, Plan *plan,
+                    Invocation *call); // with either of its plans, or if NULL the tuner's

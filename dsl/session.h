@@ -23,6 +23,7 @@ typedef struct {
   Watcher *watcher;   // or NULL
   bool interpreting;  // a kernel is running on the reference device
   bool trapping;      // and it may not store a NaN or an infinity
+  int listening;      // rises whenever tuning.lua wants to hear of every kernel's calls again
   Progress progress;
   weft_status raised; // by the latest session_raise_error, for the C API
 } Session;

@@ -30,14 +30,25 @@ static Value value_at(lua_State *L, int index) {
   return (Value){lua_isnil(L, index) ? IR_VOID : IR_BOOL, {.i = lua_toboolean(L, index)}};
 }
 
+Word specialisation_word(lua_State *L, int index, Array *room) {
+  const View *view = lua_touserdata(L, index);
+  if (!view) return value_at(L, index).word;
+  view_array(L, view, room);
+  return (Word){.pointer = room};
+}
+
 void specialisation_bind(lua_State *L, int index, Word *inputs) {
   Specialisation *s = lua_touserdata(L, index);
+  for (int k = 0; k < s->routine->input_count; k++)
+    inputs[k] = specialisation_word(L, value_of_read(index, s->passing[k].read), &s->passing[k].array);
+}
+
+void specialisation_push_inputs(lua_State *L, int index) {
+  const Specialisation *s = lua_touserdata(L, index);
+  lua_createtable(L, s->routine->input_count, 0);
   for (int k = 0; k < s->routine->input_count; k++) {
-    struct Passing *passing = &s->passing[k];
-    int at = value_of_read(index, passing->read);
-    const View *view = lua_touserdata(L, at);
-    if (view) view_array(L, view, &passing->array);
-    inputs[k] = view ? (Word){.pointer = &passing->array} : value_at(L, at).word;
+    lua_pushvalue(L, value_of_read(index, s->passing[k].read));
+    lua_rawseti(L, -2, k + 1);
   }
 }
 
@@ -238,7 +249,8 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
   Error error;
   guards->device = s->routine->device = device;
   s->routine->plan = plan_new(ir, device, &options, &error);
-  if (!s->routine->plan) session_raise_error(L, &error);
+  s->routine->tuner = s->routine->plan ? tuner_new(s->routine->plan, &error) : NULL;
+  if (!s->routine->tuner) session_raise_error(L, &error);
   s->routine->erratic = is_erratic(plan_program(s->routine->plan));
   session_of(L)->evaluating += clock_seconds() - start;
   lua_remove(L, answer);

@@ -21,6 +21,7 @@ enum {
 typedef struct {
   Routine *routine;   // NULL once it is finalised or taken
   int argument_count; // if the function has `...`; otherwise -1, for any
+  int ignored;        // the session's `listening` when tuning.lua last lost interest in it
   // Per input of the routine: the read that gives it, from 1, and room to pass it.
   struct Passing {
     int read;
@@ -38,6 +39,9 @@ bool specialisation_serves(lua_State *L, Call call);
 // Sets a word per input of the routine, from what specialisation_serves pushed after the specialisation at
 // that index. The arrays last until the next call.
 void specialisation_bind(lua_State *L, int index, Word *inputs);
+
+void specialisation_push_inputs(lua_State *L, int index);       // the same, as a list of Lua values
+Word specialisation_word(lua_State *L, int index, Array *room); // of one of those values
 
 // Takes the routine from the specialisation at that index, with the present values of all that it captures.
 Routine *specialisation_detach(lua_State *L, int index);

@@ -51,8 +51,10 @@ static View *push_copy(lua_State *L, const View *view) {
   return copy;
 }
 
+void view_push_field(lua_State *L, int view_index) { lua_getiuservalue(L, view_index, VIEW_FIELD); }
+
 int view_push_field_value(lua_State *L, int view_index, int which) {
-  lua_getiuservalue(L, view_index, VIEW_FIELD);
+  view_push_field(L, view_index);
   int type = lua_getiuservalue(L, -1, which);
   lua_remove(L, -2);
   return type;

@@ -30,6 +30,7 @@ View *view_check(lua_State *L, int index);
 View *view_of_field(lua_State *L, const int64_t *first);
 
 // Pushes one of the user values of the view's field, and returns its type.
+void view_push_field(lua_State *L, int view_index);
 int view_push_field_value(lua_State *L, int view_index, int which);
 
 static inline const Slice *view_slice(const View *view, int axis) { return &view->slices[view->axis[axis]]; }

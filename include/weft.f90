@@ -9,7 +9,7 @@ module weft
   public :: weft_field, weft_input, weft_on, weft_allocate, weft_mirror, weft_push, weft_pull, weft_pin
   public :: weft_free, weft_copy, weft_scalar
   public :: weft_open, weft_close, weft_load_file, weft_load_string, weft_prepare, weft_run, weft_release
-  public :: weft_use_stream, weft_wait
+  public :: weft_tune, weft_tune_order, weft_reorder, weft_use_stream, weft_wait
 
   integer(c_int), parameter, public :: WEFT_OK = 0, WEFT_INVALID = 1, WEFT_FAULT = 2, WEFT_LIMIT = 3, &
     WEFT_NO_MEMORY = 4, WEFT_NO_DEVICE = 5, WEFT_COMPILER = 6, WEFT_IO = 7, WEFT_INTERNAL = 8
@@ -40,6 +40,26 @@ module weft
   type, bind(C) :: c_value
     integer(c_int) :: kind
     integer(c_int64_t) :: bits
+  end type
+
+  type, bind(C) :: c_trial
+    character(kind=c_char) :: choice(320)
+    integer(c_int) :: order(WEFT_MAX_RANK)
+    real(c_double) :: time
+  end type
+
+  type, bind(C) :: c_sample
+    type(c_ptr) :: call
+    integer(c_int) :: count
+    type(c_ptr) :: arguments
+    real(c_double) :: weight
+  end type
+
+  ! The best that tuning found: a schedule or an order, and its time as a multiple of the time before.
+  type, public :: weft_trial
+    character(:), allocatable :: choice
+    integer :: order(WEFT_MAX_RANK) = 0 ! the axes of the first array, fastest first
+    real(c_double) :: time = 1
   end type
 
   ! A result of a kernel, in each form that it has.
@@ -150,6 +170,29 @@ module weft
       type(c_ptr), value :: call
       integer(c_int), value :: count, result_count
       type(c_value) :: arguments(*), results(*)
+    end function
+    integer(c_int) function c_tune(call, count, arguments, seconds, trials, room) bind(C, name="weft_tune")
+      import
+      type(c_ptr), value :: call
+      integer(c_int), value :: count
+      type(c_value) :: arguments(*)
+      real(c_double), value :: seconds
+      type(c_trial) :: trials
+      integer(c_int) :: room
+    end function
+    integer(c_int) function c_tune_order(count, samples, seconds, trials, room) bind(C, name="weft_tune_order")
+      import
+      integer(c_int), value :: count
+      type(c_sample) :: samples
+      real(c_double), value :: seconds
+      type(c_trial) :: trials
+      integer(c_int) :: room
+    end function
+    integer(c_int) function c_reorder(array, order, block) bind(C, name="weft_reorder")
+      import
+      type(weft_value), intent(inout) :: array
+      integer(c_int), intent(in) :: order(*)
+      integer(c_int), value :: block
     end function
     subroutine c_release(call) bind(C, name="weft_release")
       import
@@ -335,6 +378,57 @@ contains
     logical(c_bool) :: bytes(8)
     bytes = truth
     argument = weft_value(kind=KIND_BOOLEAN, bits=transfer(bytes, 0_c_int64_t))
+  end function
+
+  integer function weft_tune(call, arguments, seconds, best) result(status)
+    type(weft_call), intent(in) :: call
+    type(weft_value), target :: arguments(:)
+    real(c_double), intent(in) :: seconds
+    type(weft_trial), intent(out), optional :: best
+    type(c_value) :: values(size(arguments))
+    type(c_trial) :: trial
+    integer(c_int) :: found
+    call to_values(arguments, values)
+    found = 1
+    status = c_tune(call%handle, size(values), values, seconds, trial, found)
+    if (present(best)) best = to_trial(trial, found)
+  end function
+
+  integer function weft_tune_order(call, arguments, seconds, best) result(status)
+    type(weft_call), intent(in) :: call
+    type(weft_value), target :: arguments(:)
+    real(c_double), intent(in) :: seconds
+    type(weft_trial), intent(out) :: best
+    type(c_value), target :: values(size(arguments) + 1)
+    type(c_trial) :: trial
+    integer(c_int) :: found
+    call to_values(arguments, values)
+    found = 1
+    status = c_tune_order(1, c_sample(call%handle, size(arguments), c_loc(values), 0), seconds, trial, found)
+    best = to_trial(trial, found)
+  end function
+
+  type(weft_trial) function to_trial(trial, found)
+    type(c_trial), intent(in) :: trial
+    integer(c_int), intent(in) :: found
+    integer :: k
+    to_trial%choice = ""
+    if (found == 0) return
+    do k = 1, findloc(trial%choice, c_null_char, 1) - 1
+      to_trial%choice = to_trial%choice // trial%choice(k)
+    end do
+    to_trial%order = trial%order + 1
+    to_trial%time = trial%time
+  end function
+
+  integer function weft_reorder(array, order, block) result(status)
+    type(weft_value), intent(inout) :: array
+    integer, intent(in) :: order(:)
+    integer, intent(in), optional :: block
+    integer(c_int) :: cells
+    cells = 0
+    if (present(block)) cells = block
+    status = c_reorder(array, [order - 1, spread(-1, 1, WEFT_MAX_RANK)], cells)
   end function
 
   subroutine to_values(arguments, values)

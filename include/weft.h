@@ -72,6 +72,10 @@ weft_status weft_allocate(weft_array *array, const char *device, weft_type type,
 weft_status weft_mirror(weft_array *mirror, const char *device, const weft_array *original, const int *order);
 weft_status weft_push(const weft_array *mirror); // from the original to the mirror
 weft_status weft_pull(const weft_array *mirror); // from the mirror to the original
+// Moves an array that weft allocated to another order. With a `block` other than 0, such as 16, the order
+// names one axis twice: within a block of that many cells, and then from block to block. No call may be using
+// the array.
+weft_status weft_reorder(weft_array *array, const int *order, int block);
 // Sets `data` in an array that weft allocated, which stays in place from then on. No call may be using it.
 weft_status weft_pin(weft_array *array);
 void weft_free(weft_array *array); // does nothing to a borrowed array
@@ -133,6 +137,32 @@ weft_status weft_prepare(weft_call **call, weft_context *context, const char *ke
 weft_status weft_run(const weft_call *call, int argument_count, const weft_value *arguments, int result_count,
                      weft_value *results);
 void weft_release(weft_call *call);
+
+// ---- Tuning. Both functions work on copies of the arrays, for about that many seconds. `count` is the room
+// for trials, and becomes the number given; it may be NULL.
+
+typedef struct {
+  char choice[320];         // a schedule, as in "depth = 4, tile_y = 32", or an order, as in "z x y"
+  int order[WEFT_MAX_RANK]; // for an order: the axes of the first sample's first array, fastest first
+  double time;              // as a multiple of the time before tuning
+} weft_trial;
+
+// Finds the best schedule for runs like this one, and puts it in force, here and in later processes. Its
+// trial is the first. A call that is run for a second or more also does this by itself, unless WEFT_TUNE is
+// "off".
+weft_status weft_tune(const weft_call *call, int argument_count, const weft_value *arguments, double seconds,
+                      weft_trial *trials, int *count);
+
+typedef struct {
+  const weft_call *call;
+  int argument_count;
+  const weft_value *arguments;
+  double weight; // its share of the time; or 0 in every sample, to count each as run once
+} weft_sample;
+
+// Ranks the storage orders for the arrays of all those runs, the fastest first. It moves nothing.
+weft_status weft_tune_order(int sample_count, const weft_sample *samples, double seconds, weft_trial *trials,
+                            int *count);
 
 // ---- GPUs
 

@@ -4,6 +4,7 @@ if not criterion.found()
 endif
 
 test_env = {
+  'WEFT_TUNE': 'off', # so that no test depends on the timings of another
   'LUA_CPATH_5_4': meson.project_build_root() / '?.so',
   'OMP_WAIT_POLICY': 'passive',
   'WEFT_BUILD_DIR': meson.project_build_root(),

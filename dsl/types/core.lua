@@ -76,6 +76,15 @@
 ---@field override fun(name: string, value: string?) # sets that twin
 ---@field swap_threads fun(count: integer?): integer # sets the CPU's default, and gives the one before
 ---@field has_terminal fun(): boolean # as the standard error
+---@field sample fun(kernel: Kernel, ...): Sample? # nil on the reference device
+---@field call_unheard fun(kernel: Kernel, ...): ...
+---@field listen fun() # from now on tuning.hear stands in for every kernel call
+---@field ignore fun(sample: Sample) # but for calls like this one
+---@field storage fun(value: any): userdata? # the field behind a view, if weft may move it
+---@field compile_seconds fun(): number
+---@field order_record fun(sample: Sample, order: string?): string? # writes it, or with none reads it
+---@field tune_schedule fun(sample: Sample, seconds: number): table[]
+---@field tune_orders fun(samples: Sample[], dimensions: integer, seconds: number): table[]
 local core = {}
 
 ---@param name string

@@ -11,8 +11,6 @@ program weather
   integer, parameter :: nx = 128, ny = 64, nz = 40, steps = 10
   integer, parameter :: TEMPERATURE = 1, VAPOUR = 2
   real(dp), parameter :: rate = 0.3_dp, heating = 2490
-  character(*), parameter :: axis_names(3) = ["x", "y", "z"]
-  integer, parameter :: orders(3, 3) = reshape([1, 2, 3, 1, 3, 2, 3, 1, 2], [3, 3])
 
   real(dp), allocatable, target :: state(:, :, :, :), expected(:, :, :, :)
   real(dp), target :: pressure(nz)
@@ -20,7 +18,9 @@ program weather
   character(4096) :: script = "weather.lua"
   type(weft_context) :: context
   type(weft_value) :: own(3), mirrors(3)
-  integer :: k, order
+  type(weft_call) :: physics
+  type(weft_trial) :: best
+  integer :: k
 
   allocate (state(0:nx + 1, 0:ny + 1, nz, 2), expected(0:nx + 1, 0:ny + 1, nz, 2))
   pressure = [(1e5_dp * exp(-0.02_dp * k), k = 1, nz)]
@@ -31,22 +31,25 @@ program weather
   call check(weft_load_file(context, script))
 
   own = [weft_field(state(:, :, :, TEMPERATURE)), weft_field(state(:, :, :, VAPOUR)), weft_input(pressure)]
+  call check(weft_prepare(physics, context, "physics", [own, weft_scalar(rate)]))
   call start(state)
   call run_in_weft(own, "weft, in place")
   call compare()
 
-  do order = 1, size(orders, 2)
-    call start(state)
-    call check(weft_mirror(mirrors(1), own(1), order=orders(:, order)))
-    call check(weft_mirror(mirrors(2), own(2), order=orders(:, order)))
-    call check(weft_mirror(mirrors(3), own(3)))
-    call run_in_weft(mirrors, "weft, " // axis_names(orders(1, order)) // " then " // axis_names(orders(2, order)))
-    do k = 1, 3
-      call check(weft_pull(mirrors(k)))
-      call weft_free(mirrors(k))
-    end do
-    call compare()
+  ! Tuning works on copies. The model's own arrays cannot move, so mirrors take the order that it finds.
+  call start(state)
+  call check(weft_tune_order(physics, [own, weft_scalar(rate)], 1.0_dp, best))
+  call check(weft_mirror(mirrors(1), own(1), order=best%order(:3)))
+  call check(weft_mirror(mirrors(2), own(2), order=best%order(:3)))
+  call check(weft_mirror(mirrors(3), own(3)))
+  call check(weft_tune(physics, [mirrors, weft_scalar(rate)], 1.0_dp))
+  call run_in_weft(mirrors, "weft, tuned, " // best%choice)
+  do k = 1, 3
+    call check(weft_pull(mirrors(k)))
+    call weft_free(mirrors(k))
   end do
+  call compare()
+  call weft_release(physics)
   call weft_close(context)
   deallocate (state, expected)
 
@@ -55,12 +58,10 @@ contains
   subroutine run_in_weft(fields, title)
     type(weft_value), intent(in) :: fields(3)
     character(*), intent(in) :: title
-    type(weft_call) :: physics
     type(weft_result) :: results(1)
     real(dp) :: rain, before
     integer :: step
 
-    call check(weft_prepare(physics, context, "physics", [fields, weft_scalar(rate)]))
     rain = 0
     before = 0
     do step = 1, steps
@@ -69,7 +70,6 @@ contains
       rain = rain + results(1)%number
     end do
     call report(title, now() - before)
-    call weft_release(physics)
     if (.not. abs(rain - expected_rain) < 1e-10_dp * expected_rain) error stop "the rain differs from Fortran's"
   end subroutine
 

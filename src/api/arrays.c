@@ -137,15 +137,8 @@ weft_status weft_copy(const weft_array *to, const weft_array *from) {
 // ---- Allocating
 
 static bool read_order(Array *array, const int *order, Error *error) {
-  unsigned seen = 0;
-  for (int k = 0; k < array->rank; k++) {
-    int axis = order ? order[k] : k;
-    if (axis < 0 || axis >= array->rank || (seen >> axis & 1))
-      return fail(error, WEFT_INVALID, "the order must name each of the array's %d axes once", array->rank);
-    seen |= 1u << axis;
-    array->order[k] = (uint8_t)axis;
-  }
-  return true;
+  static const int first_fastest[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return array_set_order(array, order ? order : first_fastest, 0, error);
 }
 
 // `shape` has its cell type, extents and order.
@@ -153,9 +146,7 @@ static bool allocate(weft_array *made, const char *name, Array shape, Error *err
   Setting usual;
   if (!name || !*name) name = setting_get("WEFT_DEVICE", &usual) ? usual.text : "cpu";
   Device *device = device_open(name, error);
-  size_t bytes;
-  if (!device || !array_lay_out(&shape, &bytes, error) || !(shape.buffer = buffer_new(device, bytes, error)))
-    return false;
+  if (!device || !array_allocate(&shape, device, error)) return false;
   struct weft_storage *storage = malloc(sizeof *storage);
   if (!storage) {
     buffer_release(shape.buffer);
@@ -216,10 +207,31 @@ weft_status weft_pull(const weft_array *mirror) {
   return api_status(is_mirror(mirror, &error) && copy(&mirror->storage->original, mirror, &error), &error);
 }
 
+static bool reorder(weft_array *given, const int *order, int64_t block, Error *error) {
+  if (!given || !given->storage || given->data || !order)
+    return fail(error, WEFT_INVALID,
+                "reordering needs an order, and an array that weft allocated and that is not pinned");
+  Array *array = &given->storage->array, moved = *array;
+  if (!array_set_order(&moved, order, block, error) || !array_allocate(&moved, array->buffer->device, error))
+    return false;
+  bool copied = array_copy(&moved, array, error);
+  buffer_release(copied ? array->buffer : moved.buffer);
+  if (copied) *array = moved;
+  memcpy(given->stride, array->stride, sizeof array->stride);
+  return copied;
+}
+
+weft_status weft_reorder(weft_array *array, const int *order, int block) {
+  Error error;
+  return api_status(reorder(array, order, block, &error), &error);
+}
+
 weft_status weft_pin(weft_array *array) {
   Error error;
-  if (!array || !array->storage)
-    return api_status(fail(&error, WEFT_INVALID, "only an array that weft allocated can be pinned"), &error);
+  if (!array || !array->storage || array->storage->array.blocking.size)
+    return api_status(
+        fail(&error, WEFT_INVALID, "only an array that weft allocated, without blocks, can be pinned"),
+        &error);
   array->storage->array.buffer->kind = BUFFER_PINNED;
   array->data = array_address(&array->storage->array);
   return WEFT_OK;

@@ -1,26 +1,14 @@
-// A prepared call: a routine, and the kinds of argument that it was specialised for.
-#include "api/api.h"
+// Preparing and running calls.
+#include "api/call.h"
+
 #include "base/floats.h"
 #include "dsl/kernel.h"
+#include "dsl/specialisation.h"
 #include "dsl/view.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-  weft_kind kind;
-  Cell cell; // the rest is for a field
-  int rank;
-  Device *device;
-} Parameter;
-
-struct weft_call {
-  Routine *routine;
-  char name[64];
-  int count, field_count;
-  Parameter parameters[];
-};
 
 // ---- Arguments
 
@@ -103,12 +91,29 @@ static void apply_options(lua_State *L, const char *options) {
   lua_call(L, 2, 1);
 }
 
+// Of the kernel on top of the stack.
+static void read_dimensions(lua_State *L, weft_call *call) {
+  int top = lua_gettop(L);
+  lua_getiuservalue(L, top, KERNEL_DEFINITION);
+  lua_getfield(L, -1, "parameters");
+  lua_getfield(L, -2, "declarations");
+  for (int k = 0; k < call->count; k++, lua_settop(L, top + 3)) {
+    lua_rawgeti(L, top + 2, k + 1);
+    if (lua_rawget(L, top + 3) != LUA_TTABLE) continue;
+    for (int axis = 0; axis < MAX_RANK && lua_rawgeti(L, -1, axis + 1) == LUA_TTABLE; axis++, lua_pop(L, 2))
+      if (lua_getfield(L, -1, "dimension") == LUA_TSTRING)
+        snprintf(call->dimensions[k][axis], sizeof(DimensionName), "%s", lua_tostring(L, -1));
+  }
+  lua_settop(L, top);
+}
+
 static int prepare(lua_State *L) {
   const Preparation *p = lua_touserdata(L, 1);
   weft_call *call = p->call;
   context_push_kernel(L, p->kernel);
   if (p->options) apply_options(L, p->options);
   luaL_checkstack(L, call->count + LUA_MINSTACK, NULL);
+  read_dimensions(L, call);
   for (int k = 0; k < call->count; k++) {
     Operand operand;
     Word word;
@@ -132,10 +137,12 @@ weft_status weft_prepare(weft_call **call, weft_context *context, const char *ke
     return api_status(fail(&error, WEFT_INVALID, "the kernel's name or the place for the call is NULL"),
                       &error);
   if (!check_count(argument_count, arguments, "arguments", &error)) return api_report(&error);
-  weft_call *made = calloc(1, sizeof *made + (size_t)argument_count * sizeof(Parameter));
+  weft_call *made =
+      calloc(1, sizeof *made + (size_t)argument_count * (sizeof(Parameter) + sizeof *made->dimensions));
   if (!made) return api_status(fail_memory(&error), &error);
   snprintf(made->name, sizeof made->name, "%s", kernel);
   made->count = argument_count;
+  made->dimensions = (void *)(made->parameters + argument_count);
   weft_status status = context_call(context, prepare, &(Preparation){made, kernel, options, arguments});
   if (status == WEFT_OK)
     *call = made;
@@ -151,8 +158,12 @@ void weft_release(weft_call *call) {
 
 // ---- Running
 
-static bool bind(const weft_call *call, const weft_value *arguments, Operand *operands, Word *words,
-                 Error *error) {
+bool call_bind(const weft_call *call, int count, const weft_value *arguments, Operand *operands, Word *words,
+               Error *error) {
+  if (count != call->count)
+    return fail(error, WEFT_INVALID, "kernel '%s' was prepared for %d arguments, not %d", call->name,
+                call->count, count);
+  if (!check_count(count, arguments, "arguments", error)) return false;
   for (int k = 0; k < call->count; k++) {
     Parameter expected = call->parameters[k], found;
     if (!read_argument(arguments[k], expected.device, operands, &found, &words[k], error))
@@ -175,13 +186,13 @@ static weft_value result_of(Value value) {
   }
 }
 
-static bool run(const weft_call *call, const weft_value *arguments, int result_count, weft_value *results,
-                Error *error) {
+static bool run(const weft_call *call, int argument_count, const weft_value *arguments, int result_count,
+                weft_value *results, Error *error) {
   Operand operands[call->field_count + 1]; // a field in the wrong place is opened before it is refused
   Word words[call->count + 1];
   Value returned[call->routine->most_returned + 1];
   int count;
-  if (!bind(call, arguments, operands, words, error)) return false;
+  if (!call_bind(call, argument_count, arguments, operands, words, error)) return false;
   Floats host;
   floats_enter(&host);
   bool done = routine_run(call->routine, words, returned, &count, error);
@@ -195,13 +206,7 @@ weft_status weft_run(const weft_call *call, int argument_count, const weft_value
                      weft_value *results) {
   Error error;
   if (!call) return api_status(fail(&error, WEFT_INVALID, "the call is NULL"), &error);
-  if (argument_count != call->count) {
-    fail(&error, WEFT_INVALID, "kernel '%s' was prepared for %d arguments, not %d", call->name, call->count,
-         argument_count);
-    return api_report(&error);
-  }
-  return api_status(check_count(argument_count, arguments, "arguments", &error) &&
-                        check_count(result_count, results, "results", &error) &&
-                        run(call, arguments, result_count, results, &error),
+  return api_status(check_count(result_count, results, "results", &error) &&
+                        run(call, argument_count, arguments, result_count, results, &error),
                     &error);
 }

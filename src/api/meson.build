@@ -1,1 +1,1 @@
-api_sources += files('arrays.c', 'call.c', 'context.c', 'library.c')
+api_sources += files('arrays.c', 'call.c', 'context.c', 'library.c', 'tune.c')

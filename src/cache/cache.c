@@ -31,7 +31,9 @@ static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static Entry *buckets[BUCKETS];
 static Entry *lingering[LINGERING]; // a ring; each holds a reference
 static int oldest_lingering;
-static _Atomic int64_t compiles, nanoseconds;
+static _Atomic int64_t compiles;
+static _Thread_local double seconds_waited;
+static _Thread_local bool is_tuning;
 
 static Entry **link_to(const Compiler *compiler, Digest key) {
   Entry **link = &buckets[key.low % BUCKETS];
@@ -84,7 +86,8 @@ void cache_release(Compiler *compiler, Digest key) {
 }
 
 int64_t cache_compiles(void) { return compiles; }
-double cache_seconds(void) { return 1e-9 * (double)nanoseconds; }
+double cache_seconds(void) { return seconds_waited; }
+void cache_set_tuning(bool tuning) { is_tuning = tuning; }
 
 // ---- Misses
 
@@ -102,6 +105,7 @@ typedef struct {
   double deadline; // until when to wait for another's claim; zero for not at all
   atomic_bool failed;
   Error *error; // the first failure's
+  bool counted;
 } Batch;
 
 static bool read_stored(const Batch *batch, Miss *miss) {
@@ -112,7 +116,7 @@ static void compile(Batch *batch, Miss *miss) {
   Error error;
   Blob binary = {0};
   if (batch->compiler->compile(batch->compiler, miss->job->source, &binary, &error)) {
-    compiles++;
+    compiles += batch->counted;
     miss->binary = binary;
     store_write(&batch->store, miss->job->key, batch->identity ? batch->identity : "", binary);
   } else if (!atomic_exchange(&batch->failed, true)) {
@@ -192,7 +196,8 @@ static int list_distinct_misses(CacheJob *jobs, int count, Miss *misses) {
 }
 
 static bool obtain_misses(Compiler *compiler, CacheJob *jobs, int count, Error *error) {
-  Batch batch = {.compiler = compiler, .identity = compiler->identity(compiler), .error = error};
+  Batch batch = {
+      .compiler = compiler, .identity = compiler->identity(compiler), .error = error, .counted = !is_tuning};
   if (!store_open(&batch.store, error)) return false;
   batch.misses = malloc((size_t)count * sizeof(Miss));
   if (batch.misses) batch.count = list_distinct_misses(jobs, count, batch.misses);
@@ -216,7 +221,7 @@ bool cache_obtain(Compiler *compiler, CacheJob *jobs, int count, Error *error) {
   if (share_all(compiler, jobs, count)) return true;
   double start = clock_seconds();
   bool obtained = obtain_misses(compiler, jobs, count, error);
-  nanoseconds += (int64_t)(1e9 * (clock_seconds() - start));
+  seconds_waited += clock_seconds() - start;
   if (obtained) return share_all(compiler, jobs, count);
   for (int i = 0; i < count; i++) {
     if (jobs[i].loaded) cache_release(compiler, jobs[i].key);

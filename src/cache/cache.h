@@ -31,5 +31,6 @@ struct Compiler {
 bool cache_obtain(Compiler *compiler, CacheJob *jobs, int count, Error *error);
 void cache_release(Compiler *compiler, Digest key);
 
-int64_t cache_compiles(void); // how many jobs this process has had to compile
-double cache_seconds(void);   // how long it has waited for the compiler and the disk
+int64_t cache_compiles(void);       // how many jobs this process has had to compile
+double cache_seconds(void);         // how long this thread has waited for the compiler and the disk
+void cache_set_tuning(bool tuning); // while it is set, what this thread compiles is not counted

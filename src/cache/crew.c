@@ -3,7 +3,6 @@
 #include "base/number.h"
 
 #include <omp.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -35,16 +34,15 @@ static void allow_every_place(pthread_attr_t *attributes) {
   if (CPU_COUNT(&allowed) > 0) pthread_attr_setaffinity_np(attributes, sizeof allowed, &allowed);
 }
 
-// The threads block every signal, so that the host's handlers run only on the host's threads.
-static int start(Crew *crew, pthread_t *threads, int wanted) {
+// The thread blocks every signal, so that the host's handlers run only on the host's threads.
+bool crew_spawn(pthread_t *thread, void *(*work)(void *data), void *data) {
   pthread_attr_t attributes;
-  if (wanted <= 0 || pthread_attr_init(&attributes) != 0) return 0;
+  if (pthread_attr_init(&attributes) != 0) return false;
   allow_every_place(&attributes);
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  int started = 0;
-  while (started < wanted && pthread_create(&threads[started], &attributes, take_work, crew) == 0) started++;
+  bool started = pthread_create(thread, &attributes, work, data) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
   return started;
@@ -53,7 +51,8 @@ static int start(Crew *crew, pthread_t *threads, int wanted) {
 void crew_run(int count, void (*work)(void *data, int index), void *data) {
   Crew crew = {.work = work, .data = data, .count = count};
   pthread_t threads[MAX_THREADS];
-  int started = start(&crew, threads, (int)min64(min64(count, omp_get_num_procs()), MAX_THREADS) - 1);
+  int started = 0, wanted = (int)min64(min64(count, omp_get_num_procs()), MAX_THREADS) - 1;
+  while (started < wanted && crew_spawn(&threads[started], take_work, &crew)) started++;
   take_work(&crew);
   while (started > 0) pthread_join(threads[--started], NULL);
 }

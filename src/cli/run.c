@@ -31,7 +31,7 @@ static void print_profile(void) {
 
 static bool profile_call(lua_State *L, Routine *routine, Invocation *call) {
   evaluating = session_of(L)->evaluating;
-  return routine_invoke(routine, routine->plan, call);
+  return routine_invoke(routine, NULL, call);
 }
 
 static int run_script(lua_State *L) {

@@ -118,7 +118,7 @@ static void clone_inputs(lua_State *L, const Routine *routine, const Invocation 
 bool verify_call(lua_State *L, Routine *routine, Invocation *call) {
   if (routine->erratic) {
     passed_over++;
-    return routine_invoke(routine, routine->plan, call);
+    return routine_invoke(routine, NULL, call);
   }
   if (!routine->plain && !(routine->plain = plan_plainly(routine->plan, call->error))) return false;
   luaL_checkstack(L, routine->input_count + LUA_MINSTACK, NULL);
@@ -134,7 +134,7 @@ bool verify_call(lua_State *L, Routine *routine, Invocation *call) {
     *call->error = error;
     return false;
   }
-  if (!routine_invoke(routine, routine->plan, call)) {
+  if (!routine_invoke(routine, NULL, call)) {
     if (call->error->status != WEFT_FAULT) return false;
     stop(L, lua_pushfstring(L, "it alone raises\n%s", call->error->message));
   }

@@ -1,9 +1,11 @@
 #include "runtime/array.h"
 
-#include "runtime/device.h"
+#include "runtime/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+enum { LARGEST_BLOCK = 1024 };
 
 static Buffer *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
   Buffer *buffer = malloc(sizeof *buffer);
@@ -83,6 +85,35 @@ bool array_lay_out(Array *array, size_t *bytes, Error *error) {
          fail(error, WEFT_LIMIT, "the field is too large: its extents come to over 2^52 bytes");
 }
 
+bool array_allocate(Array *array, Device *device, Error *error) {
+  size_t bytes;
+  array->buffer = array_lay_out(array, &bytes, error) ? buffer_new(device, bytes, error) : NULL;
+  if (!array->buffer) return false;
+  Array stored = array->blocking.size ? array_unblocked(array) : *array;
+  array->buffer->cells = array_cells(&stored);
+  return true;
+}
+
+bool array_set_order(Array *array, const int *axes, int64_t block, Error *error) {
+  if (block && (block < 2 || block > LARGEST_BLOCK || (block & (block - 1)) || array->rank == MAX_RANK))
+    return fail(error, WEFT_INVALID,
+                "a block has a power of two from 2 to %d cells, and a blocked field at most %d axes",
+                LARGEST_BLOCK, MAX_RANK - 1);
+  array->blocking = (Blocking){0};
+  int placed = 0;
+  for (int k = 0; k < array->rank + (block > 0); k++) {
+    int axis = axes[k];
+    if (axis < 0 || axis >= array->rank) break;
+    if (!memchr(array->order, axis, (size_t)placed))
+      array->order[placed++] = (uint8_t)axis;
+    else
+      array->blocking = (Blocking){.size = block, .axis = axis, .place = placed};
+  }
+  return (placed == array->rank && array->blocking.size == block) ||
+         fail(error, WEFT_INVALID, "the order must name each of the array's %d axes once%s", array->rank,
+              block ? ", and the blocked one twice" : "");
+}
+
 Array array_slice(Array array, int axis, int64_t start, int64_t step, int64_t count) {
   Blocking *b = &array.blocking;
   array.extent[axis] = count;
@@ -106,7 +137,8 @@ void array_append_axis(Array *array, int64_t extent, int64_t stride) {
   int axis = array->rank++, k = axis;
   array->extent[axis] = extent;
   array->stride[axis] = stride;
-  for (; k > 0 && llabs(array->stride[array->order[k - 1]]) > llabs(stride); k--) array->order[k] = array->order[k - 1];
+  for (; k > 0 && llabs(array->stride[array->order[k - 1]]) > llabs(stride); k--)
+    array->order[k] = array->order[k - 1];
   array->order[k] = (uint8_t)axis;
 }
 

@@ -45,7 +45,8 @@ typedef struct {
   uint8_t order[MAX_RANK]; // its axes, fastest first
   int64_t extent[MAX_RANK];
   int64_t stride[MAX_RANK]; // in cells; may be negative
-  Blocking blocking;        // only plan_run, array_copy, array_fill and the functions below take one that is not plain
+  Blocking
+      blocking; // only plan_run, array_copy, array_fill and the functions below take one that is not plain
 } Array;
 
 Buffer *buffer_new(Device *device, size_t bytes, Error *error);   // zeroed
@@ -61,6 +62,12 @@ static inline bool buffers_may_overlap(const Buffer *a, const Buffer *b) {
 // Sets the strides and offset of a new array from its cell, rank, order and extents, padded for alignment and
 // against cache aliasing, and gives the bytes that its buffer needs. Fails if that overflows.
 bool array_lay_out(Array *array, size_t *bytes, Error *error);
+
+bool array_allocate(Array *array, Device *device, Error *error); // lays it out in a new, zeroed buffer
+
+// Sets its order from a list of its axes, the fastest first. With a `block` other than 0 one axis comes
+// twice: within a block of that many cells, and then from block to block.
+bool array_set_order(Array *array, const int *axes, int64_t block, Error *error);
 
 static inline char *array_address(const Array *array) {
   return array->buffer->data + array->offset * cell_bytes(array->cell);
@@ -88,7 +95,8 @@ void array_append_axis(Array *array, int64_t extent, int64_t stride);
 // The plain array of the blocks that a blocked one lies in, from the first, with one more axis to count them.
 Array array_unblocked(const Array *blocked);
 
-// Of a plain array: the lowest and highest cell that the array touches, counted from subscript zero. False if it is empty.
+// Of a plain array: the lowest and highest cell that the array touches, counted from subscript zero. False if
+// it is empty.
 bool array_span(const Array *array, int64_t *lowest, int64_t *highest);
 
 // The arguments of flattened code, from those of the function that was flattened.

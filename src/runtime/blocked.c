@@ -36,16 +36,19 @@ static bool folds(const Array *array, int axis, int64_t start, int64_t size) {
 
 static bool write_piece(const Piece *piece) {
   const Blocking *b = piece->to.blocking.size ? &piece->to.blocking : &piece->from.blocking;
-  if (!b->size) return piece->write(&piece->to, piece->has_from ? &piece->from : NULL, piece->value, piece->error);
+  if (!b->size)
+    return piece->write(&piece->to, piece->has_from ? &piece->from : NULL, piece->value, piece->error);
   int axis = b->axis;
   int64_t size = b->size, count = piece->to.extent[axis], head = min64(-b->start & (size - 1), count);
-  if (piece->to.rank == MAX_RANK || !folds(&piece->to, axis, head, size) || !folds(&piece->from, axis, head, size)) {
+  if (piece->to.rank == MAX_RANK || !folds(&piece->to, axis, head, size) ||
+      !folds(&piece->from, axis, head, size)) {
     for (int64_t first = 0; first < size; first++) // cells a block apart are evenly spaced, whatever the step
       if (!write_part(piece, axis, first, size, ceil_div(count - first, size))) return false;
     return true;
   }
   int64_t whole = (count - head) / size * size;
-  if (!write_part(piece, axis, 0, 1, head) || !write_part(piece, axis, head + whole, 1, count - head - whole)) return false;
+  if (!write_part(piece, axis, 0, 1, head) || !write_part(piece, axis, head + whole, 1, count - head - whole))
+    return false;
   if (!whole) return true;
   Piece body = part_of(*piece, axis, head, 1, whole);
   fold(&body.to, axis, size);

@@ -3,6 +3,7 @@
 #include "runtime/cpu_fused.h"
 #include "runtime/transfer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -142,5 +143,8 @@ Device *cpu_open(Error *error) {
   bool has_fma = true;
 #endif
   levels[isa] = (Cpu){{.ops = &cpu_ops, .name = "cpu", .is_host = true, .has_fma = has_fma}, isa};
+  CpuCaches caches = cpu_caches();
+  snprintf(levels[isa].device.model, sizeof levels->device.model, "%s with caches of %d and %d KiB",
+           isa_name(isa), (int)(caches.core >> 10), (int)(caches.shared >> 10));
   return &levels[isa].device;
 }

@@ -2,6 +2,9 @@
 // whether threads and streaming stores will pay.
 #include "runtime/cpu_device.h"
 
+#include "passes/simd.h"
+
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,6 +219,17 @@ static bool run_tile(CpuWorker *worker, int64_t tile, void *data) {
   return run_box(worker, sweep, packed, tile);
 }
 
+static void tell_tuner(const Sweep *sweep, int threads) {
+  const Tiling *t = &sweep->tiling;
+  const Variant *variant = sweep->dispatch->variant;
+  bool has_columns = false, has_tiles = !variant->function->results.count;
+  VEC_EACH (statement, variant->loop->loop->body) has_columns |= statement->op == IR_FOR;
+  schedule_chosen((Schedule){.tile_y = has_tiles && t->rank > 2 ? (int)min64(t->block[1], INT_MAX) : 0,
+                             .strip = has_columns ? SIMD_WIDEST_STRIP / 4 : 0,
+                             .stream = sweep->stream ? 1 : -1,
+                             .threads = threads > 1 ? threads : 0});
+}
+
 static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   const Dispatch *dispatch = sweep->dispatch;
   Tiling *t = &sweep->tiling;
@@ -231,6 +245,7 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   double bytes = bytes_touched(dispatch, t->code, iterations);
   sweep->stream = should_stream(dispatch->schedule, bytes) ? UINT64_MAX : 0;
   sweep->prefetch = bytes > 2.0 * threads * (double)cpu_caches().core;
+  tell_tuner(sweep, threads);
   sweep->copies = cpu_copies_new(dispatch, threads, iterations);
   sweep->owned = threads == 1 ? UINT64_MAX : sweep->copies.ports;
   bool done = cpu_parallel(queue, threads, tiles, run_tile, sweep, error) &&

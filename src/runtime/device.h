@@ -58,6 +58,8 @@ typedef struct {
   bool (*fill)(Queue *queue, const Array *to, Word value, Error *error); // a value of ir_cell_type
   // A fault is reported as WEFT_FAULT: by this call, by a later one, or at the latest by `finish`.
   bool (*dispatch)(Queue *queue, const Dispatch *dispatch, Error *error);
+  // If it is not NULL: compiles whatever that dispatch would, and touches no array.
+  bool (*foresee)(Device *device, const Dispatch *dispatch, Error *error);
   // Ends a kernel call, even a failed one. Waits only if something dispatched since the last could fault.
   bool (*finish)(Queue *queue, Error *error);
 
@@ -67,14 +69,16 @@ typedef struct {
   bool (*run_group)(Queue *queue, const GroupRun *run, Error *error); // faults as for `dispatch`
   bool fuses_reductions; // a group may end in a stage that `may_close`
   // Optional. Groups that share their code are each passed to it.
+  bool (*foresee_group)(Device *device, const GroupRun *run, Error *error); // as `foresee`
   void (*forget_group)(Device *device, const Group *group);
 } DeviceOps;
 
 // Devices are opened once and last as long as the process. Each kind extends this struct.
 struct Device {
   const DeviceOps *ops;
-  char name[16]; // "cpu", "cuda:0"
-  bool is_host;  // the host can address its memory, and its work is done when a call returns
+  char name[16];  // "cpu", "cuda:0"
+  char model[96]; // tuning holds for any device of the same model
+  bool is_host;   // the host can address its memory, and its work is done when a call returns
   bool has_fma;
 };
 

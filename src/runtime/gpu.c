@@ -142,6 +142,8 @@ static const DeviceOps gpu_ops = {
     .copy = gpu_copy,
     .fill = gpu_fill,
     .dispatch = gpu_dispatch,
+    .foresee = gpu_foresee,
+    .foresee_group = gpu_foresee_group,
     .finish = gpu_finish,
     .fuse = gpu_fuse,
     .run_group = gpu_run_group,
@@ -187,6 +189,8 @@ Device *gpu_open(const char *platform, int ordinal, Error *error) {
     free(gpu);
     return NULL;
   }
+  snprintf(gpu->device.model, sizeof gpu->device.model, "%s with %d processors", gpu->traits.architecture,
+           gpu->traits.processors);
   gpu->number = opened++;
   return &gpu->device;
 }

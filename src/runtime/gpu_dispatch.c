@@ -286,18 +286,37 @@ static bool has_wide_subscripts(const Dispatch *dispatch) {
   return false;
 }
 
+static GpuShape shape_for(const Dispatch *dispatch) {
+  GpuShape shape = gpu_shape(dispatch->schedule);
+  shape.wide = has_wide_subscripts(dispatch);
+  return shape;
+}
+
+bool gpu_foresee(Device *device, const Dispatch *dispatch, Error *error) {
+  return code_for(device, dispatch->variant, shape_for(dispatch), error) != NULL;
+}
+
+static void tell_tuner(const Arguments *a) {
+  const GpuLoop *loop = a->loop;
+  if (loop->rounds || a->tiles.blocks < (unsigned)a->box.lanes) return;
+  int across = (int)a->tiles.axes[0].threads.by;
+  schedule_chosen((Schedule){.block_x = across,
+                             .block_y = loop->rank > 1 ? (int)a->tiles.threads / across : 0,
+                             .rows = loop->is_simple ? loop->rows : 0});
+}
+
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   Device *device = queue->device;
   GpuQueue *q = (GpuQueue *)queue;
   const Variant *variant = dispatch->variant;
-  GpuShape shape = gpu_shape(dispatch->schedule);
-  shape.wide = has_wide_subscripts(dispatch);
+  GpuShape shape = shape_for(dispatch);
   Arguments a;
   if (!prepare(q, dispatch, shape, &a, error)) return false;
   if (!shape.wide && a.tiles.tiles >= GPU_NARROW_LIMIT) {
     shape.wide = true;
     if (!prepare(q, dispatch, shape, &a, error)) return false;
   }
+  tell_tuner(&a);
 
   size_t scratch_bytes = (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
   char *scratch = scratch_bytes ? device->ops->allocate(device, queue, scratch_bytes, error) : NULL;

@@ -209,6 +209,10 @@ static bool bring_home(Run *r, int f, Error *error) {
   return true;
 }
 
+bool gpu_foresee_group(Device *device, const GroupRun *run, Error *error) {
+  return build(device, run->group->code, true, error);
+}
+
 bool gpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   Passes *passes = run->group->code;
   Run r;

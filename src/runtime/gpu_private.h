@@ -79,6 +79,7 @@ extern const Compiler gpu_compiler;
 
 bool gpu_build(Device *device, Variant *const *variants, int count, Error *error);
 void gpu_forget(Device *device, Variant *variant);
+bool gpu_foresee(Device *device, const Dispatch *dispatch, Error *error);
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
 
 bool gpu_copy(Queue *queue, const Array *to, const Array *from, Error *error);

@@ -1,18 +1,22 @@
 #include "runtime/run.h"
 
-#include "ir/rewrite.h"
 #include "schedule/unblock.h"
 
 #include <stdlib.h>
 
-typedef struct {
-  Plan *plan;
-  IrFunction *kernel;
-} Planning;
+static Digest identify(const Plan *plan) {
+  const Options *options = &plan->options;
+  bool modes[] = {options->exact, options->reproducible, options->unchecked};
+  Digest digest = digest_add(digest_add(ir_digest(plan->program.host), modes, sizeof modes),
+                             &options->schedule, sizeof(Schedule));
+  VEC_EACH (task, plan->program.tasks) digest = digest_add(digest, &task->digest, sizeof task->digest);
+  return digest;
+}
 
 static void prepare(void *data) {
-  Plan *plan = ((Planning *)data)->plan;
-  plan->program = program_lower(((Planning *)data)->kernel, &plan->options, plan->device->has_fma);
+  Plan *plan = data;
+  plan->program = program_lower(&plan->kernel, &plan->options, plan->device->has_fma);
+  plan->digest = identify(plan);
   plan->code = host_compile(plan->program.host);
   VEC_EACH (node, plan->program.host->nodes)
     if (node->type == IR_ARRAY && node->op != IR_PARAM) VEC_PUSH(&plan->arena, plan->array_slots, node->id);
@@ -30,22 +34,19 @@ Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error
   plan->options = *options;
   plan->arena = *donor;
   *donor = (Arena){0};
-  kernel->arena = &plan->arena;
-  plan->kernel = kernel;
-  if (arena_protect(&plan->arena, prepare, &(Planning){plan, kernel}, error)) return plan;
+  plan->kernel = *kernel;
+  plan->kernel.arena = &plan->arena;
+  if (arena_protect(&plan->arena, prepare, plan, error)) return plan;
   plan_free(plan);
   return NULL;
 }
 
-typedef struct {
-  IrFunction original, *copy;
-  Arena arena;
-} Copying;
-
-static void copy_kernel(void *data) {
-  Copying *copying = data;
-  copying->original.arena = &copying->arena;
-  copying->copy = ir_rewrite(&copying->original, ir_copy, NULL);
+// Passes only read the function that they start from, so plans can share it. They must: a copy would be
+// folded again, and might round differently.
+static Plan *plan_like(const Plan *plan, Device *device, const Options *options, Error *error) {
+  IrFunction kernel = plan->kernel;
+  kernel.arena = &(Arena){0};
+  return plan_new(&kernel, device, options, error);
 }
 
 Plan *plan_plainly(const Plan *plan, Error *error) {
@@ -53,11 +54,13 @@ Plan *plan_plainly(const Plan *plan, Error *error) {
                      .reproducible = plan->options.reproducible,
                      .schedule = {.fuse = -1, .stream = -1, .threads = 1}};
   Device *cpu = device_open("cpu", error);
-  Copying copying = {.original = *plan->kernel};
-  if (cpu && arena_protect(&copying.arena, copy_kernel, &copying, error))
-    return plan_new(copying.copy, cpu, &options, error);
-  arena_free(&copying.arena);
-  return NULL;
+  return cpu ? plan_like(plan, cpu, &options, error) : NULL;
+}
+
+Plan *plan_rescheduled(const Plan *plan, const Schedule *schedule, Error *error) {
+  Options options = plan->options;
+  options.schedule = *schedule;
+  return plan_like(plan, plan->device, &options, error);
 }
 
 static void free_variants(Device *device, Task *task) {
@@ -78,15 +81,30 @@ void plan_free(Plan *plan) {
   free(plan);
 }
 
+static bool run_on_stand_in(Plan *plan, const Word *arguments, Probe *probe, Error *error) {
+  Run *run = run_new(plan, probe->stand_in, error);
+  bool succeeded = run && run_call(run, arguments, NULL, probe, error);
+  run_free(run);
+  return succeeded;
+}
+
 bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error) {
+  return plan_probe(plan, arguments, results, &(Probe){0}, error);
+}
+
+bool plan_probe(Plan *plan, const Word *arguments, Word *results, Probe *probe, Error *error) {
+  if (probe->stand_in) return run_on_stand_in(plan, arguments, probe, error);
   Run *run = NULL;
   for (int k = 0; !run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], NULL);
-  if (!run && !(run = run_new(plan, false, error))) return false;
-  bool succeeded = run_call(run, arguments, results, error);
+  if (!run && !(run = run_new(plan, plan->device, error))) return false;
+  bool succeeded = run_call(run, arguments, results, probe, error);
   for (int k = 0; run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], run);
   run_free(run);
   return succeeded;
 }
 
-const IrFunction *plan_kernel(const Plan *plan) { return plan->kernel; }
+const IrFunction *plan_kernel(const Plan *plan) { return &plan->kernel; }
+const Schedule *plan_schedule(const Plan *plan) { return &plan->options.schedule; }
+Device *plan_device(const Plan *plan) { return plan->device; }
+Digest plan_digest(const Plan *plan) { return plan->digest; }
 const Program *plan_program(const Plan *plan) { return &plan->program; }

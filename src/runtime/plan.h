@@ -20,7 +20,24 @@ Plan *plan_plainly(const Plan *plan, Error *error);
 // declared cell type and rank. `results` gets a Word per result.
 bool plan_run(Plan *plan, const Word *arguments, Word *results, Error *error);
 
+// The same kernel under another schedule. It must be freed before the plan that plan_new made.
+Plan *plan_rescheduled(const Plan *plan, const Schedule *schedule, Error *error);
+
+// What the tuner asks of a run, and learns from it.
+typedef struct {
+  int64_t most_rounds; // of the loops around its launches, after which the run just stops; 0 for no limit
+  Device *stand_in;    // takes the launches in place of the plan's device, if it is not NULL
+  bool cut_short;
+  double work; // iterations launched
+} Probe;
+
+bool plan_probe(Plan *plan, const Word *arguments, Word *results, Probe *probe,
+                Error *error); // `results` may be NULL
+
 const IrFunction *plan_kernel(const Plan *plan);
+const Schedule *plan_schedule(const Plan *plan);
+Device *plan_device(const Plan *plan);
+Digest plan_digest(const Plan *plan); // of what it computes, and its options
 
 // Its tasks, with the variants that calls so far have needed.
 const Program *plan_program(const Plan *plan);

@@ -13,9 +13,9 @@ static bool execute(Run *run, const Instructions *code);
 // call rehearses the whole kernel. A wrong guess costs only a compile, and the call itself reports any error.
 static void rehearse(Run *run) {
   Error ignored;
-  Run *rehearsal = run_new(run->plan, true, &ignored);
+  Run *rehearsal = run_new(run->plan, NULL, &ignored);
   if (!rehearsal) return;
-  run_call(rehearsal, run->arguments, NULL, &ignored);
+  run_call(rehearsal, run->arguments, NULL, &(Probe){0}, &ignored);
   variants_build(run->plan->device, rehearsal->wanted, rehearsal->wanted_count, &ignored);
   run_free(rehearsal);
 }
@@ -45,6 +45,7 @@ static Survey *find_survey(Run *run, Memo *memo, const Word *inputs) {
 static bool submit(Run *run, Memo *memo, const Word *inputs) {
   Survey *survey = find_survey(run, memo, inputs);
   if (!survey) return false;
+  run->probe->work += survey->iterations;
   if (!survey->empty && !run->rehearsal)
     return window_submit(run->window, &(Launch){memo->task, survey, inputs, run->results}, run->error);
 
@@ -74,7 +75,8 @@ static bool submit_unblocked(Run *run, Task *task) {
   if (!derived) return false;
   int k = run->plan->program.tasks.count;
   while (k < run->memos.count && run->memos.at[k].task != derived) k++;
-  if (k == run->memos.count && !arena_protect(&run->arena, add_memo, &(NewMemo){run, derived}, run->error)) return false;
+  if (k == run->memos.count && !arena_protect(&run->arena, add_memo, &(NewMemo){run, derived}, run->error))
+    return false;
   return submit(run, &run->memos.at[k], inputs);
 }
 
@@ -83,7 +85,8 @@ static bool launch(Run *run, const IrNode *node) {
   bool blocked = false;
   for (int k = 0; k < node->count; k++) {
     run->inputs[k] = run->slots[node->in[k]->id];
-    blocked |= run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
+    blocked |=
+        run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
   }
   return blocked ? submit_unblocked(run, memo->task) : submit(run, memo, run->inputs);
 }
@@ -115,6 +118,8 @@ static bool repeat(Run *run, const Instruction *instruction) {
     for (int k = 0; k < carries->count; k++) next[k] = slots[carries->at[k]->in[1]->id];
     for (int k = 0; k < carries->count; k++) slots[carries->at[k]->id] = next[k];
     if (!again) break;
+    run->probe->cut_short = ++run->rounds == run->probe->most_rounds;
+    if (run->probe->cut_short) return false;
   }
   return true;
 }
@@ -183,12 +188,14 @@ static bool conclude(Run *run, bool succeeded) {
   return false;
 }
 
-bool run_call(Run *run, const Word *arguments, Word *results, Error *error) {
+bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Error *error) {
   const Plan *plan = run->plan;
   const IrFunction *host = plan->program.host;
   run->arguments = arguments;
   run->error = error;
   run->rehearsed = false;
+  run->probe = probe;
+  run->rounds = 0;
   VEC_EACH (slot, plan->array_slots) run->slots[slot] = *absent(run, host->nodes.at[slot]);
   run->has_blocked = false;
   for (int k = 0; k < host->params.count; k++) {
@@ -198,8 +205,9 @@ bool run_call(Run *run, const Word *arguments, Word *results, Error *error) {
 
   bool succeeded = execute(run, &plan->code);
   if (run->rehearsal) return succeeded;
-  for (int k = 0; succeeded && k < host->results.count; k++) results[k] = run->slots[host->results.at[k]->id];
-  return conclude(run, succeeded);
+  for (int k = 0; succeeded && results && k < host->results.count; k++)
+    results[k] = run->slots[host->results.at[k]->id];
+  return conclude(run, succeeded || probe->cut_short);
 }
 
 static void allocate_state(void *data) {
@@ -223,17 +231,17 @@ static void allocate_state(void *data) {
   if (run->rehearsal) run->wanted = ARENA_NEW(arena, Variant *, program->tasks.count);
 }
 
-Run *run_new(Plan *plan, bool rehearsal, Error *error) {
+Run *run_new(Plan *plan, Device *device, Error *error) {
   Run *run = calloc(1, sizeof *run);
   if (!run) {
     fail_memory(error);
     return NULL;
   }
   run->plan = plan;
-  run->rehearsal = rehearsal;
+  run->rehearsal = !device;
   if (arena_protect(&run->arena, allocate_state, run, error)) {
-    if (rehearsal) return run;
-    run->queue = plan->device->ops->queue_new(plan->device, error);
+    if (!device) return run;
+    run->queue = device->ops->queue_new(device, error);
     run->window = run->queue ? window_new(run->queue, &plan->options, error) : NULL;
     if (run->window) return run;
   }
@@ -250,7 +258,7 @@ void run_free(Run *run) {
     run->temps = next;
   }
   if (run->window) window_free(run->window);
-  if (run->queue) run->plan->device->ops->queue_free(run->queue);
+  if (run->queue) run->queue->device->ops->queue_free(run->queue);
   for (int k = 0; k < run->memos.count; k++) memo_free(&run->memos.at[k]);
   arena_free(&run->arena);
   free(run);

@@ -14,8 +14,9 @@ struct Plan {
   Arena arena;
   Device *device;
   Options options;
-  const IrFunction *kernel; // as the front end gave it
+  IrFunction kernel; // as the front end gave it
   Program program;
+  Digest digest;
   Instructions code;
   VEC(int) array_slots;
   _Atomic(Run *) idle[IDLE_RUNS]; // the states of earlier calls, kept for later ones
@@ -39,6 +40,8 @@ struct Run {
   bool has_blocked;       // some argument is
   Temp *temps;
   const Word *arguments;
+  Probe *probe;
+  int64_t rounds; // of host loops, in this call
   Error *error;
   bool rehearsed; // this call has already looked ahead
 
@@ -49,9 +52,9 @@ struct Run {
   int wanted_count;
 };
 
-Run *run_new(Plan *plan, bool rehearsal, Error *error);
+Run *run_new(Plan *plan, Device *device, Error *error); // with no device, a rehearsal
 void run_free(Run *run);
-bool run_call(Run *run, const Word *arguments, Word *results, Error *error);
+bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Error *error);
 
 Array *temp_create(Run *run, const IrNode *node);
 void temp_release(Run *run, Array *array);

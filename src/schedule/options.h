@@ -19,11 +19,42 @@
   X(rows, "rows that one GPU thread computes")                                                               \
   X(exchange, "switch: the threads of a fused GPU kernel hand each other the cells that they load")
 
-typedef struct {
-#define X(name, meaning) int name;
+enum {
+#define X(name, meaning) KNOB_##name,
   SCHEDULE_KNOBS(X)
 #undef X
+      KNOB_COUNT
+};
+
+typedef union {
+  struct {
+#define X(name, meaning) int name;
+    SCHEDULE_KNOBS(X)
+#undef X
+  };
+  int knob[KNOB_COUNT];
 } Schedule;
+
+typedef struct {
+  const char *name, *meaning;
+} Knob;
+
+extern const Knob schedule_knobs[KNOB_COUNT];
+bool knob_is_switch(int knob);
+
+// The inside of a Lua table, such as "depth = 4, stream = false".
+typedef struct {
+  char text[KNOB_COUNT * 24];
+} ScheduleText;
+
+ScheduleText schedule_text(const Schedule *schedule);
+bool schedule_parse(const char *text, Schedule *schedule);
+bool schedule_is_default(const Schedule *schedule);
+
+// A cost model tells the tuner which knobs matter to a large loop, and what it has set them to. While this
+// thread listens, each knob takes the first value other than zero that is told.
+void schedule_chosen(Schedule chosen);
+void schedule_listen(Schedule *chosen); // or NULL
 
 typedef struct {
   bool exact;        // Lua's own bits: no contraction, the scalar math library, sums in index order

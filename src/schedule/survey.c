@@ -274,6 +274,7 @@ static bool count_iterations(Survey *survey, const Task *task, const Word *input
     survey->empty |= survey->count[axis] <= 0;
     overflows |= __builtin_mul_overflow(total, survey->count[axis], &total) || total > INT64_C(1) << 56;
   }
+  survey->iterations = survey->empty ? 0 : (double)total;
   if (survey->empty || !overflows) return true;
   return ir_fail_at(error, WEFT_LIMIT, loop->site, "this parallel loop has more than 2^56 iterations");
 }

@@ -30,8 +30,9 @@ typedef struct {
 
 typedef struct Survey {
   int64_t count[MAX_RANK]; // per axis of the task
-  bool empty;              // there are no iterations, and nothing below is filled in
-  Reach *reach;            // per access of the task
+  double iterations;
+  bool empty;   // there are no iterations, and nothing below is filled in
+  Reach *reach; // per access of the task
   Recipe recipe;
   // Per port: the box of cells that it needs prepared, copied for PORT_OLD and zeroed for PORT_OWNERS; NULL
   // if none, as when no iteration reads what another writes.

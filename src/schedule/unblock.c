@@ -1,6 +1,6 @@
-// Cell t of a blocked axis is cell t % size of block t / size. To keep that division out of the code, the loop axis
-// that walks along it is cut into blocks too, lined up with those of the first store. A stencil access is then at
-// a constant offset from the loop's own cell: in the same block, or in one of two.
+// Cell t of a blocked axis is cell t % size of block t / size. To keep that division out of the code, the
+// loop axis that walks along it is cut into blocks too, lined up with those of the first store. A stencil
+// access is then at a constant offset from the loop's own cell: in the same block, or in one of two.
 #include "schedule/unblock.h"
 
 #include "ir/rewrite.h"
@@ -57,13 +57,14 @@ static const Array *blocked_array(const Derivation *d, int64_t input) {
 
 // ---- Finding the pattern
 
-// If the access moves one cell along its blocked axis with each step of one loop axis, gives that axis and the cell
-// at which it starts.
+// If the access moves one cell along its blocked axis with each step of one loop axis, gives that axis and
+// the cell at which it starts.
 static int walking_axis(const Derivation *d, Bounds *bounds, const IrNode *access, int64_t *first_cell) {
   const Array *array = blocked_array(d, access->in[0]->imm.i);
   if (!array || array->blocking.step != 1 || ir_is_atomic(access)) return UNCUT;
   bounds_visit(bounds, access);
-  Subscript s = bounds_subscript(bounds, access->in[1 + array->blocking.axis], array->extent[array->blocking.axis]);
+  Subscript s =
+      bounds_subscript(bounds, access->in[1 + array->blocking.axis], array->extent[array->blocking.axis]);
   int found = UNCUT;
   for (int axis = 0; axis < MAX_RANK; axis++) {
     if (s.slope[axis] && (s.slope[axis] != 1 || found != UNCUT)) return UNCUT;
@@ -80,7 +81,8 @@ static int64_t choose_cut(Derivation *d, Bounds *bounds) {
   for (int loads_too = 0; loads_too < 2 && !task->ordered && task->loop->count < MAX_RANK; loads_too++) {
     VEC_EACH (access, task->accesses) {
       int64_t first_cell = 0;
-      if (ir_is_write(access) || loads_too) *d->pattern.cut_axis = walking_axis(d, bounds, access, &first_cell);
+      if (ir_is_write(access) || loads_too)
+        *d->pattern.cut_axis = walking_axis(d, bounds, access, &first_cell);
       if (*d->pattern.cut_axis == UNCUT) continue;
       *d->pattern.cut_size = (int)blocked_array(d, access->in[0]->imm.i)->blocking.size;
       return first_cell & (*d->pattern.cut_size - 1);
@@ -117,7 +119,8 @@ static void find_pattern(void *data) {
 
   Word *extra = d->derived_inputs + params;
   extra[INPUT_SHIFT].i = shift;
-  extra[INPUT_BLOCKS].i = count > 0 ? (count - 1) / *p->cut_size + 1 + ((count - 1) % *p->cut_size + shift) / *p->cut_size : 0;
+  extra[INPUT_BLOCKS].i =
+      count > 0 ? (count - 1) / *p->cut_size + 1 + ((count - 1) % *p->cut_size + shift) / *p->cut_size : 0;
   extra += CUT_INPUTS;
   for (int k = 0; k < params; k++) {
     const Array *array = blocked_array(d, k);
@@ -137,7 +140,8 @@ static void find_pattern(void *data) {
 static IrNode *plus(IrFunction *f, IrNode *a, int64_t b) { return ir_binary(f, IR_ADD, a, ir_int(f, b)); }
 
 // `model` has the subscripts of the blocked array, and `axis` is the blocked one.
-static IrNode *access_block(IrFunction *f, IrNode model, int axis, IrNode *cell, IrNode *block, IrNode *condition) {
+static IrNode *access_block(IrFunction *f, IrNode model, int axis, IrNode *cell, IrNode *block,
+                            IrNode *condition) {
   IrNode *in[MAX_RANK + 2];
   int rank = model.in[0]->array->rank;
   memcpy(in, model.in, sizeof(IrNode *) * (size_t)rank);
@@ -156,7 +160,8 @@ static IrNode *access_blocked(IrRewriter *r, IrNode model, int input, int offset
   IrNode **place = d->place[input];
   int axis = d->pattern.axis[input], size = d->pattern.size[input];
   if (offset == IRREGULAR) {
-    IrNode *t = ir_binary(f, IR_ADD, ir_binary(f, IR_MUL, model.in[1 + axis], place[PLACE_STEP]), place[PLACE_START]);
+    IrNode *t =
+        ir_binary(f, IR_ADD, ir_binary(f, IR_MUL, model.in[1 + axis], place[PLACE_STEP]), place[PLACE_START]);
     IrNode *block = ir_binary(f, IR_SHR, t, ir_int(f, __builtin_ctz((unsigned)size)));
     return access_block(f, model, axis, ir_binary(f, IR_AND, t, ir_int(f, size - 1)), block, NULL);
   }
@@ -165,7 +170,8 @@ static IrNode *access_blocked(IrRewriter *r, IrNode model, int input, int offset
   if (cell == d->inner) return access_block(f, model, axis, cell, block, NULL);
   IrNode *stays = ir_binary(f, IR_LT, cell, ir_int(f, size));
   IrNode *near = access_block(f, model, axis, cell, block, stays);
-  IrNode *far = access_block(f, model, axis, plus(f, cell, -size), plus(f, block, 1), ir_unary(f, IR_NOT, stays));
+  IrNode *far =
+      access_block(f, model, axis, plus(f, cell, -size), plus(f, block, 1), ir_unary(f, IR_NOT, stays));
   return model.op == IR_LOAD ? ir_select(f, stays, near, far) : NULL;
 }
 
@@ -179,7 +185,8 @@ static IrNode *cut_loop(IrRewriter *r, IrNode *loop) {
   counts[cut] = ir_int(f, *d->pattern.cut_size);
   counts[model.count++] = extra[INPUT_BLOCKS];
   IrNode *copy = ir_statement(f, model);
-  for (int axis = 0; axis < loop->count; axis++) r->map[loop->loop->counter[axis]->id] = copy->loop->counter[axis];
+  for (int axis = 0; axis < loop->count; axis++)
+    r->map[loop->loop->counter[axis]->id] = copy->loop->counter[axis];
   d->inner = copy->loop->counter[cut];
   d->outer = copy->loop->counter[loop->count];
   IrNode *block_start = ir_binary(f, IR_SUB, ir_binary(f, IR_MUL, d->outer, counts[cut]), extra[INPUT_SHIFT]);
@@ -229,7 +236,8 @@ static void free_unblocked(Unblocked *unblocked) {
 
 static Task *find_task(Task *task, Derivation *d, Error *error) {
   for (Unblocked *known = task->unblocked; known; known = known->next)
-    if (memcmp(known->pattern.words, d->pattern.words, sizeof(int) * (size_t)d->pattern.length) == 0) return &known->task;
+    if (memcmp(known->pattern.words, d->pattern.words, sizeof(int) * (size_t)d->pattern.length) == 0)
+      return &known->task;
   if (!(d->made = calloc(1, sizeof *d->made))) {
     fail_memory(error);
     return NULL;

@@ -1,5 +1,5 @@
-// Blocked storage orders end here. A launch with blocked arrays becomes one of a derived task, whose arrays are
-// plain with one more axis, so no survey, schedule or back end knows of blocks.
+// Blocked storage orders end here. A launch with blocked arrays becomes one of a derived task, whose arrays
+// are plain with one more axis, so no survey, schedule or back end knows of blocks.
 #pragma once
 
 #include "runtime/array.h"

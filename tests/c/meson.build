@@ -5,6 +5,7 @@ names = [
   'io',
   'ir',
   'survey',
+  'tune',
   'cpu_loops',
   'cpu_ops',
   'locate',

@@ -229,3 +229,43 @@ Test(api, a_program_registers_weft_in_its_own_lua_state) {
   cr_assert_eq(lua_tointeger(L, -1), 5050);
   lua_close(L);
 }
+
+static const char DOUBLING[] = "local weft = require 'weft'\n"
+                               "local x, y = weft.dims('x', 'y')\n"
+                               "weft.kernel 'double' { u = { x, y }, function(u)\n"
+                               "  for i, j in weft.each(x, y) do u[i][j] = 2 * u[i][j] end\n"
+                               "end }\n";
+
+Test(api, tuning_and_reordering_keep_the_cells) {
+  enum { NX = 300, NY = 200 };
+  static double cells[NX * NY];
+  for (int k = 0; k < NX * NY; k++) cells[k] = k;
+  weft_array host = weft_borrow(cells, WEFT_F64, 2, (int64_t[]){NX, NY}, NULL), u;
+  OK(weft_mirror(&u, NULL, &host, NULL));
+  OK(weft_load_string(context, DOUBLING, "doubling"));
+  weft_value arguments[] = {weft_field(&u)};
+  weft_call *call;
+  OK(weft_prepare(&call, context, "double", NULL, 1, arguments));
+
+  weft_trial trials[3];
+  int count = 3;
+  OK(weft_tune_order(1, &(weft_sample){call, 1, arguments, 0}, 0.1, trials, &count));
+  cr_assert_eq(count, 2);
+  cr_assert_str_eq(trials[0].choice, trials[0].order[0] == 0 ? "x y" : "y x");
+  cr_assert(trials[0].time > 0 && trials[0].time <= trials[1].time);
+  OK(weft_tune(call, 1, arguments, 0.1, trials, &count));
+  cr_assert_geq(count, 1);
+  REFUSED(weft_tune(call, 1, arguments, -1, NULL, NULL), WEFT_INVALID, "at least 0");
+  REFUSED(weft_tune(call, 0, arguments, 1, NULL, NULL), WEFT_INVALID, "prepared for 1");
+
+  REFUSED(weft_reorder(&u, (int[]){0, 1, 2}, 16), WEFT_INVALID, "the blocked one twice");
+  REFUSED(weft_reorder(&host, (int[]){0, 1}, 0), WEFT_INVALID, "weft allocated");
+  OK(weft_reorder(&u, (int[]){0, 1, 0}, 16));
+  REFUSED(weft_pin(&u), WEFT_INVALID, "without blocks");
+  OK(weft_run(call, 1, arguments, 0, NULL));
+  OK(weft_pull(&u));
+  for (int k = 0; k < NX * NY; k++)
+    if (cells[k] != 2 * k) cr_assert_fail("cell %d is %g", k, cells[k]);
+  weft_free(&u);
+  weft_release(call);
+}

@@ -105,7 +105,7 @@ static void run(Device *cpu, Variant *variant, IrType type, void *from, void *to
   cr_assert(cpu->ops->build(cpu, &variant, 1, &error), "%s", error.message);
   Queue *queue = cpu->ops->queue_new(cpu, &error);
   Dispatch dispatch = {variant,
-                       &(Schedule){0},
+                       &(Schedule){.fuse = 0},
                        {variant->loop->in[0]->imm.i, CASES},
                        (Word[]){{.pointer = &arrays[0]}, {.pointer = &arrays[1]}},
                        NULL};

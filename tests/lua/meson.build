@@ -1,6 +1,7 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
   'applications',
+  'blocked',
   'calls',
   'fields',
   'fusion',
@@ -8,6 +9,8 @@ on_every_device = [
   'mapping',
   'programs',
   'verify',
+  'reproducible',
+  'tuning',
 ]
 
 on_cpu_only = [

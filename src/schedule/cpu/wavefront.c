@@ -199,6 +199,20 @@ static const char **describe_copies(Chain *chain, const Wavefront *wavefront) {
   return copies;
 }
 
+static void tell_tuner(const Planner *planner, const Wavefront *wavefront) {
+  Schedule chosen = {.fuse = 1,
+                     .depth = planner->period ? wavefront->script.count / planner->period : 0,
+                     .stream = wavefront->streamed ? 1 : -1};
+  for (int c = 0; c < wavefront->cut_count; c++) {
+    const CutShape *shape = &wavefront->cuts[c].shape;
+    int64_t tile = shape->pairs ? planner->chain->extent[shape->axis] / (2 * shape->pairs) : shape->width;
+    if (shape->pairs) chosen.threads = planner->machine->threads;
+    if (shape->axis <= KNOB_tile_z - KNOB_tile_x)
+      chosen.knob[KNOB_tile_x + shape->axis] = (int)min64(tile, INT32_MAX);
+  }
+  schedule_chosen(chosen);
+}
+
 void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedule, Group *group) {
   Planner planner = {chain, machine, schedule, group->first, chain_period(chain, group->first)};
   const Stage *stages = chain->stages + group->first;
@@ -214,11 +228,13 @@ void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedu
   if (!wavefront) {
     group->note = "fusing it would not be faster";
     group->lookahead = most;
+    if (best.count) schedule_chosen((Schedule){.fuse = -1});
     return;
   }
   arena_clear(&chain->scratch);
   group->count = best.count;
   group->code = wavefront;
   group->note = describe(&planner, wavefront);
+  tell_tuner(&planner, wavefront);
   if (explain_is_on()) group->copies = describe_copies(chain, wavefront);
 }

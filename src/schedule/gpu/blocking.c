@@ -131,6 +131,17 @@ static void search(void *data) {
 
 // ---- The choice
 
+static void tell_tuner(const Search *s, const Tiling *t) {
+  bool has_rows = t->axis[WARP_AXIS] < s->space.rank;
+  schedule_chosen((Schedule){.fuse = 1,
+                             .depth = s->period ? t->flow->count / s->period : 0,
+                             .tile_x = t->shape.lanes * t->shape.cells,
+                             .tile_z = t->streams ? (int)t->step[STREAM_AXIS] : 0,
+                             .block_y = has_rows ? t->shape.warps : 0,
+                             .rows = has_rows ? t->shape.rows : 0,
+                             .exchange = t->shape.direct ? -1 : 1});
+}
+
 static const char *describe(Arena *arena, const Search *s, const Tiling *t) {
   const TileShape *shape = &t->shape;
   Text note = text_new(arena);
@@ -181,7 +192,11 @@ Verdict blocking_choose(Chain *chain, const Chip *chip, const Options *options, 
   int considered = (int)min64(s.known + 1, limit);
   bool forced = options->schedule.fuse > 0 || options->schedule.depth > 0;
   if (!s.best.count) return (Verdict){NULL, considered, s.usable ? "no tile fits the chip" : s.obstacle};
-  if (s.best.share > worthwhile && !forced) return (Verdict){NULL, considered, "tiles would not be faster"};
+  if (s.best.share > worthwhile && !forced) {
+    schedule_chosen((Schedule){.fuse = -1});
+    return (Verdict){NULL, considered, "tiles would not be faster"};
+  }
   const Tiling *tiling = remake(&s, &chain->arena);
+  tell_tuner(&s, tiling);
   return (Verdict){tiling, s.best.count + tiling->flow->lookahead, describe(&chain->arena, &s, tiling)};
 }

@@ -1,0 +1,11 @@
+core_sources += files(
+  'ahead.c',
+  'bench.c',
+  'duel.c',
+  'offline.c',
+  'online.c',
+  'orders.c',
+  'records.c',
+  'search.c',
+  'tuner.c',
+)
