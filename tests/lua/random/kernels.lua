@@ -101,7 +101,7 @@ local function parallel_loop(w, target)
       counters[axis.dimension] = counters[#counters]
     end
   end
-  if #counters == 0 or w.place.level > 0 and w.place.sweeps then return nil end
+  if #counters == 0 then return nil end
   while chance(w.place.level > 0 and #reductions == 0 and 1 or is_plain and 0.12 or 0.4) do
     reductions[#reductions + 1] = new_reduction(w)
   end

@@ -203,7 +203,8 @@ statements.GRID = {}
 function statements.some(w, most)
   for _ = 1, math.random(most) do
     local is_compound = w.depth < DEEPEST and #w.lines < w.traits.lines and chance(0.35)
-    local on_grid = w.place.level < 2 and not w.place.is_pure and chance(w.place.level == 0 and 0.4 or 0.1)
+    local place = w.place
+    local on_grid = not place.is_pure and chance(place.level == 0 and 0.4 or not place.sweeps and 0.1 or 0)
     writer.one_of(is_compound and (on_grid and statements.GRID or COMPOUND) or SIMPLE, w)
   end
 end
