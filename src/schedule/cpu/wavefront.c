@@ -205,8 +205,8 @@ static void tell_tuner(const Planner *planner, const Wavefront *wavefront) {
                      .stream = wavefront->streamed ? 1 : -1};
   for (int c = 0; c < wavefront->cut_count; c++) {
     const CutShape *shape = &wavefront->cuts[c].shape;
-    int64_t tile = shape->pairs ? planner->chain->extent[shape->axis] / (2 * shape->pairs) : shape->width;
-    if (shape->pairs) chosen.threads = planner->machine->threads;
+    int64_t tile = shape->across ? planner->chain->extent[shape->axis] / (2 * shape->across) : shape->width;
+    if (shape->across) chosen.threads = planner->machine->threads;
     if (shape->axis <= KNOB_tile_z - KNOB_tile_x)
       chosen.knob[KNOB_tile_x + shape->axis] = (int)min64(tile, INT32_MAX);
   }
