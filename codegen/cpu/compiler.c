@@ -1,6 +1,8 @@
 #include "codegen/cpu/compiler.h"
 
 #include "base/locate.h"
+#include "base/settings.h"
+#include "codegen/cpu/gccjit_path.h"
 #include "codegen/cpu/listing.h"
 
 #include <dlfcn.h>
@@ -14,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,9 +32,10 @@ static CpuIsa best_isa(void) {
 }
 
 bool cpu_choose_isa(CpuIsa *isa, Error *error) {
-  const char *name = getenv("WEFT_CPU_ISA");
+  Setting asked;
+  const char *name = asked.text;
   *isa = best_isa();
-  if (!name || !*name) return true;
+  if (!setting_get("WEFT_CPU_ISA", &asked)) return true;
   for (CpuIsa level = 0; level < ISA_COUNT; level++) {
     if (strcmp(name, isa_name(level)) != 0) continue;
     if (level < *isa) *isa = level;
@@ -243,10 +247,15 @@ static bool compile(Compiler *compiler, const void *source, Blob *binary, Error 
   return ask_helper(source, OUTPUT_LIBRARY, binary, error);
 }
 
-// The libgccjit that the helper links comes with the compiler that built it.
+// Loading libgccjit to ask for its version would take longer than a cache hit, but an upgrade changes its
+// size.
 static const char *identity(Compiler *compiler) {
   (void)compiler;
-  return "libgccjit " __VERSION__;
+  static _Thread_local char name[64];
+  struct stat library;
+  if (stat(GCCJIT_PATH, &library) != 0) return NULL;
+  snprintf(name, sizeof name, "libgccjit %.32s (%lld bytes)", __VERSION__, (long long)library.st_size);
+  return name;
 }
 
 Compiler cpu_compiler = {identity, compile, load, unload};

@@ -73,9 +73,10 @@ static void print_cpu(void) {
   char path[PATH_MAX];
   CpuIsa isa;
   Error error;
+  const char *name = cpu_compiler.identity(&cpu_compiler);
   if (cpu_choose_isa(&isa, &error) && locate_helper(CPU_HELPER, path, &error))
-    printf("%-14s %s for %s, in %s\n", "cpu compiler", cpu_compiler.identity(&cpu_compiler), isa_name(isa),
-           path);
+    printf("%-14s %s for %s, in %s\n", "cpu compiler",
+           name ? name : "libgccjit (not where it was at build time)", isa_name(isa), path);
   else
     print_fact("cpu compiler", NULL, &error);
 }

@@ -25,7 +25,7 @@ bool __wrap_locate_helper(const char *name, char path[PATH_MAX], Error *error) {
 static void set_up(void) {
   scratch_enter();
   OK(weft_set("WEFT_CACHE_DIR", "cache"));
-  need_device();
+  if (!testing_cpu()) need_device(); // a child process must find the CPU unopened
 }
 
 TestSuite(guest, .init = set_up, .fini = scratch_leave);
@@ -60,6 +60,16 @@ Test(guest, thirty_two_processes_start_on_one_cold_cache) {
   for (int i = 0; i < 32; i++) compiles += compiles_of(children[i]);
   OK(weft_set("WEFT_CACHE_DIR", "another"));
   cr_assert_leq(compiles, 8 * compiles_of(start_process()));
+}
+
+Test(guest, another_processor_gets_code_of_its_own) {
+  need_cpu();
+  cr_assert_gt(compiles_of(start_process()), 0);
+  cr_assert_eq(compiles_of(start_process()), 0);
+#ifdef __x86_64__
+  OK(weft_set("WEFT_CPU_ISA", "scalar"));
+  cr_assert_gt(compiles_of(start_process()), 0);
+#endif
 }
 
 // ---- The host's settings
@@ -151,6 +161,9 @@ Test(guest, a_node_with_no_compiler_runs_from_a_warm_cache) {
   weft_context *context = open_with(KERNELS);
   weft_array u = weft_borrow((double[]){1}, WEFT_F64, EXTENTS(1, 1), NULL);
   REFUSED(run_once(context, "total", NULL, VALUES(weft_field(&u)), NULL), WEFT_COMPILER, "missing");
+  helper_in_place = NULL;
+  setenv("PATH", scratch, 1); // which has no assembler
+  REFUSED(run_once(context, "total", NULL, VALUES(weft_field(&u)), NULL), WEFT_COMPILER, "compiler failed");
   weft_close(context);
 }
 

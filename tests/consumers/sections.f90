@@ -66,6 +66,14 @@ program sections
   call run("corner", [weft_field(deep)])
   call expect(deep(2, 1, 1, 1, 2, 1, 1, 2) == 7 .and. sum(deep) == 7, "eight axes")
 
+  call expect(weft_copy(weft_on("cpu", weft_field(counts)), weft_input(bytes)) == WEFT_OK, "copy")
+  call expect(counts(4) == 255, "what it copied")
+  call expect(weft_copy(weft_on("cuda:99", weft_field(counts)), weft_input(bytes)) == WEFT_NO_DEVICE, "an absent device")
+  call expect(weft_allocate(mirror, WEFT_I32, [4_int64], device="cpu") == WEFT_OK, "allocate")
+  call expect(weft_copy(weft_field(counts), mirror) == WEFT_OK, "copy from it")
+  call expect(all(counts == 0), "its zeros")
+  call weft_free(mirror)
+
   call expect(weft_load_file(context, "absent.lua   ") == WEFT_IO, "a missing file")
   call expect(index(weft_message(), "absent.lua:") > 0, "its message")
   call weft_close(context)
