@@ -35,21 +35,26 @@ static double accumulate(lua_State *L, const char *key, double amount) {
   return total;
 }
 
-// Fields are summed after a kernel's calls number 1, 2, 4, 8 and so on, which keeps long runs quick.
-static void take_sums(lua_State *L, const Routine *routine, const Invocation *call) {
+// Adds to the sums of the kernel, in the table on top of the stack. Two kinds of integer may rightly differ from
+// run to run, and are left out: results that come from floats, such as a solver's count of iterations, and fields
+// once atomics have `shuffled` any. Fields are summed after calls 1, 2, 4, 8 and so on, to keep long runs quick.
+static void take_sums(lua_State *L, const Routine *routine, const Invocation *call, bool shuffled) {
   luaL_getsubtable(L, -1, kernel_name(L, 1));
   int64_t calls = (int64_t)accumulate(L, "calls", 1);
   Sums sums = {0};
-  for (int k = 0; k < call->count; k++) add_term(&sums, call->returned[k]);
-  for (int k = 0; k < routine->input_count && (calls & (calls - 1)) == 0; k++) {
-    if (plan_kernel(routine->plan)->params.at[k]->type != IR_ARRAY) continue;
-    const Array *array = &field_push_copy(L, call->inputs[k].pointer)->array;
-    for (Cursor at = cursor_at_start(array); !at.done; cursor_advance(&at))
+  bool has_floats = false;
+  for (int k = 0; k < routine->input_count; k++) {
+    const Array *array = routine_array(routine, call, k);
+    if (!array) continue;
+    has_floats |= cell_is_float(array->cell);
+    accumulate(L, "narrow", array->cell == CELL_F32);
+    if ((calls & (calls - 1)) != 0 || (shuffled && !cell_is_float(array->cell))) continue;
+    for (Cursor at = cursor_at_start(&field_push_copy(L, array)->array); !at.done; cursor_advance(&at))
       add_term(&sums, cursor_value(&at));
-    bool narrow = array->cell == CELL_F32;
     lua_pop(L, 1);
-    accumulate(L, "narrow", narrow);
   }
+  for (int k = 0; k < call->count; k++)
+    if (!has_floats || call->returned[k].type != IR_I64) add_term(&sums, call->returned[k]);
   accumulate(L, "weighted", sums.weighted);
   accumulate(L, "absolute", sums.absolute);
 }
@@ -61,7 +66,8 @@ static bool measure_call(lua_State *L, Routine *routine, Invocation *call) {
   double seconds = clock_seconds() - cache_seconds() - start;
   lua_getfield(L, LUA_REGISTRYINDEX, MEASUREMENT);
   accumulate(L, "seconds", seconds);
-  if (lua_getfield(L, -1, "sums") == LUA_TTABLE && !routine->erratic) take_sums(L, routine, call);
+  bool shuffled = accumulate(L, "erratic", routine->erratic) > 0;
+  if (lua_getfield(L, -1, "sums") == LUA_TTABLE && !routine->erratic) take_sums(L, routine, call, shuffled);
   return true;
 }
 

@@ -1,8 +1,8 @@
 -- Checks the tables of options that users write.
 local core = require "weft.core"
 
---- Gives the value to keep, or nil and what would have been right.
----@alias Rule fun(value: any): any, string?
+--- Gives the value to keep, or nil and what would have been right, and perhaps the part that is wrong.
+---@alias Rule fun(value: any): any, string?, any
 
 local options = {}
 
@@ -56,8 +56,8 @@ function options.check(given, rules, defaults)
       local known = table.concat(options.sorted_keys(rules), ", ")
       core.raise(("there is no option '%s' here; there are: %s"):format(key, known))
     end
-    local kept, expected = rules[key](value)
-    if kept == nil then core.raise(("'%s' must be %s, not %s"):format(key, expected, core.describe(value))) end
+    local kept, expected, part = rules[key](value)
+    if kept == nil then core.raise(("'%s' must be %s, not %s"):format(key, expected, core.describe(part or value))) end
     checked[key] = kept
   end
   return checked

@@ -60,3 +60,8 @@ typedef struct Invocation {
 
 bool routine_invoke(const Routine *routine, Plan *plan,
                     Invocation *call); // with either of its plans, or if NULL the tuner's
+
+// The array that is an input of the run, or NULL if that input is a scalar.
+static inline const Array *routine_array(const Routine *routine, const Invocation *call, int input) {
+  return plan_kernel(routine->plan)->params.at[input]->type == IR_ARRAY ? call->inputs[input].pointer : NULL;
+}

@@ -29,7 +29,7 @@ local function some(rule)
     local values = {}
     for n, value in ipairs(type(given) == "table" and given or { given }) do
       local kept, expected = rule(value)
-      if kept == nil then return nil, expected .. ", or a list of such" end
+      if kept == nil then return nil, expected .. ", or a list of such", value end
       values[n] = kept
     end
     return values[1] ~= nil and values or nil, "a list that is not empty"

@@ -68,18 +68,14 @@ static double compare_field(lua_State *L, int argument, const Array *array, cons
   return largest;
 }
 
-static const Array *array_input(const Routine *routine, const Invocation *call, int k) {
-  return plan_kernel(routine->plan)->params.at[k]->type == IR_ARRAY ? call->inputs[k].pointer : NULL;
-}
-
 static void compare(lua_State *L, const Routine *routine, const Invocation *call, const Invocation *plain) {
   double tolerance = F64_TOLERANCE, largest = 0;
   for (int k = 0; k < routine->input_count; k++) {
-    const Array *array = array_input(routine, call, k);
+    const Array *array = routine_array(routine, call, k);
     if (array && array->cell == CELL_F32) tolerance = F32_TOLERANCE;
   }
   for (int k = 0; k < routine->input_count; k++) {
-    const Array *array = array_input(routine, call, k);
+    const Array *array = routine_array(routine, call, k);
     if (!array || routine->inputs[k].argument < 0) continue;
     double size = compare_field(L, routine->inputs[k].argument, array, plain->inputs[k].pointer, tolerance);
     if (cell_is_float(array->cell)) largest = fmax(largest, size);
@@ -104,11 +100,11 @@ static Buffer *push_clone(lua_State *L, Buffer *buffer) {
 static void clone_inputs(lua_State *L, const Routine *routine, const Invocation *call, Word *inputs,
                          Array *arrays) {
   for (int k = 0; k < routine->input_count; k++) {
-    const Array *array = array_input(routine, call, k);
+    const Array *array = routine_array(routine, call, k);
     inputs[k] = array ? (Word){.pointer = &arrays[k]} : call->inputs[k];
     if (!array) continue;
     int first = 0;
-    while (!array_input(routine, call, first) || array_input(routine, call, first)->buffer != array->buffer)
+    while (!routine_array(routine, call, first) || routine_array(routine, call, first)->buffer != array->buffer)
       first++;
     arrays[k] = *array;
     arrays[k].buffer = first < k ? arrays[first].buffer : push_clone(L, array->buffer);

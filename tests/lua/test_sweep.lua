@@ -53,6 +53,14 @@ t.test("trials that fail or disagree go last, and their text stays text", functi
   assert(t.output_of { "cat", svg }:find('a "&lt;b&gt;", c', 1, true))
 end)
 
+t.test("a count that depends on rounding is no disagreement", function()
+  local count = weft.kernel "count" { u = { x, y }, function(u, n) return n + math.floor(u[1][1]) end }
+  local trials = weft.sweep { order = { "x y", "y x" }, quiet = true, function(choice)
+    count(weft.grid { x = 3, y = 3 }:field(x, y), choice.order == "x y" and 197 or 198)
+  end }
+  t.equal({ trials[1].problem, trials[2].problem }, {})
+end)
+
 t.test("bad options are refused before anything runs", function()
   local function never() error "it ran" end
   t.raises("needs a function", weft.sweep, { order = "all" })
