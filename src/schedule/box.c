@@ -8,6 +8,13 @@ Box box_of(const Array *array) {
   return box;
 }
 
+Box box_none(int rank) {
+  Box box;
+  box.rank = rank;
+  for (int d = 0; d < MAX_RANK; d++) box.along[d] = NO_INTERVAL;
+  return box;
+}
+
 bool box_is_empty(const Box *box) {
   for (int d = 0; d < box->rank; d++)
     if (box->along[d].high < box->along[d].low) return true;

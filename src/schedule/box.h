@@ -20,6 +20,7 @@ typedef struct {
 } Box;
 
 Box box_of(const Array *array);
+Box box_none(int rank); // its hull with another is that one
 bool box_is_empty(const Box *box);
 bool box_holds(const Box *outer, const Box *inner); // `inner` is not empty
 double box_volume(const Box *box);

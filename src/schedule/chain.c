@@ -32,6 +32,41 @@ static void find_taps(Chain *chain, Stage *stage, const int *source) {
   }
 }
 
+static Footprint footprint_on(Chain *chain, const Stage *stage, int field) {
+  const Array *shape = &chain->fields[field].shape;
+  Footprint footprint = {.field = field, .written.order = shape->order};
+  footprint.touched[0] = footprint.touched[1] = footprint.needed[0] = footprint.needed[1] =
+      box_none(shape->rank);
+  for (int t = 0; t < stage->task->accesses.count; t++) {
+    const Tap *tap = &stage->taps[t];
+    if (tap->field != field) continue;
+    Box box = tap_box(chain, tap);
+    footprint.touched[tap->old] = box_hull(&footprint.touched[tap->old], &box);
+    if (!tap_covers(chain, stage, tap))
+      footprint.needed[tap->old] = box_hull(&footprint.needed[tap->old], &box);
+    if (tap->writes) region_add(&chain->arena, &footprint.written, &box);
+  }
+  return footprint;
+}
+
+// A time loop has few different launches, so equal ones share the work.
+static void find_footprints(Chain *chain, int s) {
+  enum { LOOKBACK = 256 };
+  Stage *stage = &chain->stages[s];
+  for (int earlier = s - 1; earlier >= 0 && earlier >= s - LOOKBACK; earlier--) {
+    const Stage *twin = &chain->stages[earlier];
+    if (twin->survey != stage->survey || !same_launch(twin, stage)) continue;
+    stage->twin = twin->twin;
+    stage->footprints = twin->footprints;
+    stage->footprint_count = twin->footprint_count;
+    return;
+  }
+  stage->twin = s;
+  stage->footprints = ARENA_NEW(&chain->arena, Footprint, __builtin_popcountll(stage->reads | stage->writes));
+  FIELDS_EACH (f, stage->reads | stage->writes)
+    stage->footprints[stage->footprint_count++] = footprint_on(chain, stage, f);
+}
+
 int subscript_axis(const Subscript *subscript, int stage_rank) {
   int axis = NO_AXIS;
   for (int a = 0; a < stage_rank; a++) {
@@ -159,6 +194,7 @@ void chain_analyse(Chain *chain) {
     for (int f = 0; f < chain->field_count; f++)
       if (stage->born & field_bit(f)) source[f] = NO_STAGE;
     find_taps(chain, stage, source);
+    find_footprints(chain, s);
     for (int f = 0; f < chain->field_count; f++)
       if (stage->writes & field_bit(f)) source[f] = s;
     stage->placing = unplaced();
@@ -235,13 +271,12 @@ Box tap_box(const Chain *chain, const Tap *tap) {
 }
 
 bool stage_overwrites(const Chain *chain, const Stage *stage, int field) {
-  if (stage->reads & field_bit(field)) return false;
   Box whole = box_of(&chain->fields[field].shape);
-  for (int t = 0; t < stage->task->accesses.count; t++) {
-    const Tap *tap = &stage->taps[t];
-    if (tap->field != field || !tap_covers(chain, stage, tap)) continue;
-    Box written = tap_box(chain, tap);
-    if (box_volume(&written) == box_volume(&whole)) return true;
+  for (int i = 0; i < stage->footprint_count; i++) {
+    const Footprint *footprint = &stage->footprints[i];
+    if (footprint->field != field) continue;
+    return box_is_empty(&footprint->needed[0]) && box_is_empty(&footprint->needed[1]) &&
+           region_volume_in(&footprint->written, &whole) == box_volume(&whole);
   }
   return false;
 }

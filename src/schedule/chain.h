@@ -50,6 +50,14 @@ typedef struct {
   const Reach *reach;
 } Tap;
 
+// The taps of a stage on one field, taken together. An array of two has its live taps, then its old ones.
+typedef struct {
+  int field;
+  Box touched[2]; // empty if there are none
+  Box needed[2];  // the part whose earlier values matter: it is read, or a store may skip it
+  Region written; // perhaps
+} Footprint;
+
 typedef struct {
   Task *task;
   Survey *survey;
@@ -58,7 +66,10 @@ typedef struct {
   FieldSet dies;     // temps that nothing reads after this stage, unless they are born again
 
   // The rest follows from the above.
-  Tap *taps; // per access of the task
+  Tap *taps;             // per access of the task
+  Footprint *footprints; // per field that it reads or writes
+  int footprint_count;
+  int twin; // the first stage that is the same launch: an earlier one, or itself
   FieldSet reads, writes;
   FieldSet snapshots; // the fields that it has old taps on
   Placing placing;    // of the task's own axes, such that its first store has no offset

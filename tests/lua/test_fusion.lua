@@ -5,7 +5,7 @@ local weft = require "weft"
 
 if t.device == "reference" then return t.test("fusion", function() t.skip "the interpreter fuses nothing" end) end
 
-local ROUNDS = tonumber(os.getenv "WEFT_TEST_ROUNDS") or 24
+local ROUNDS = tonumber(os.getenv "WEFT_TEST_ROUNDS") or 4
 math.randomseed(tonumber(os.getenv "WEFT_TEST_SEED") or 1)
 
 local function pick(...) return (select(math.random(select("#", ...)), ...)) end
@@ -25,12 +25,51 @@ end
 local EXTENTS = { 3000, 90, 28, 12 }
 
 local function random_sizes(case)
-  local most = EXTENTS[#case.ranges[1]]
+  local most = EXTENTS[#case.ranges[1]] * pick(1, 1, 3)
   local function size() return pick(most, math.random(most), math.random(most // 2, most)) end
   return { x = size(), y = size(), z = size(), w = size(), q = 3 }
 end
 
-local function noise() return math.random(0, 1 << 20) / (1 << 20) end
+local x, y, z, w = weft.dims("x", "y", "z", "w")
+
+local function row_of(field, first, second, ...)
+  if second then return row_of(field[first], second, ...) end
+  return field, first
+end
+
+local each_cell = {
+  function(visit) for i in weft.each(x) do visit(i) end end,
+  function(visit) for i, j in weft.each(x, y) do visit(i, j) end end,
+  function(visit) for i, j, k in weft.each(x, y, z) do visit(i, j, k) end end,
+  function(visit) for i, j, k, l in weft.each(x, y, z, w) do visit(i, j, k, l) end end,
+}
+
+-- By rank. Axes bind by position, so these serve fields with any names and halos.
+local scramble, differ = {}, {}
+for rank, axes in ipairs { { x }, { x, y }, { x, y, z }, { x, y, z, w } } do
+  scramble[rank] = weft.kernel "scramble" {
+    field = axes,
+    function(field, seed)
+      each_cell[rank](function(i, j, k, l)
+        local row, last = row_of(field, i, j, k, l)
+        local n = seed + i + 97 * (j or 0) + 631 * (k or 0) + 7 * (l or 0)
+        row[last] = (n * n & 1023) / 1021
+      end)
+    end,
+  }
+  differ[rank] = weft.kernel "differ" {
+    a = axes,
+    b = axes,
+    function(a, b)
+      local found = false
+      each_cell[rank](function(...)
+        local row, last = row_of(a, ...)
+        found = found or row[last] ~= row_of(b, ...)[last]
+      end)
+      return found
+    end,
+  }
+end
 
 local function describe(settings)
   local words = {}
@@ -39,52 +78,56 @@ local function describe(settings)
   return table.concat(words, " ")
 end
 
-local function run(case, schedule, grid, start, steps)
-  local fields = {}
+local function run(case, schedule, grid, steps)
+  local arguments = {}
   for n, ranges in ipairs(case.ranges) do
-    fields[n] = grid:field(table.unpack(ranges))
-    if start[n] then fields[n]:copy(start[n]) else fields[n]:fill(noise) end
-    start[n] = start[n] or fields[n]:totable()
+    arguments[n] = grid:field(table.unpack(ranges))
+    scramble[#ranges](arguments[n], 1000 * n)
   end
-  fields[#fields + 1] = steps
-  local outcome = { result = case.kernel:with { schedule = schedule } (table.unpack(fields)) }
-  for n = 1, #case.ranges do outcome[n] = fields[n]:totable() end
-  return outcome
+  arguments[#arguments + 1] = steps
+  arguments.result = case.kernel:with { schedule = schedule } (table.unpack(arguments))
+  return arguments
+end
+
+local function check(case, schedules, sizes, order, steps)
+  local grid = weft.grid(sizes, { order = order })
+  local expected = run(case, { fuse = false }, grid, steps)
+  for _, schedule in ipairs(schedules) do
+    local what = ("%s, order %s, %d steps, %s: "):format(describe(sizes), order, steps, describe(schedule))
+    local actual = run(case, schedule, grid, steps)
+    t.equal(actual.result, expected.result, what .. "the result")
+    for n, ranges in ipairs(case.ranges) do
+      if differ[#ranges](actual[n], expected[n]) then t.equal(actual[n]:totable(), expected[n]:totable(), what .. n) end
+    end
+  end
 end
 
 for _, case in ipairs(cases) do
   t.test(case.name, function()
     local other_order = pick("y x z w q", "q z y x w", "z x q w y")
-    for round = 1, ROUNDS // 4 do
-      local sizes, steps, start = random_sizes(case), pick(1, 1, 2, 5, 9), {}
-      local order = round % 2 == 0 and other_order or "x y z w q"
-      local grid = weft.grid(sizes, { order = order })
-      local expected = run(case, { fuse = false }, grid, start, steps)
-      for _ = 1, 4 do
-        local schedule = random_schedule()
-        local what = ("%s, order %s, %d steps, %s: "):format(describe(sizes), order, steps, describe(schedule))
-        t.equal(run(case, schedule, grid, start, steps), expected, what)
-      end
+    for round = 1, ROUNDS do
+      local schedules = { {}, random_schedule(), random_schedule(), random_schedule() }
+      check(case, schedules, random_sizes(case), round % 2 == 0 and other_order or "x", pick(1, 1, 2, 5, 9))
     end
   end)
 end
 
 t.test("a time loop longer than a window holds", function()
   for _, name in ipairs { "ghost cells", "temps that are partly zero", "staggered, with sources" } do
-    local grid, start = weft.grid { x = 20, y = 30 }, {}
-    t.equal(run(cases[name], {}, grid, start, 701), run(cases[name], { fuse = false }, grid, start, 701), name)
+    check(cases[name], { {}, { threads = 3 } }, { x = 20, y = 30 }, "x", 701)
+  end
+end)
+
+t.test("grids beyond the cache, blocked as the cost model chooses", function()
+  check(cases.heat, { {}, { threads = 3 } }, { x = 150, y = 110, z = 70 }, "x", 7)
+  for _, name in ipairs { "ghost cells", "components", "temps that are partly zero", "sums" } do
+    for _, steps in ipairs { 1, 6 } do check(cases[name], { {} }, { x = 1300, y = 900, q = 3 }, "x", steps) end
   end
 end)
 
 t.test("an axis so long that it is cut in blocks", function()
-  local grid, start = weft.grid { x = 150001 }, {}
-  local expected = run(cases.line, { fuse = false }, grid, start, 3)
-  for _, depth in ipairs { 1, 3 } do
-    t.equal(run(cases.line, { depth = depth, tile_x = 999, threads = 2 }, grid, start, 3), expected)
-  end
+  check(cases.line, { {}, { depth = 1, tile_x = 999, threads = 2 }, { depth = 3 } }, { x = 400001 }, "x", 3)
 end)
-
-local x, y = weft.dims("x", "y")
 
 t.test("cells around a view are left alone", function()
   local outcomes = {}

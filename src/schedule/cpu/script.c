@@ -74,34 +74,16 @@ static void begin_field(Writer *writer, int f, bool as_zeros) {
   region_add(writer->arena, &field->zero, &whole);
 }
 
-// What a stage needs up to date in a field, for its live taps (0) and its old taps (1). A store that may skip
-// cells needs them too.
-typedef struct {
-  bool any[2];
-  Box box[2];
-} Needs;
-
-static Needs needs_of(const Chain *chain, const Stage *stage, int field) {
-  Needs needs = {0};
-  for (int t = 0; t < stage->task->accesses.count; t++) {
-    const Tap *tap = &stage->taps[t];
-    if (tap->field != field || tap_covers(chain, stage, tap)) continue;
-    Box box = tap_box(chain, tap);
-    needs.box[tap->old] = needs.any[tap->old] ? box_hull(&needs.box[tap->old], &box) : box;
-    needs.any[tap->old] = true;
-  }
-  return needs;
-}
-
 // The side for the live taps: the one that takes less copying now, or else the one that holds more of the
 // field.
-static int choose_side(const Writer *writer, int f, const Needs *needs) {
+static int choose_side(const Writer *writer, const Footprint *footprint) {
+  int f = footprint->field;
   const Whereabouts *field = &writer->fields[f];
   Box whole = box_of(&writer->script.chain->fields[f].shape);
   double copied[2] = {0}, lacking[2];
   for (int side = HOME; side <= SHADOW; side++) {
     for (int old = 0; old < 2; old++)
-      if (needs->any[old]) copied[side] += region_volume_in(&field->stale[side ^ old], &needs->box[old]);
+      copied[side] += region_volume_in(&field->stale[side ^ old], &footprint->needed[old]);
     lacking[side] = region_volume_in(&field->stale[side], &whole);
   }
   if (copied[HOME] != copied[SHADOW]) return copied[SHADOW] < copied[HOME] ? SHADOW : HOME;
@@ -113,36 +95,39 @@ static int find_twin(const Script *script, const Sweep *sweep) {
   for (int i = script->sweeps.count - 1; i >= 0 && i >= script->sweeps.count - LOOKBACK; i--) {
     const Sweep *other = &script->sweeps.at[i];
     if (other->kind == SWEEP_STAGE && other->in_shadow == sweep->in_shadow &&
-        same_launch(sweep_stage(script, other), sweep_stage(script, sweep)))
+        sweep_stage(script, other)->twin == sweep_stage(script, sweep)->twin)
       return other->twin;
   }
   return script->sweeps.count;
 }
 
+static void note_footprint(Writer *writer, const Footprint *footprint, Sweep *sweep) {
+  Box whole = box_of(&writer->script.chain->fields[footprint->field].shape);
+  for (int old = 0; old < 2; old++) {
+    const Box *box = &footprint->touched[old];
+    if (box_is_empty(box)) continue;
+    int store = sweep_store(sweep, footprint->field, old);
+    note_use(writer, store, box, !old && footprint->written.boxes.count);
+    StoreUse *use = &writer->script.stores[store];
+    if (!use->fetched && 32 * box_volume(box) > box_volume(&whole)) sweep->fetches = use->fetched = true;
+  }
+}
+
 static void add_stage(Writer *writer, const Stage *stage) {
-  const Chain *chain = writer->script.chain;
-  Sweep sweep = {.kind = SWEEP_STAGE, .stage = writer->stage, .box = {.rank = stage_rank(stage)}};
+  Sweep sweep = {.kind = SWEEP_STAGE, .stage = writer->stage, .box = box_none(stage_rank(stage))};
   for (int a = 0; a < sweep.box.rank; a++) sweep.box.along[a] = (Interval){0, stage->survey->count[a] - 1};
   FIELDS_EACH (f, stage->born) begin_field(writer, f, true);
-  FIELDS_EACH (f, (stage->reads | stage->writes) & writer->tracked) {
-    Needs needs = needs_of(chain, stage, f);
-    if (choose_side(writer, f, &needs) == SHADOW) sweep.in_shadow |= field_bit(f);
-    for (int old = 0; old < 2; old++)
-      if (needs.any[old]) refresh(writer, sweep_store(&sweep, f, old), &needs.box[old]);
+  for (int i = 0; i < stage->footprint_count; i++) {
+    const Footprint *footprint = &stage->footprints[i];
+    int f = footprint->field;
+    if (!(writer->tracked & field_bit(f))) continue;
+    if (choose_side(writer, footprint) == SHADOW) sweep.in_shadow |= field_bit(f);
+    for (int old = 0; old < 2; old++) refresh(writer, sweep_store(&sweep, f, old), &footprint->needed[old]);
+    VEC_EACH (box, footprint->written.boxes) overwrite(writer, sweep_store(&sweep, f, false), &box);
   }
   sweep.twin = find_twin(&writer->script, &sweep);
-  bool is_new = sweep.twin == writer->script.sweeps.count;
-  for (int t = 0; t < stage->task->accesses.count; t++) {
-    const Tap *tap = &stage->taps[t];
-    bool moves = tap->writes && writer->tracked & field_bit(tap->field);
-    if (tap->field < 0 || !(is_new || moves)) continue;
-    Box box = tap_box(chain, tap), whole = box_of(&chain->fields[tap->field].shape);
-    int store = sweep_store(&sweep, tap->field, tap->old);
-    note_use(writer, store, &box, tap->writes);
-    if (moves) overwrite(writer, store, &box);
-    StoreUse *use = &writer->script.stores[store];
-    if (!use->fetched && 32 * box_volume(&box) > box_volume(&whole)) sweep.fetches = use->fetched = true;
-  }
+  for (int i = 0; sweep.twin == writer->script.sweeps.count && i < stage->footprint_count; i++)
+    note_footprint(writer, &stage->footprints[i], &sweep);
   VEC_PUSH(writer->arena, writer->script.sweeps, sweep);
 }
 

@@ -84,8 +84,11 @@ static Candidate choose(const Planner *planner, int most) {
   Candidate best = appraise(planner, count);
   // A grid that the cores' caches hold leaves nothing to choose, and its loops are too quick to repay a
   // search.
-  if (best.bytes <= (double)machine->core_cache * machine->threads / 2)
-    return count < most ? appraise(planner, most) : best;
+  if (best.bytes <= (double)machine->core_cache * machine->threads / 2) {
+    if (count < most) best = appraise(planner, most);
+    best.ratio *= WORTHWHILE; // a tie is enough
+    return best;
+  }
   if (period) best = best_of_steps(planner, best, most);
   return best.count > count ? best : best_of_parts(planner, best, count);
 }
@@ -205,7 +208,9 @@ static void tell_tuner(const Planner *planner, const Wavefront *wavefront) {
                      .stream = wavefront->streamed ? 1 : -1};
   for (int c = 0; c < wavefront->cut_count; c++) {
     const CutShape *shape = &wavefront->cuts[c].shape;
-    int64_t tile = shape->across ? planner->chain->extent[shape->axis] / (2 * shape->across) : shape->width;
+    int64_t tile =
+        shape->across ? planner->chain->extent[shape->axis] / (2 * (int64_t)shape->across) : shape->width;
+    if (shape->across && wavefront->cuts[c].tiles.count != 2 * shape->across) tile = 0; // rounds have no knob
     if (shape->across) chosen.threads = planner->machine->threads;
     if (shape->axis <= KNOB_tile_z - KNOB_tile_x)
       chosen.knob[KNOB_tile_x + shape->axis] = (int)min64(tile, INT32_MAX);
