@@ -27,6 +27,7 @@ static int sweep_script(lua_State *L) {
 }
 
 int command_sweep(const Request *request) {
+  setenv("WEFT_TUNE", "off", false); // or each trial would start from what the earlier ones found
   int status = script_run(request, sweep_script);
   return status == EXIT_SUCCESS && !all_good ? EXIT_FAILURE : status;
 }

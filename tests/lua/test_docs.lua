@@ -33,6 +33,10 @@ for _, page in ipairs { "tutorial.md", "language.md" } do
   end)
 end
 
+t.test("the code in tuning.md runs", function()
+  assert(run_in_scratch("tuning.md", code_of("docs/tuning.md", "lua"), "weft", "run"):find "time")
+end)
+
 t.test("the commands in command.md work", function()
   assert(run_in_scratch("command.md", code_of("docs/command.md", "sh"), "sh", "-e"):find "Gcell/s")
 end)
