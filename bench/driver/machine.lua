@@ -40,7 +40,8 @@ end
 
 ---@return string
 function Machine:describe()
-  if self.class ~= "gpu" then return ("%d cores of %s"):format(self.cores, self.processor) end
+  local cores = self.cores == 1 and "one core" or self.cores .. " cores"
+  if self.class ~= "gpu" then return cores .. " of " .. self.processor end
   return shell.output "nvidia-smi --id=0 --query-gpu=name --format=csv,noheader 2>/dev/null" or self.device
 end
 

@@ -187,7 +187,7 @@ static void run_copy(Job *job) {
 
 static const Case *find_case(const char *name) {
   static const Case own_cases[] = {{"copy", run_copy, NULL}, {NULL, NULL, NULL}};
-  const Case *lists[] = {own_cases, stencil_cases, flow_cases, column_cases, sum_cases};
+  const Case *lists[] = {own_cases, stencil_cases, flow_cases, column_cases, sum_cases, application_cases};
   for (size_t n = 0; n < sizeof lists / sizeof *lists; n++)
     for (const Case *c = lists[n]; c->name; c++)
       if (!strcmp(c->name, name)) return c;

@@ -32,7 +32,7 @@ typedef struct {
 } Case;
 
 // Each list ends with a null name.
-extern const Case stencil_cases[], flow_cases[], column_cases[], sum_cases[];
+extern const Case stencil_cases[], flow_cases[], column_cases[], sum_cases[], application_cases[];
 
 // Device memory that lasts as long as the job. It is zero when a slot is first asked for.
 void *scratch(Job *job, int slot, size_t bytes);

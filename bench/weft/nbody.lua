@@ -9,7 +9,7 @@ return weft.kernel "nbody" {
   function(bodies, pull)
     for i in weft.each(x) do
       local here, ax, ay, az = bodies[i], 0, 0, 0
-      for j in weft.each(x) do
+      for j = 1, #x do -- the sums of a weft.each would be f64, where the peers' have the field's type
         local other = bodies[j]
         local dx, dy, dz = other[1] - here[1], other[2] - here[2], other[3] - here[3]
         local inverse = weft.math.rsqrt(dx * dx + dy * dy + dz * dz + softening)

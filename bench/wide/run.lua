@@ -3,6 +3,7 @@
 -- On a CPU that others are using, set BENCH_BUSY=1 and OMP_NUM_THREADS=1.
 local here = arg[0]:match "^(.*)/" or "."
 package.path = ("%s/?.lua;%s/../?.lua;%s"):format(here, here, package.path)
+local Machine = require "driver.machine"
 local build_plain = require "plain"
 local features = require "features"
 local split = require "driver.options".split
@@ -122,6 +123,7 @@ for _, feature in ipairs(features) do
   if wanted(feature[1]) then compare(feature, binary, rows) end
 end
 table.sort(rows, function(a, b) return a.plain / a.weft < b.plain / b.weft end)
+print(("On %s:\n"):format(Machine.new(here .. "/..", { device = os.getenv "WEFT_DEVICE" or "cpu" }):describe()))
 local LINE = "| %-26s | %-15s | %9s | %9s | %6s |"
 print(LINE:format("feature", "size", "weft (us)", "C (us)", "ratio"))
 print(LINE:format("---", "---", "--:", "--:", "--:"))
