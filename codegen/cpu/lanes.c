@@ -22,7 +22,7 @@ Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b
 
 // ---- From scalars
 
-static Value from_lanes(Jit *j, Type vector, Value *lanes) {
+Value vector_from_lanes(Jit *j, Type vector, Value *lanes) {
   return jit_keep(j,
                   gcc_jit_context_new_rvalue_from_vector(j->context, NULL, vector, (size_t)j->lanes, lanes));
 }
@@ -30,7 +30,7 @@ static Value from_lanes(Jit *j, Type vector, Value *lanes) {
 Value vector_splat(Jit *j, Type vector, Value scalar) {
   Value lanes[MOST_LANES];
   for (int k = 0; k < j->lanes; k++) lanes[k] = scalar;
-  return from_lanes(j, vector, lanes);
+  return vector_from_lanes(j, vector, lanes);
 }
 
 Value vector_int(Jit *j, int64_t value) { return vector_splat(j, j->vector[IR_I64], jit_int(j, value)); }
@@ -39,7 +39,7 @@ static Value spell_ramp(Jit *j, Operand ramp) {
   Value lanes[MOST_LANES];
   for (int k = 0; k < j->lanes; k++) lanes[k] = jit_int(j, k);
   Type type = j->vector[IR_I64];
-  Value offsets = JIT_OP(j, MULT, from_lanes(j, type, lanes), vector_splat(j, type, ramp.stride));
+  Value offsets = JIT_OP(j, MULT, vector_from_lanes(j, type, lanes), vector_splat(j, type, ramp.stride));
   return JIT_OP(j, PLUS, vector_splat(j, type, ramp.base), offsets);
 }
 
@@ -81,7 +81,8 @@ Value mask_prefix(Jit *j, Value count) {
   for (int k = 0; k < j->lanes; k++) lanes[k] = jit_number(j, element, k * halves);
   Value counts = jit_cast(j, element, JIT_OP(j, MULT, count, jit_int(j, halves)));
   Type mask = j->vector[IR_BOOL];
-  return vector_instruction(j, mask, "pcmpgtd", vector_splat(j, mask, counts), from_lanes(j, mask, lanes));
+  return vector_instruction(j, mask, "pcmpgtd", vector_splat(j, mask, counts),
+                            vector_from_lanes(j, mask, lanes));
 }
 
 static Value all_bits(Jit *j) { return jit_number(j, j->u32, (1 << j->lanes) - 1); }

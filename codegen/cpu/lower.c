@@ -73,7 +73,13 @@ static IrFunction *arrange_loops(Lowered *code, const IrFunction *flat, CpuIsa i
 
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Lowered code = {.reductions = ARENA_NEW(variant->arena, IrReduction, variant->results.count)};
-  IrFunction *flat = pass_flatten(pass_mark_leading_loads(pass_hoist_loads(variant)), &code.bindings);
+  const IrNode *loop = find_each(variant);
+  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count,
+       is_strided = sweeps_unit_axis(variant);
+  IrFunction *f = pass_hoist_loads(variant);
+  // In a strip of consecutive cells, a carry would go through memory just the same.
+  if (!has_vectors || is_strided) f = pass_carry_stores(f);
+  IrFunction *flat = pass_flatten(pass_mark_leading_loads(f), &code.bindings);
   for (int k = 0; k < flat->results.count; k++)
     if (flat->results.at[k]->op == IR_FINAL)
       code.reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
@@ -81,15 +87,13 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Placement whole = place(flat);
   code.cost = (int)max64(cost_of(&whole.body), 1);
   code.simd.lane_axis = request->lane_axis;
-  code.simd.widest_strip = sweeps_unit_axis(variant) ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP;
+  code.simd.widest_strip = is_strided ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP;
   code.simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);
   code.simd.is_light = !code.simd.has_loops && code.cost <= LIGHT_CYCLES;
 
-  const IrNode *loop = find_each(flat);
-  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count;
   code.packs_narrow = has_vectors && is_mostly_f32(flat);
   code.halves = code.packs_narrow ? 2 : has_vectors;
-  IrFunction *f = arrange_loops(&code, flat, request->isa);
+  f = arrange_loops(&code, flat, request->isa);
   if (code.halves == 1 && gains_from_pairs(f)) {
     code.halves = 2;
     code.cost *= 2;

@@ -3,9 +3,13 @@
 
 static IrType value_type(const Access *access) { return ir_cell_type(access->cell); }
 
-static bool is_dense(const Access *access) {
-  return access->subscript.base && ir_is_int(access->subscript.node->in[1], 1);
+// The distance between lanes if it is a constant, else 0.
+static int64_t known_stride(const Access *access) {
+  const IrNode *stride = access->subscript.base ? access->subscript.node->in[1] : NULL;
+  return stride && stride->op == IR_CONST ? stride->imm.i : 0;
 }
+
+static bool is_dense(const Access *access) { return known_stride(access) == 1; }
 
 Access access_spilled(Jit *j, const Access *access) {
   Access ready = *access;
@@ -79,7 +83,29 @@ static Value load_four(Jit *j, const Access *access, int first) {
   return jit_read(loaded);
 }
 
+// Backwards or every other cell: one or two whole registers hold them all.
+static Value load_shuffled(Jit *j, const Access *access) {
+  bool is_reversed = known_stride(access) < 0, is_f32 = access->cell == CELL_F32;
+  Type type = j->vector[value_type(access)], index_type = is_f32 ? j->vector_i32 : j->vector[IR_I64];
+  Value halves[2], indexes[8];
+  for (int k = 0; k < 2 - is_reversed; k++) {
+    Value first =
+        JIT_OP(j, PLUS, access->subscript.base, jit_int(j, is_reversed ? 1 - j->lanes : k * j->lanes));
+    Variable cells = jit_at(j, type, jit_address(j, access->array, first));
+    const char *text = text_format(j->arena, "vmovu%s %%1,%%0%%{%%2%%}%%{z%%}", is_f32 ? "ps" : "pd");
+    halves[k] = is_reversed ? jit_load(j, type, cells)
+                            : jit_asm(j, type, text, "=v m Yk",
+                                      VALUES(jit_read(cells), jit_number(j, j->vector[IR_BOOL], 0x55)));
+  }
+  for (int k = 0; k < j->lanes; k++)
+    indexes[k] = jit_number(j, j->cell[is_f32 ? CELL_I32 : CELL_I64], is_reversed ? j->lanes - 1 - k : 2 * k);
+  return jit_asm(j, type, is_f32 ? "vpermt2ps %3,%2,%0" : "vpermt2pd %3,%2,%0", "=v 0 v v",
+                 VALUES(halves[0], vector_from_lanes(j, index_type, indexes), halves[!is_reversed]));
+}
+
 static Value load_strided(Jit *j, const Access *access) {
+  if (j->isa == ISA_AVX512 && (known_stride(access) == -1 || known_stride(access) == 2))
+    return load_shuffled(j, access);
   Value low = load_four(j, access, 0);
   if (j->lanes == 4) return low;
   const char *text = access->cell == CELL_F32 ? "vinsertf32x4 $1,%x2,%1,%0" : "vinsertf64x4 $1,%t2,%1,%0";
@@ -272,13 +298,25 @@ void memory_store(Jit *j, const Access *access) {
 // ---- Prefetching
 
 // A strided access spans a cache line for each lane, and stays in them for several rounds. So it takes one
-// lane a round, chosen by its place in the line.
-void memory_prefetch(Jit *j, const Access *access, int bytes, int lanes) {
-  Value base = access->subscript.base, ahead = jit_int(j, bytes / cell_bytes(access->cell));
-  if (!is_dense(access)) {
-    Value lane = JIT_OP(j, PLUS, JIT_OP(j, BITWISE_AND, base, jit_int(j, j->lanes - 1)), jit_int(j, lanes));
-    ahead = JIT_OP(j, MULT, lane, access->subscript.stride);
-  }
-  Value line = jit_read(jit_index(j, access->array, JIT_OP(j, PLUS, base, ahead)));
+// lane a round, chosen by its place in the line. It looks down a long column, and from a short one to the
+// next strip.
+static Value strided_lead(Jit *j, const Access *access, int strip) {
+  enum { LONG_COLUMN = 4096, COLUMN_LEAD = 512 };
+  int bytes = cell_bytes(access->cell);
+  Value stride = access->subscript.stride,
+        lane = JIT_OP(j, BITWISE_AND, access->subscript.base, jit_int(j, j->lanes - 1));
+  Operand choice[3] = {{.value = JIT_IS(j, stride, GT, jit_int(j, LONG_COLUMN / bytes))},
+                       {.value = jit_int(j, COLUMN_LEAD / bytes)},
+                       {.value = JIT_OP(j, MULT, stride, jit_int(j, strip))}};
+  return JIT_OP(j, PLUS, JIT_OP(j, MULT, lane, stride), scalar_op(j, IR_SELECT, IR_I64, choice));
+}
+
+void memory_prefetch(Jit *j, const Access *access, int bytes, int strip) {
+  Value lead = known_stride(access)
+                   ? jit_int(j, (known_stride(access) < 0 ? -bytes : bytes) / cell_bytes(access->cell))
+                   : strided_lead(j, access, strip);
+  Value line = jit_read(jit_index(j, access->array, JIT_OP(j, PLUS, access->subscript.base, lead)));
+  Block after = access->streams ? jit_if(j, JIT_UNARY(j, LOGICAL_NEGATE, access->streams)) : NULL;
   jit_asm_into(j, NULL, "prefetcht1 %0", "m", VALUES(line), false);
+  if (after) jit_end(j, after);
 }

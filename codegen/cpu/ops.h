@@ -21,6 +21,7 @@ Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in);
 // ---- lanes.c. Where a mask is a parameter, NULL means all lanes.
 
 Value vector_of(Jit *j, Operand operand);
+Value vector_from_lanes(Jit *j, Type vector, Value *lanes);
 Value vector_splat(Jit *j, Type vector, Value scalar);
 Value vector_int(Jit *j, int64_t value);
 Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no);
@@ -75,8 +76,8 @@ Access access_spilled(Jit *j, const Access *access);
 Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
 void memory_store(Jit *j, const Access *access);
 
-// What a RAMP will reach later, if it runs on for `bytes`, or else for `lanes`.
-void memory_prefetch(Jit *j, const Access *access, int bytes, int lanes);
+// For a RAMP: `bytes` further along a row, or the same place in the next strip of that many columns.
+void memory_prefetch(Jit *j, const Access *access, int bytes, int strip);
 
 // ---- atomic.c
 

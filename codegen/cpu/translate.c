@@ -24,7 +24,7 @@ typedef struct {
   Operand mask;             // the active lanes
   bool is_only_clipped;     // the mask turns off nothing but the lanes past the end of the run
   Value scratch_used, stream, owned, prefetch;
-  Accesses leading; // the leading loads of the open loop
+  Accesses leading; // the accesses of the open loop that are the first to reach their cache lines
 } Translator;
 
 static void translate_steps(Translator *t, const Steps *steps);
@@ -146,17 +146,17 @@ static void translate_access(Translator *t, const IrNode *node) {
     return;
   }
   Operand mask = access.is_private && t->is_only_clipped ? (Operand){0} : t->mask;
-  bool is_regular = is_dense(node->in[1]) || (access.subscript.base && t->code->simd.has_loops);
+  bool is_regular = access.subscript.base && (node->in[1]->in[1]->op == IR_CONST || t->code->simd.has_loops);
+  bool leads = is_regular && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
   Value loaded[2] = {0};
   for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
        part++) {
     Access own = pack_access(j, access, mask, part);
-    if (node->op == IR_STORE) {
+    if (node->op == IR_STORE)
       memory_store(j, &own);
-      continue;
-    }
-    loaded[part] = memory_load(j, &own);
-    if (node->imm.i == SIMD_LEADING && is_regular) VEC_PUSH(j->arena, t->leading, own);
+    else
+      loaded[part] = memory_load(j, &own);
+    if (leads) VEC_PUSH(j->arena, t->leading, own);
   }
   if (node->op == IR_LOAD) define(t, node, pack_of(j, node->type, loaded));
 }
@@ -265,7 +265,7 @@ static void translate_loop(Translator *t, const Step *step) {
   Accesses outer = t->leading;
   t->leading = (Accesses){0};
   translate_steps(t, &step->body);
-  if (count) prefetch(t);
+  prefetch(t);
   t->leading = outer;
 
   Value goes_on = end_round(t, node->loop, carries);

@@ -69,11 +69,13 @@ static Value compare_ints(Jit *j, IrOp op, Value a, Value b) {
 static const int64_t MAGIC_BITS = 0x4338000000000000;
 
 static Value small_to_f64(Jit *j, Value a) {
+  if (j->isa == ISA_AVX512) return vector_instruction(j, j->vector[IR_F64], "cvtqq2pd", a, NULL);
   Value biased = jit_bitcast(j, j->vector[IR_F64], JIT_OP(j, PLUS, a, vector_int(j, MAGIC_BITS)));
   return JIT_OP(j, MINUS, biased, vector_float(j, IR_F64, 0x1.8p52));
 }
 
 static Value small_to_i64(Jit *j, Value a) {
+  if (j->isa == ISA_AVX512) return vector_instruction(j, j->vector[IR_I64], "cvttpd2qq", a, NULL);
   Value biased = jit_bitcast(j, j->vector[IR_I64], JIT_OP(j, PLUS, a, vector_float(j, IR_F64, 0x1.8p52)));
   return JIT_OP(j, MINUS, biased, vector_int(j, MAGIC_BITS));
 }
@@ -85,26 +87,48 @@ static Value round_to_whole(Jit *j, IrOp op, IrType type, Value a) {
   return vector_instruction(j, j->vector[type], name, a, NULL);
 }
 
+// A shared divisor is inverted once. Half a unit in the dividend then keeps rounding errors from crossing a
+// whole number.
+static Value small_quotient(Jit *j, Value x, Value y, Operand divisor) {
+  if (divisor.varying) return JIT_OP(j, DIVIDE, x, y);
+  Type f64 = j->scalar[IR_F64];
+  Value inverse = JIT_OP(j, DIVIDE, jit_number(j, f64, 1), jit_cast(j, f64, divisor.value));
+  Value half =
+      jit_builtin(j, "__builtin_copysign", VALUES(jit_const(j, IR_F64, (Word){.f64 = 0.5}), inverse));
+  return JIT_OP(j, MULT, JIT_OP(j, PLUS, x, vector_splat(j, jit_type(x), half)),
+                vector_splat(j, jit_type(x), inverse));
+}
+
 // No ISA divides integers in vectors. But below 2^50, the floor of their quotient as floats is exact.
+static Value divide_small(Jit *j, IrOp op, const Operand *in) {
+  Value a = vector_of(j, in[0]), x = small_to_f64(j, a), y = small_to_f64(j, vector_of(j, in[1]));
+  Value quotient = round_to_whole(j, IR_FLOOR, IR_F64, small_quotient(j, x, y, in[1]));
+  return small_to_i64(j, op == IR_IDIV ? quotient : JIT_OP(j, MINUS, x, JIT_OP(j, MULT, quotient, y)));
+}
+
+static bool is_surely_small(const IrNode *node) {
+  if (node->op == IR_CONST) return node->imm.i == (int32_t)node->imm.i;
+  return node->op == IR_LOAD && node->in[0]->array->cell != CELL_I64;
+}
+
 static Value divide_ints(Jit *j, IrOp op, const Operand *in, Value mask) {
-  Value a = vector_of(j, in[0]), b = vector_of(j, in[1]);
   int64_t divisor = in[1].node->op == IR_CONST ? in[1].node->imm.i : 0;
   if (divisor > 0 && !(divisor & (divisor - 1)))
-    return op == IR_IDIV ? JIT_OP(j, RSHIFT, a, vector_int(j, __builtin_ctzll((uint64_t)divisor)))
-                         : JIT_OP(j, BITWISE_AND, a, vector_int(j, divisor - 1));
+    return op == IR_IDIV
+               ? JIT_OP(j, RSHIFT, vector_of(j, *in), vector_int(j, __builtin_ctzll((uint64_t)divisor)))
+               : JIT_OP(j, BITWISE_AND, vector_of(j, *in), vector_int(j, divisor - 1));
   if (j->isa == ISA_SSE2) return lane_by_lane(j, op, IR_I64, in, mask);
+  if (is_surely_small(in[0].node) && is_surely_small(in[1].node)) return divide_small(j, op, in);
 
   Value limit = vector_int(j, (int64_t)1 << 50);
-  Value biased = JIT_OP(j, BITWISE_OR, JIT_OP(j, PLUS, a, limit), JIT_OP(j, PLUS, b, limit));
+  Value biased = JIT_OP(j, BITWISE_OR, JIT_OP(j, PLUS, vector_of(j, in[0]), limit),
+                        JIT_OP(j, PLUS, vector_of(j, in[1]), limit));
   Value is_large = compare_ints(j, IR_ULT, vector_int(j, ((int64_t)1 << 51) - 1), biased);
   Variable result = jit_variable(j, j->vector[IR_I64], NULL);
   Block after = jit_if(j, jit_rarely(j, mask_any(j, mask_both(j, mask, is_large))));
   jit_assign(j, result, lane_by_lane(j, op, IR_I64, in, mask));
   after = jit_else(j, after);
-  Value x = small_to_f64(j, a), y = small_to_f64(j, b);
-  Value quotient = round_to_whole(j, IR_FLOOR, IR_F64, JIT_OP(j, DIVIDE, x, y));
-  jit_assign(j, result,
-             small_to_i64(j, op == IR_IDIV ? quotient : JIT_OP(j, MINUS, x, JIT_OP(j, MULT, quotient, y))));
+  jit_assign(j, result, divide_small(j, op, in));
   jit_end(j, after);
   return jit_read(result);
 }

@@ -3,30 +3,42 @@
 #include "ir/rewrite.h"
 #include "passes/simd.h"
 
-enum { DEEPEST_SUBSCRIPT = 6 };
+enum { DEEPEST_SUBSCRIPT = 6, INNER = 1 << MAX_RANK };
 
 typedef struct {
   double offset;
-  int axis; // of the counter that it follows, or -1
+  unsigned axes; // a bit for each counter of the EACH that it follows, and INNER for those of other loops
 } Reach;
 
 static Reach reach_of(const IrNode *index, int depth) {
-  if (index->op == IR_CONST) return (Reach){(double)index->imm.i, -1};
-  if (index->op == IR_COUNTER) return (Reach){0, index->scope->op == IR_EACH ? (int)index->imm.i : MAX_RANK};
-  if (ir_ops[index->op].class != IR_PURE || index->count != 2 || depth == DEEPEST_SUBSCRIPT)
-    return (Reach){0, -1};
-  Reach a = reach_of(index->in[0], depth + 1), b = reach_of(index->in[1], depth + 1);
-  if (index->op != IR_ADD && index->op != IR_SUB) return a.axis >= 0 ? a : b;
-  return (Reach){index->op == IR_ADD ? a.offset + b.offset : a.offset - b.offset, (int)max64(a.axis, b.axis)};
+  if (index->op == IR_CONST) return (Reach){(double)index->imm.i, 0};
+  if (index->op == IR_COUNTER) return (Reach){0, index->scope->op == IR_EACH ? 1u << index->imm.i : INNER};
+  if (ir_ops[index->op].class != IR_PURE || index->op == IR_FINAL || depth == DEEPEST_SUBSCRIPT)
+    return (Reach){0};
+  Reach a = reach_of(index->in[0], depth + 1),
+        b = index->count > 1 ? reach_of(index->in[1], depth + 1) : (Reach){0};
+  if (index->op != IR_ADD && index->op != IR_SUB) return a.axes ? a : b;
+  return (Reach){index->op == IR_ADD ? a.offset + b.offset : a.offset - b.offset, a.axes | b.axes};
+}
+
+// A load that some loop brings back to the same cells finds them in the cache.
+static bool is_single_pass(const IrNode *load, const IrNode *each) {
+  unsigned axes = 0;
+  for (int k = 1; k < load->count; k++) {
+    unsigned own = reach_of(load->in[k], 0).axes;
+    if (own > INNER) return false;
+    axes |= own;
+  }
+  return (axes & ~INNER) == (1u << each->count) - 1;
 }
 
 static bool is_ahead(const IrNode *load, const IrNode *other) {
-  int slowest = -1;
+  unsigned slowest = 0;
   bool ahead = false;
   for (int k = 1; k < load->count; k++) {
     Reach a = reach_of(load->in[k], 0), b = reach_of(other->in[k], 0);
-    if (a.offset == b.offset || a.axis <= slowest) continue;
-    slowest = a.axis;
+    if (a.offset == b.offset || a.axes <= slowest) continue;
+    slowest = a.axes;
     ahead = a.offset > b.offset;
   }
   return ahead && load->scope == other->scope;
@@ -42,6 +54,7 @@ static bool is_same_stream(const IrNode *load, const IrNode *other) {
 static IrNode *mark(IrRewriter *r, IrNode *node) {
   IrNode *copy = ir_copy(r, node);
   if (node->op != IR_LOAD || node->in[0]->op != IR_PARAM || copy->op != IR_LOAD) return copy;
+  if (!is_single_pass(node, r->from->body.at[0])) return copy;
   IrNodes *leaders = r->data;
   int k = 0;
   while (k < leaders->count && !is_same_stream(copy, leaders->at[k])) k++;

@@ -6,9 +6,9 @@
 // Turns small constant powers into products and roots, and a product that feeds one sum into an FMA.
 IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
 
-// Turns each EACH inside another into FOR loops, last axis fastest. With `outermost`, that one too: it is
-// left with no axes.
-IrFunction *pass_serialise(const IrFunction *f, bool outermost);
+// Turns each EACH inside another into FOR loops. With `outermost`, that one too: it is left with no axes. The
+// last axis is fastest if `exact`, as in Lua; otherwise the first, as in the default storage order.
+IrFunction *pass_serialise(const IrFunction *f, bool outermost, bool exact);
 
 // Rewrites float sums so that no order or grouping of their iterations changes a bit. Parallel loops must not
 // nest.
@@ -22,6 +22,10 @@ IrFunction *pass_forward_loads(const IrFunction *f);
 
 // Moves a load out of a FOR if it reads the same cell, unchanged, in every round.
 IrFunction *pass_hoist_loads(const IrFunction *f);
+
+// Keeps a value that one round of a FOR stores and the next loads in a carry, so that it need not come back
+// from memory.
+IrFunction *pass_carry_stores(const IrFunction *f);
 
 // Where an argument of compiled code comes from: a parameter of the function before it was flattened.
 typedef struct {

@@ -9,26 +9,35 @@ static bool is_nested(const IrNode *loop) {
   return false;
 }
 
+typedef struct {
+  bool outermost, first_fastest;
+} Serialiser;
+
+// The axis at that depth of the nest.
+static int axis_at(const IrRewriter *r, const IrNode *loop, int depth) {
+  return ((Serialiser *)r->data)->first_fastest ? loop->count - 1 - depth : depth;
+}
+
 // On entry `map` has each carry's value before this level of the nest; on return, its value after.
-// `level` is the loop to open, and `axis` the one that it counts, or -1 for the EACH that stays outermost.
-static void nest(IrRewriter *r, IrNode *loop, IrNode level, int axis) {
+// `level` is the loop to open, and `depth` its place in the nest, or -1 for the EACH that stays outermost.
+static void nest(IrRewriter *r, IrNode *loop, IrNode level, int depth) {
   const IrNodes *carries = &loop->loop->carries;
   IrNode *opened = ir_statement(r->to, level), **own = ARENA_NEW(r->to->arena, IrNode *, carries->count);
   if (opened->op == IR_FOR) {
-    opened->loop->counter[0]->name = loop->loop->counter[axis]->name;
-    r->map[loop->loop->counter[axis]->id] = opened->loop->counter[0];
+    opened->loop->counter[0]->name = loop->loop->counter[axis_at(r, loop, depth)]->name;
+    r->map[loop->loop->counter[axis_at(r, loop, depth)]->id] = opened->loop->counter[0];
   }
   for (int k = 0; k < carries->count; k++) {
     int id = carries->at[k]->id;
     if (r->uses[id]) r->map[id] = own[k] = ir_carry(r->to, r->map[id], IR_LAST);
   }
 
-  bool innermost = axis + 1 == loop->count;
+  bool innermost = depth + 1 == loop->count;
   if (innermost) {
     ir_copy_body(r, loop);
   } else {
-    IrNode *count = ir_mapped(r, loop->in[axis + 1]);
-    nest(r, loop, (IrNode){.op = IR_FOR, .count = 1, .in = &count, .site = loop->site}, axis + 1);
+    IrNode *count = ir_mapped(r, loop->in[axis_at(r, loop, depth + 1)]);
+    nest(r, loop, (IrNode){.op = IR_FOR, .count = 1, .in = &count, .site = loop->site}, depth + 1);
   }
   for (int k = 0; k < carries->count; k++)
     if (own[k]) ir_set_next(own[k], ir_mapped(r, innermost ? carries->at[k]->in[1] : carries->at[k]));
@@ -38,7 +47,7 @@ static void nest(IrRewriter *r, IrNode *loop, IrNode level, int axis) {
 }
 
 static bool is_serialised(const IrRewriter *r, const IrNode *loop) {
-  return loop->op == IR_EACH && (*(bool *)r->data || is_nested(loop));
+  return loop->op == IR_EACH && (((Serialiser *)r->data)->outermost || is_nested(loop));
 }
 
 static IrNode *serialise(IrRewriter *r, IrNode *node) {
@@ -54,11 +63,12 @@ static IrNode *serialise(IrRewriter *r, IrNode *node) {
   } else {
     level.op = IR_FOR;
     level.count = 1;
+    level.in += axis_at(r, node, 0);
     nest(r, node, level, 0);
   }
   return NULL;
 }
 
-IrFunction *pass_serialise(const IrFunction *f, bool outermost) {
-  return ir_rewrite(f, serialise, &outermost);
+IrFunction *pass_serialise(const IrFunction *f, bool outermost, bool exact) {
+  return ir_rewrite(f, serialise, &(Serialiser){outermost, !exact});
 }

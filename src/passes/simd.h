@@ -15,7 +15,7 @@ enum { SIMD_WIDEST_STRIP = 512 };
 // Marks in the imm of an access.
 enum {
   SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
-  SIMD_LEADING = 1,    // a LOAD that is the first to reach its cache lines
+  SIMD_LEADING = 2,    // a LOAD that is the first to reach its cache lines
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.

@@ -6,6 +6,7 @@
 
 // Partial results for each float reduction of a light loop, so that no addition waits for the one before.
 enum { ACCUMULATORS = 4 };
+enum { TINY_STATEMENTS = 4 };
 
 typedef struct {
   const Simd *simd;
@@ -173,6 +174,18 @@ static void copy_vectors(IrRewriter *r, IrNode *each, IrNode *vectors, IrNode *l
     if (queues[k].count) r->map[carries->at[k]->id] = merge_accumulators(f, carries->at[k], queues[k]);
 }
 
+// A segment inside a moved loop that does so little that working out its mask would show.
+static bool is_tiny(const IrRewriter *r, const IrNode *each) {
+  int statements = 0;
+  for (int id = each->id + 1; id < each->loop->end; id++) {
+    const IrNode *node = r->from->nodes.at[id];
+    if (!r->uses[id]) continue;
+    if (node->loop || node->op == IR_DIV || (node->op > IR_FMA && !ir_is_statement(node))) return false;
+    statements += ir_is_statement(node);
+  }
+  return statements <= TINY_STATEMENTS && !each->loop->carries.count && each->scope->count;
+}
+
 static void copy_each(IrRewriter *r, IrNode *each) {
   const Simd *simd = ((Vectoriser *)r->data)->simd;
   IrFunction *f = r->to;
@@ -181,7 +194,7 @@ static void copy_each(IrRewriter *r, IrNode *each) {
   VEC_EACH (carry, each->loop->carries)
     if (r->uses[carry->id]) r->map[carry->id] = ir_mapped(r, carry->in[0]);
 
-  if (simd->lanes > 1 && !simd->is_light) {
+  if (simd->lanes > 1 && !simd->is_light && !is_tiny(r, each)) {
     copy_vectors(r, each, ir_binary(f, IR_SHR, ir_binary(f, IR_ADD, length, spare), shift), length);
     return;
   }

@@ -3,8 +3,12 @@
 #include "passes/runs.h"
 
 enum {
-  STRIP_CELLS =
-      1 << 15,        // of LOCALs in a strip: with the fields beside them, they should fit in a core's cache
+  // Cells of LOCALs in a strip. With the fields beside them they should fit well in a core's cache, but a
+  // strip of
+  // less than a few cache lines is worth more than that.
+  SNUG_STRIP_CELLS = 1 << 13,
+  MOST_STRIP_CELLS = 1 << 15,
+  FAIR_WIDTH = 64,
   WORTH_ALIGNING = 4, // vectors in a run
 };
 static const int64_t LONGEST_LOCAL = (int64_t)1 << 44; // more than any memory holds, yet far from overflow
@@ -47,7 +51,9 @@ static void hoist_locals(Walk *p) {
     cells = ir_binary(f, IR_ADD, cells, local_length(p, node));
   }
   IrNode *asked = input(p, (SimdInput){INPUT_STRIP, 0}, "strip");
-  IrNode *fitting = clamp(f, ir_binary(f, IR_IDIV, ir_int(f, STRIP_CELLS), cells), 0, p->simd->widest_strip);
+  IrNode *snug = ir_binary(f, IR_IDIV, ir_int(f, SNUG_STRIP_CELLS), cells);
+  IrNode *fair = clamp(f, ir_binary(f, IR_IDIV, ir_int(f, MOST_STRIP_CELLS), cells), 0, FAIR_WIDTH);
+  IrNode *fitting = clamp(f, ir_binary(f, IR_MAX, snug, fair), 0, p->simd->widest_strip);
   IrNode *width = ir_select(f, ir_binary(f, IR_LT, ir_int(f, 0), asked), asked, fitting);
   p->width =
       ir_binary(f, IR_AND, clamp(f, width, p->simd->lanes, SIMD_WIDEST_STRIP), ir_int(f, -p->simd->lanes));

@@ -21,7 +21,8 @@ enum {
   // A stencil keeps a few planes of a few fields in a core's cache. Sums need the same tiles on any machine.
   CELLS_IN_A_ROW = 1 << 13,
   CELLS_IN_A_PLANE = 1 << 14,
-  CUT_MULTIPLE = 64, // cells, along the vectors' axis
+  SHORTEST_STREAMED = 128, // cells in a row, whose ends go through the cache
+  CUT_MULTIPLE = 64,       // cells, along the vectors' axis
 };
 
 // In a virtual machine the C library may report the sum over a whole socket, so the kernel is asked first.
@@ -169,8 +170,9 @@ static double bytes_touched(const Dispatch *dispatch, const CpuCode *code, doubl
 }
 
 // Once the arrays outgrow the cache, a store is evicted before anything reads it.
-static bool should_stream(const Schedule *schedule, double bytes) {
-  return schedule->stream ? schedule->stream > 0 : bytes > (double)min64(cpu_caches().shared, 64 << 20);
+static bool should_stream(const Dispatch *dispatch, double bytes) {
+  if (dispatch->schedule->stream) return dispatch->schedule->stream > 0;
+  return dispatch->count[0] >= SHORTEST_STREAMED && bytes > (double)min64(cpu_caches().shared, 64 << 20);
 }
 
 // ---- Running
@@ -243,7 +245,7 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   for (int axis = 0; axis < t->rank; axis++) iterations *= (double)t->count[axis];
   if (tiles == 1) threads = 1;
   double bytes = bytes_touched(dispatch, t->code, iterations);
-  sweep->stream = should_stream(dispatch->schedule, bytes) ? UINT64_MAX : 0;
+  sweep->stream = should_stream(dispatch, bytes) ? UINT64_MAX : 0;
   sweep->prefetch = bytes > 2.0 * threads * (double)cpu_caches().core;
   tell_tuner(sweep, threads);
   sweep->copies = cpu_copies_new(dispatch, threads, iterations);

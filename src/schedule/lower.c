@@ -15,7 +15,7 @@ static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fm
 Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma) {
   ir_verify(kernel);
   // Only the outermost parallel loop of a nest is a task.
-  IrFunction *f = pass_serialise(kernel, false);
+  IrFunction *f = pass_serialise(kernel, false, options->exact);
   // It adds loops and temps, so it comes before outlining. A sum in index order is reproducible already.
   if (options->reproducible && !options->exact) f = pass_reproducible_sums(f);
 

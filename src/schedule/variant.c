@@ -138,7 +138,7 @@ static void specialise(void *data) {
   // Only now is it known which arrays overlap.
   f = pass_forward_loads(f);
   // Last, since the ports have already given the loop its meaning.
-  f = task->ordered ? pass_serialise(f, true) : ir_rewrite(f, ir_copy, NULL);
+  f = task->ordered ? pass_serialise(f, true, true) : ir_rewrite(f, ir_copy, NULL);
   ir_verify(f);
 
   variant->function = f;
