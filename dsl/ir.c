@@ -195,7 +195,8 @@ static int build_name(lua_State *L, IrFunction *f) {
 
 static int build_counter(lua_State *L, IrFunction *f) {
   lua_Integer axis = luaL_checkinteger(L, 2) - 1;
-  luaL_argcheck(L, f->open && axis >= 0 && axis < MAX_RANK && f->open->loop->counter[axis], 2, "no such axis");
+  luaL_argcheck(L, f->open && axis >= 0 && axis < MAX_RANK && f->open->loop->counter[axis], 2,
+                "no such axis");
   return push_value(L, f->open->loop->counter[axis]);
 }
 

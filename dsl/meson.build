@@ -54,6 +54,7 @@ dsl_lua += files(
   'evaluator/operations.lua',
   'evaluator/parallel.lua',
   'evaluator/places.lua',
+  'evaluator/records.lua',
   'evaluator/reductions.lua',
   'evaluator/session.lua',
   'evaluator/shapes.lua',

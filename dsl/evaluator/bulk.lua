@@ -104,7 +104,8 @@ local function from_view(view, from)
   local axes = storage.free_axes(from)
   for n, axis in ipairs(storage.free_axes(view)) do
     emit.require(integers.compare("eq", axes[n].count, axis.count),
-      ("cannot copy %%d cells to %%d, along axis %d of %s"):format(n, errors.literal(view.name)), axes[n].count, axis.count)
+      ("cannot copy %%d cells to %%d, along axis %d of %s"):format(n, errors.literal(view.name)), axes[n].count,
+      axis.count)
   end
   return function(positions) return views.load(cell_at(from, positions)) end
 end

@@ -85,7 +85,7 @@ end
 ---@param name string
 ---@return any
 local function scalar_parameter(read, value, name)
-  read.test = math.type(value) or "boolean"
+  read.test = values.kind_of(value) --[[@as "integer"|"float"|"boolean"]]
   add_parameter(read)
   local node = session.ir:param(PARAMETER_TYPES[read.test], name)
   return read.test == "boolean" and conditions.from_bit(node) or node
@@ -115,7 +115,7 @@ end
 ---@param host any
 ---@return Captured
 local function wrap(host)
-  local object = { kind = "opaque", host = host, taken = {} }
+  local object = { kind = "opaque", host = host, taken = {} } ---@type any
   if type(host) == "table" then
     object.kind = "captured"
   elseif core.kernel_definition(host) then

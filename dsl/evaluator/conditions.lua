@@ -212,6 +212,7 @@ function to_bit(c)
   if c.bit == nil then c.bit = build_bit(c) end
   return c.bit
 end
+
 conditions.to_bit = to_bit
 
 --- A large condition as one new variable. Its relation to others is lost, but diagrams stay small.

@@ -25,7 +25,7 @@ require "weft.evaluator.weft_library"
 ---@field how "argument"|"upvalue"|"slot"|"metatable"|"length"|"size"|"constant" # raw; "size" counts every key
 ---@field from integer? # the earlier read that gave the function or table; 0 is the kernel's function
 ---@field key any # the number of the argument or upvalue, or the key of the slot
----@field test "same"|"code"|"table"|"integer"|"float"|"boolean"|"field" # from "table" on, any value of that kind passes
+---@field test "same"|"code"|"table"|"integer"|"float"|"boolean"|"field" # from "table" on, any of that kind passes
 ---@field value any # for "same": raw equality, with the same kind of number and the same bits. For "code": a dump
 ---@field cell string? # for "field": "f64", "u8" and so on
 ---@field rank integer? # for "field"
@@ -85,7 +85,8 @@ end
 local function outermost_frame(definition)
   local body = bytecode.decode(definition.body) --[[@as Proto]]
   local proto = { internal = true, file = body.file, path = body.path, registers = 0 }
-  return { proto = proto, instruction = { op = "CALL", line = body.line }, depth = 0, seeds = {} } --[[@as Frame]]
+  local instruction = { op = "CALL", a = 0, b = 0, c = 0, k = false, pc = 1, line = body.line }
+  return { proto = proto, instruction = instruction, depth = 0, seeds = {} }
 end
 
 ---@param definition KernelDefinition
@@ -93,12 +94,17 @@ end
 local function begin(definition, lessons)
   session.ir, session.lessons, session.frame = ir.new(definition.name), lessons, outermost_frame(definition)
   session.specialisation = {
-    ir = session.ir, reads = {}, parameters = {}, results = {}, result_count = {},
-    exact = definition.options.exact or lessons.exact or false, reproducible = false,
+    ir = session.ir,
+    reads = {},
+    parameters = {},
+    results = {},
+    result_count = {},
+    exact = definition.options.exact or lessons.exact or false,
+    reproducible = false,
   }
   session.state = { path = true, registers = {}, changes = {}, since = 0 }
   session.scope = { depth = 0, assumed = true, float = "f64", checked = {}, admits = {} }
-  session.outside, session.view_classes = {}, {}
+  session.outside, session.classes = {}, {}
   session.branches, session.choices, session.restrictions = {}, {}, {}
   session.condition_count, session.cell_count, session.dimension_count, session.demoted_count = 0, 0, 0, 0
   session.clock, session.unrolled, session.suspect_call = 0, 1, false
@@ -145,7 +151,7 @@ local function attempt_until_done(kernel, given)
   histories[kernel], session.steps = histories[kernel] or captures.new_history(), 0
   while true do
     begin(definition, lessons)
-    local is_done, result = pcall(evaluate, definition, histories[kernel], given)
+    local is_done, result = pcall(evaluate, definition, histories[kernel], given) ---@type boolean, any
     if is_done then return result end
     if type(result) ~= "table" or not result.retry then error(message_for(result), 0) end
   end

@@ -16,7 +16,7 @@ local values = require "weft.evaluator.values"
 local get, set = state.get, state.set
 local arithmetic, assign, index = operations.arithmetic, operations.assign, operations.index
 
----@type table<string, fun(i: Instruction, run_round: RunRound): (integer|Exits)?, Condition?>
+---@type table<string, fun(i: Instruction, run_round: RunRound): ...>
 local instructions = {}
 
 local SIGNED_BIAS = 127
@@ -80,7 +80,8 @@ function instructions.CLOSURE(i)
   local frame, upvalues = session.frame, {}
   local proto = frame.proto.children[i.b]
   for n, upvalue in ipairs(proto.upvalues) do
-    upvalues[n] = upvalue.in_stack and state.box(upvalue.index, upvalue.name) or frame.closure.upvalues[upvalue.index + 1]
+    upvalues[n] = upvalue.in_stack and state.box(upvalue.index, upvalue.name) or
+    frame.closure.upvalues[upvalue.index + 1]
   end
   set(i.a, { kind = "closure", proto = proto, upvalues = upvalues, born = session.clock })
 end
@@ -129,12 +130,9 @@ local EVENTS = { "add", "sub", "mul", "mod", "pow", "div", "idiv", "band", "bor"
 ---@param i Instruction
 local function binary(i)
   local written = i.extra --[[@as Instruction]]
-  local op, a, b = EVENTS[written.c - FIRST_EVENT + 1], get(written.a), nil
-  if written.op == "MMBIN" then
-    b = get(written.b)
-  else
-    b = written.op == "MMBINK" and constant(written.b) or written.b - SIGNED_BIAS
-  end
+  local op, a, b = EVENTS[written.c - FIRST_EVENT + 1], get(written.a), written.b - SIGNED_BIAS ---@type string, any, any
+  if written.op == "MMBIN" then b = get(written.b) end
+  if written.op == "MMBINK" then b = constant(written.b) end
   if i.op == "ADDI" and b == 0 and values.is_number(a) then op = "add" end -- Lua's own `-0.0 - 0` is 0.0
   if written.k then a, b = b, a end
   set(i.a, arithmetic(op, a, b))

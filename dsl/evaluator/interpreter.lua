@@ -128,7 +128,11 @@ local function new_frame(closure, arguments)
   caller.seeds[caller.instruction] = seeds
   ---@type Frame
   local frame = {
-    closure = closure, proto = proto, instruction = proto.code[1], caller = caller, depth = caller.depth + 1,
+    closure = closure,
+    proto = proto,
+    instruction = proto.code[1],
+    caller = caller,
+    depth = caller.depth + 1,
     seeds = seeds,
   }
   if proto.is_vararg then

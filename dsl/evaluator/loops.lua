@@ -11,6 +11,7 @@ local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
 local limits = require "weft.evaluator.limits"
 local places = require "weft.evaluator.places"
+local records = require "weft.evaluator.records"
 local session = require "weft.evaluator.session"
 local shapes = require "weft.evaluator.shapes"
 local state = require "weft.evaluator.state"
@@ -37,6 +38,7 @@ local values = require "weft.evaluator.values"
 ---@field exits Exits
 ---@field carried Place[]
 ---@field shapes table<Place, Shape>
+---@field has_records table<Place, true> # their tables are carried as records
 
 local loops = {}
 
@@ -71,30 +73,52 @@ local function unroll(loop)
     session.lessons.unroll[loop.instruction] or "it walks through a table", limits.rounds)
 end
 
---- Only numbers, booleans and views can be made in one round and used after it.
+--- Does a value hold a table that is made in the loop, and that had better be carried than have the loop unrolled?
+---@param pass Pass
+---@param value Value
+---@return boolean
+local function needs_records(pass, value)
+  if values.kind_of(values.made_since(value, pass.head.since)) ~= "table" then return false end
+  local count = pass.loop.count
+  if type(count) == "number" and count <= FEW_COPIES then demands.unroll(pass.loop, "it hands on a table") end
+  return true
+end
+
 ---@param pass Pass
 ---@param name string
 ---@param value Value
 local function check_escape(pass, name, value)
-  for _, option in ipairs(values.options(value)) do
-    local escapes = type(option.value) == "table" and option.value.born
-    if escapes and escapes >= pass.head.since then
-      local reason = ("%s holds a %s that is made in it"):format(name, values.kinds[option.value.kind].type)
-      demands.unroll(pass.loop, reason)
-      errors.refuse("%s, which only a loop with a constant count can hand on. Make it before the loop", reason)
-    end
-  end
+  local object = values.made_since(value, pass.head.since)
+  if not object then return end
+  local kind = values.kinds[object.kind]
+  local reason = ("%s holds a %s that is made in it"):format(name, object.owner and "temp" or kind.noun or kind.type)
+  demands.unroll(pass.loop, reason)
+  errors.refuse("this loop cannot be compiled, because %s. Make that before the loop", reason)
 end
 
 ---@param pass Pass
+---@param from State
 ---@param place Place
+---@return Value
+local function value_at(pass, from, place)
+  local value = places.read(from, place)
+  return pass.has_records[place] and records.of(value, from, pass.loop, pass.head.since) or value
+end
+
+--- The shape of a place that a round changes.
+---@param pass Pass
+---@param place Place
+---@param ending State? # of the round
 ---@return Shape
-local function shape_at(pass, place)
-  if not pass.shapes[place] then
-    local is_new = type(place) == "number" and place >= pass.loop.live
-    pass.shapes[place] = is_new and shapes.empty() or shapes.of(places.read(pass.entry, place))
-    pass.carried[#pass.carried + 1] = place
+local function shape_at(pass, place, ending)
+  local shape = pass.shapes[place]
+  if not shape then pass.carried[#pass.carried + 1] = place end
+  local is_carried = shape and ending ~= pass.back -- then it is too late to change
+  if ending and not pass.has_records[place] and not is_carried and needs_records(pass, places.read(ending, place)) then
+    pass.has_records[place], shape = true, nil
   end
+  local is_new = type(place) == "number" and place >= pass.loop.live
+  pass.shapes[place] = shape or is_new and shapes.empty() or shapes.of(value_at(pass, pass.entry, place))
   return pass.shapes[place]
 end
 
@@ -103,22 +127,15 @@ end
 ---@return string
 local function name_at(pass, place) return places.name(place, pass.loop.instruction.pc) end
 
----@param shape Shape
-local function check_start(shape)
-  if not shapes.has_start(shape) then
-    errors.refuse("a temp that is made in a loop can only leave it in a variable that held a field of its type before")
-  end
-end
-
 ---@param pass Pass
 ---@return boolean grew
 local function widen(pass)
   local grew = false
   for _, place in ipairs(pass.back and places.changed(pass.head, pass.back, pass.loop.live) or {}) do
-    local shape, value = shape_at(pass, place), places.read(pass.back, place)
+    local had_records = pass.has_records[place]
+    local shape, value = shape_at(pass, place, pass.back), value_at(pass, pass.back, place)
     check_escape(pass, ("'%s'"):format(name_at(pass, place)), value)
-    grew = shapes.widen(shape, value) or grew
-    check_start(shape)
+    grew = shapes.widen(shape, value) or pass.has_records[place] ~= had_records or grew
   end
   return grew
 end
@@ -128,16 +145,18 @@ end
 ---@field live integer
 
 --- The value with which a round ends, on whichever path, of those where the place still matters.
+---@param pass Pass
 ---@param endings Ending[]
 ---@param place Place
 ---@return boolean matters
 ---@return Value
-local function last_value(endings, place)
+local function last_value(pass, endings, place)
   local path, value = false, nil ---@type Condition, Value
   for _, ending in ipairs(endings) do
     if type(place) ~= "number" or place < ending.live then
       local own, wider = ending.state.path, conditions.either(path, ending.state.path)
-      value, path = values.join(not path or conditions.given(own, wider), places.read(ending.state, place), value), wider
+      value = values.join(not path or conditions.given(own, wider), value_at(pass, ending.state, place), value)
+      path = wider
     end
   end
   return path ~= false, value
@@ -150,7 +169,6 @@ end
 local function feed(pass, shape, name, value)
   check_escape(pass, name, value)
   shapes.feed(shape, value)
-  check_start(shape)
 end
 
 ---@param pass Pass
@@ -161,10 +179,10 @@ local function feed_places(pass, targets)
     local exit = pass.exits[target]
     local live = exit.returned and 0 or bytecode.variable_count(session.frame.proto, target)
     endings[#endings + 1] = { state = exit, live = live }
-    for _, place in ipairs(places.changed(pass.head, exit, live)) do shape_at(pass, place) end
+    for _, place in ipairs(places.changed(pass.head, exit, live)) do shape_at(pass, place, exit) end
   end
   for _, place in ipairs(pass.carried) do
-    local matters, value = last_value(endings, place)
+    local matters, value = last_value(pass, endings, place)
     if matters then feed(pass, pass.shapes[place], ("'%s'"):format(name_at(pass, place)), value) end
   end
 end
@@ -185,7 +203,10 @@ end
 ---@return fun(): Tuple # to call once the loop is closed
 local function export_results(pass, exit)
   local returned, exported = exit.returned --[[@as Tuple]], {}
-  for n = 1, returned.n do exported[n] = export(pass, values.narrow(returned[n], exit.path)) end
+  for n = 1, returned.n do
+    local value = values.narrow(returned[n], exit.path)
+    exported[n] = export(pass, needs_records(pass, value) and records.of(value, exit, pass.loop, pass.head.since) or value)
+  end
   local count = returned.count and export(pass, returned.count)
   return function()
     local results = { kind = "tuple", n = returned.n, count = count and shapes.finish(count) }
@@ -236,7 +257,9 @@ local function evaluate(pass)
   session.ir:name(counter, loop.name)
   pass.head = state.fork(pass.entry, true)
   session.state = pass.head
-  for _, place in ipairs(pass.carried) do places.write(place, shapes.begin(pass.shapes[place], name_at(pass, place))) end
+  for _, place in ipairs(pass.carried) do
+    places.write(place, shapes.begin(pass.shapes[place], name_at(pass, place)))
+  end
   session.state = state.fork(pass.head, true)
   pass.back, pass.exits = loop.round(integers.bounded(counter, 0, math.max(most - 1, 0)))
   session.frame.instruction = loop.instruction
@@ -255,7 +278,7 @@ end
 ---@return Exits
 local function roll(loop)
   local entry, scope, mark, seeds = session.state, session.scope, session.ir:mark(), session.frame.seeds
-  local pass = { loop = loop, entry = entry, carried = {}, shapes = {} } --[[@as Pass]]
+  local pass = { loop = loop, entry = entry, head = entry, exits = {}, carried = {}, shapes = {}, has_records = {} }
   local earlier = seeds[loop.instruction] or {}
   for register = 0, loop.live - 1 do
     if earlier[register] then shapes.seed(shape_at(pass, place_in(entry, register)), earlier[register]) end
@@ -277,7 +300,8 @@ end
 function loops.run(loop)
   local count, copies = loop.count, session.unrolled
   local is_constant = type(count) == "number"
-  if is_constant and (count <= 1 or session.scope.parallel and count <= FEW_ROUNDS and count * copies <= FEW_COPIES) then
+  local is_short = is_constant and count <= FEW_ROUNDS and count * copies <= FEW_COPIES
+  if is_constant and count <= 1 or is_short and session.scope.parallel then
     session.unrolled = copies * math.max(count --[[@as integer]], 1)
     local exits = unroll(loop)
     session.unrolled = copies
@@ -288,7 +312,7 @@ function loops.run(loop)
 
   local entry, frame, scope, activation = session.state, session.frame, session.scope, session.activation
   local mark = session.ir:mark()
-  local rolled, outcome = pcall(roll, loop)
+  local rolled, outcome = pcall(roll, loop) ---@type boolean, any
   if rolled then return outcome end
   if type(outcome) ~= "table" or outcome.loop ~= loop then error(outcome, 0) end
   session.ir:rollback(mark)

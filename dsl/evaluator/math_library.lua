@@ -101,7 +101,8 @@ define(math, "fmod", 2, function(a, b)
   emit.require(conditions.negate(both(are_integers, integers.compare("eq", j, 0))), "bad argument #2 to 'fmod' (zero)")
   local rest = session.ir:pure("imod", "i64", i, j)
   local signs_differ = integers.compare("lt", integers.bxor(i, j), 0)
-  rest = integers.select(conditions.choose(integers.compare("eq", rest, 0), false, signs_differ), integers.sub(rest, j), rest)
+  rest = integers.select(conditions.choose(integers.compare("eq", rest, 0), false, signs_differ), integers.sub(rest, j),
+    rest)
   return numbers.by_kind(are_integers, rest, apply("fmod", a, b))
 end)
 

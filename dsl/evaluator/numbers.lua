@@ -15,6 +15,7 @@ local math_type = math.type
 ---@field is_integer Branch
 ---@field integer Integer # unspecified while it is a float
 ---@field float Float
+---@field is_rounded boolean? # it is a float only if math.floor or its kin met a number too large for an integer
 
 ---@alias Float number|Node
 ---@alias Number number|Node|Mixed
@@ -87,6 +88,21 @@ local function mixed(is_integer, integer, float)
 end
 numbers.mixed = mixed
 
+---@param a any
+---@return boolean
+local function is_integral(a) return integer_part(a) == true or type(a) == "table" and a.is_rounded or false end
+
+--- Notes that a result is an integer but for overflow, if its operands are.
+---@param result any
+---@param a Number
+---@param b Number
+---@return Number
+local function derived(result, a, b)
+  if type(result) == "table" and result.kind == "mixed" then result.is_rounded = is_integral(a) and is_integral(b) end
+  return result
+end
+numbers.derived = derived
+
 --- Applies an operation of the IR to floats of the current scope's type.
 ---@param op string
 ---@param a Number
@@ -131,7 +147,7 @@ end
 ---@return Number
 function numbers.from_whole(whole)
   local fits = both(compare_floats("le", -TWO_TO_63, whole), compare_floats("lt", whole, TWO_TO_63))
-  return mixed(fits, truncate(whole), apply("add", whole, 0.0)) -- an integer zero has no sign
+  return derived(mixed(fits, truncate(whole), apply("add", whole, 0.0)), 0, 0) -- an integer zero has no sign
 end
 
 ---@param a any
@@ -148,11 +164,17 @@ function numbers.as_integer(a)
   return both(compare_floats("lt", a, TWO_TO_63, a.type), compare_floats("eq", value, a, a.type)), value
 end
 
+--- A rounded number that has overflowed is an error here, even if it has since been brought back into range. That
+--- keeps float arithmetic out of every index that comes from math.floor.
 ---@param a any
 ---@param complaint string? # with a %g for the number
 ---@return Integer
 local function to_integer(a, complaint)
   if math_type(a) == "integer" or type(a) == "table" and a.kind == "integer" then return a end
+  if is_integral(a) then
+    emit.require(a.is_integer, "this needs an integer, but comes from rounding a NaN or a float that is too large for one")
+    return a.integer
+  end
   local is_whole, value = numbers.as_integer(a)
   emit.require(is_whole, complaint or NO_INTEGER .. ": %g", to_float(a, "f64"))
   return value
@@ -215,8 +237,8 @@ function numbers.arithmetic(op, a, b)
   local integer = integers[op](i, j)
   if are_integers == true then return integer end
   local float = float_arithmetic(op, a, b)
-  if floats_agree(op, i, j, integer) then return mixed(are_integers, integer, float) end
-  return by_kind(are_integers, integer, float)
+  if floats_agree(op, i, j, integer) then return derived(mixed(are_integers, integer, float), a, b) end
+  return derived(by_kind(are_integers, integer, float), a, b)
 end
 
 ---@param a Number
@@ -226,7 +248,7 @@ function numbers.negate(a)
   local is_integer, i = integer_part(a)
   if is_integer == true then return integers.sub(0, i) end
   if is_integer == false then return apply("neg", a) end
-  return by_kind(is_integer, integers.sub(0, i), apply("neg", a))
+  return derived(by_kind(is_integer, integers.sub(0, i), apply("neg", a)), a, a)
 end
 
 --- Rounding an integer to a float keeps its order with any float that it does not round to.
@@ -262,8 +284,9 @@ local function type_for_comparing(a, b)
   if is_exact_as(i, float) and is_exact_as(j, float) then return float end
   local known = type(a) == "number" and a or type(b) == "number" and b
   if known and -2 ^ 24 < known and known < 2 ^ 24 then return float end
-  local is_rounded = float == "f32" and (i ~= nil and i ~= a or j ~= nil and j ~= b)
-  if is_exact_as(i, "f64") and is_exact_as(j, "f64") and not is_rounded then return "f64" end
+  local has_lost_bits = float == "f32" and (i ~= nil and i ~= a or j ~= nil and j ~= b)
+  local is_small = a == i and is_exact_as(i, "f64") or b == j and is_exact_as(j, "f64")
+  if (is_small or is_exact_as(i, "f64") and is_exact_as(j, "f64")) and not has_lost_bits then return "f64" end
 end
 
 ---@param op "lt"|"le"|"eq"
@@ -304,7 +327,7 @@ function numbers.extreme(op, a, b)
   local beaten
   if op == "min" then beaten = compare("lt", b, a) else beaten = compare("lt", a, b) end
   local integer = i and j and integers.select(beaten, j, i) or i or j
-  return mixed(choose(beaten, b_is_integer, a_is_integer), integer, apply(op, a, b))
+  return derived(mixed(choose(beaten, b_is_integer, a_is_integer), integer, apply(op, a, b)), a, b)
 end
 
 --- The last integer that a loop up, or down, to `limit` may reach.

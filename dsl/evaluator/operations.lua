@@ -49,7 +49,8 @@ end
 ---@return string
 local function origin(value)
   local frame = session.frame
-  local at, registers = frame.instruction, nil
+  local at = frame.instruction
+  local registers
   if at.extra then
     registers = { at.extra.a, at.extra.op == "MMBIN" and at.extra.b or nil }
   else
@@ -247,6 +248,9 @@ local function raw_equal(a, b)
   refuse_partial(b)
   if a_kind == "boolean" then return conditions.compact(conditions.choose(a, b, conditions.negate(b))) end
   if a == b then return true end
+  if (a_kind == "record" or b_kind == "record") and a.frozen_by and b.frozen_by then
+    tables.require_unfrozen(a_kind == "record" and a or b, "compared")
+  end
   if a_kind == "view" and b_kind == "view" then errors.refuse("fields cannot be compared in a kernel") end
   if a_kind == b_kind and (a_kind == "captured" or a_kind == "closure") then
     captures.pin(a)
@@ -261,9 +265,9 @@ operations.raw_equal = raw_equal
 ---@return Condition
 local function equal(a, b)
   if kind_of(a) == "union" or kind_of(b) == "union" then return pair_cases(a, b, equal) end
-  local is_equal = raw_equal(a, b)
-  if is_equal or not (is_table(a) and is_table(b)) then return is_equal end
-  return values.truth(by_metamethod("__eq", a, b, function() return false end))
+  if a == b or not (is_table(a) and is_table(b)) then return raw_equal(a, b) end
+  if a.host and b.host then raw_equal(a, b) end -- so that they stay distinct
+  return values.truth(by_metamethod("__eq", a, b, function() return raw_equal(a, b) end))
 end
 operations.equal = equal
 

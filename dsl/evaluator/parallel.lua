@@ -31,7 +31,8 @@ local function open(loop)
   for axis, span in ipairs(loop.spans) do
     local counter, _, most = session.ir:counter(axis), integers.bounds(span.count)
     session.ir:name(counter, loop.names and loop.names[axis])
-    indices[axis] = integers.add(integers.mul(integers.bounded(counter, 0, math.max(most - 1, 0)), span.step), span.first)
+    indices[axis] = integers.add(integers.mul(integers.bounded(counter, 0, math.max(most - 1, 0)), span.step), span
+    .first)
   end
   return indices
 end
@@ -61,7 +62,7 @@ local function note_changes(all, entry, changed)
   for _, place in ipairs(changed) do
     if not known[place] then
       local name = places.name(place, session.frame.instruction.pc)
-      all[#all + 1] = { place = place, cell = place, reduction = reductions.new(name, places.read(entry, place)) }
+      all[#all + 1] = { place = place, cell = place --[[@as Cell]], reduction = reductions.new(name, places.read(entry, place)) }
       is_complete = false
     end
   end

@@ -41,8 +41,12 @@ local TYPES = { "bool", "bool", "i64", "f64" }
 local function partial(reduction, parts)
   local has_integer, has_float = conditions.compact(parts[1]), conditions.compact(parts[2])
   return {
-    kind = "partial", reduction = reduction,
-    has_integer = has_integer, has_float = has_float, integer = parts[3], float = parts[4],
+    kind = "partial",
+    reduction = reduction,
+    has_integer = has_integer,
+    has_float = has_float,
+    integer = parts[3],
+    float = parts[4],
   }
 end
 
@@ -99,7 +103,8 @@ function reductions.begin(reduction)
   end
   if values.kinds[kind].type ~= "number" then return first, function() return false end end
 
-  local integer, float = IDENTITIES[name or "sum"], nil ---@type Integer, Float
+  local integer = IDENTITIES[name or "sum"] ---@type Integer
+  local float
   if kind == "partial" then
     integer, float = first.integer, first.float
   else
@@ -176,7 +181,8 @@ function reductions.feed(reduction, last)
   session.ir:set_next(head.float --[[@as Node]], last.float)
   local had_integer, had_float = feed_flag(last.has_integer), feed_flag(last.has_float)
   return function(runs)
-    local parts = { had_integer(runs), had_float(runs), final(head.integer --[[@as Node]]), final(head.float --[[@as Node]]) }
+    local parts = { had_integer(runs), had_float(runs), final(head.integer --[[@as Node]]), final(head
+    .float --[[@as Node]]) }
     if values.kind_of(first) ~= "partial" then return result(reduction, partial(reduction, parts)) end
     if last.integer == head.integer then parts[3] = first.integer end
     parts[1], parts[2] = either(first.has_integer, parts[1]), either(first.has_float, parts[2])

@@ -2,13 +2,13 @@
 
 --- One call of a Lua function.
 ---@class Frame
----@field closure Closure
+---@field closure Closure? # nil for the call from outside
 ---@field proto Proto
 ---@field instruction Instruction # the one that is running
 ---@field caller Frame?
 ---@field depth integer
 ---@field varargs Tuple?
----@field open { register: integer, values: Tuple }? # the values that one instruction leaves for the next, when their number is not fixed
+---@field open { register: integer, values: Tuple }? # what one instruction leaves for the next
 ---@field trace string? # made when first needed
 ---@field seeds table<Instruction, table> # per call and loop: what earlier passes over this call learnt
 
@@ -58,7 +58,7 @@
 ---@field cell_count integer
 ---@field dimension_count integer
 ---@field demoted_count integer
----@field view_classes table<string, table>
+---@field classes table # a trie, by their traits
 ---@field steps integer
 ---@field unrolled integer # how many copies of the current code are being made unasked
 ---@field suspect_call boolean # an argument is neither a field, a number, a table nor a function

@@ -1,6 +1,7 @@
 -- How a variable or a table slot goes round a sequential loop: which classes of value it may hold at the head,
 -- and which parts of each change from round to round. Only those become carries.
 local conditions = require "weft.evaluator.conditions"
+local errors = require "weft.evaluator.errors"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 local values = require "weft.evaluator.values"
@@ -29,6 +30,16 @@ local PLACEHOLDER = { bool = false, i64 = 0, f32 = 0.0, f64 = 0.0 }
 ---@return boolean
 local function is_from_outside(part)
   return type(part) ~= "table" or part.kind ~= "boolean" and part.depth < session.scope.depth
+end
+
+--- An array from before the loop that this one may be.
+---@param array Node
+---@return Node?
+local function earlier_array(array)
+  if is_from_outside(array) then return array end
+  for _, operand in ipairs(session.ir:operands(array) or {}) do
+    if values.kind_of(operand) == "array" then return earlier_array(operand --[[@as Node]]) end
+  end
 end
 
 ---@param shape Shape
@@ -87,6 +98,7 @@ function shapes.widen(shape, value)
       local part, steady = parts[n], form.steady[n]
       if part ~= nil and not form.varies[n] and not same(part, steady) then
         if steady == nil and is_from_outside(part) then form.steady[n] = part else form.varies[n] = true end
+        if steady == nil and form.types[n] == "array" then form.steady[n] = earlier_array(part) end
         grew = true
       end
     end
@@ -115,14 +127,22 @@ local function to_part(type, node)
   return node
 end
 
+--- What a carry starts from if its value before the loop does not matter.
 ---@param form Form
 ---@param n integer
----@return Node?  # nil if there is no array to start from
+---@return Operand
+local function placeholder(form, n)
+  if form.types[n] ~= "array" then return PLACEHOLDER[type_of(form, n)] end
+  return form.steady[n] or earlier_array(form.kind.parts(form.model, form.model)[n]) or
+      errors.refuse("a temp made in this loop can only leave it in a variable that held a field of its type before")
+end
+
+---@param form Form
+---@param n integer
+---@return Node
 local function new_carry(form, n)
   local type, first = type_of(form, n), form.first[n]
-  if first == nil then first = form.steady[n] end
-  if first == nil then first = PLACEHOLDER[type] end
-  if first == nil then return nil end
+  if first == nil then first = placeholder(form, n) end
   local carry = session.ir:carry(type, to_operand(type, first))
   carry.loop, form.carries[n] = session.scope.loop, carry
   return carry
@@ -146,16 +166,6 @@ local function assemble(shape, part)
   return values.union(options)
 end
 
---- Can it be carried? An array that is made in the loop needs one from before it to take over from.
----@param shape Shape
----@return boolean
-function shapes.has_start(shape)
-  for _, form in ipairs(shape) do
-    if form.types[1] == "array" and not form.first[1] and not is_from_outside(form.model.array) then return false end
-  end
-  return true
-end
-
 --- The value at the head of the open loop.
 ---@param shape Shape
 ---@param name string?
@@ -164,7 +174,7 @@ function shapes.begin(shape, name)
   for _, form in ipairs(shape) do form.carries = {} end
   return assemble(shape, function(form, n)
     if n > 0 and not form.varies[n] then return form.steady[n] end
-    local carry = new_carry(form, n) --[[@as Node]]
+    local carry = new_carry(form, n)
     session.ir:name(carry, name)
     carry.variable = name
     return to_part(type_of(form, n), carry)

@@ -42,8 +42,16 @@ local function with_axes(view, axes, from)
     end
   end
   return {
-    kind = "view", array = view.array, cell = view.cell, name = view.name, axes = axes, rank = rank, cursor = cursor,
-    strides = view.strides, owner = view.owner, born = view.born,
+    kind = "view",
+    array = view.array,
+    cell = view.cell,
+    name = view.name,
+    axes = axes,
+    rank = rank,
+    cursor = cursor,
+    strides = view.strides,
+    owner = view.owner,
+    born = view.born,
   }
 end
 storage.with_axes = with_axes
@@ -108,11 +116,9 @@ values.kinds.view = kind
 
 --- In a parallel loop the IR cannot choose between arrays, so each is a class of its own.
 function kind.class(view)
-  local form = { view.cell, view.cursor, session.scope.parallel and view.array.id or "" }
+  local form = { view.cell, view.cursor, session.scope.parallel and view.array or "any" }
   for _, axis in ipairs(view.axes) do form[#form + 1] = axis.count and "free" or axis.index and "indexed" or "fixed" end
-  local key = table.concat(form, " ")
-  session.view_classes[key] = session.view_classes[key] or {}
-  return session.view_classes[key]
+  return values.class_for(form)
 end
 
 function kind.types(view)

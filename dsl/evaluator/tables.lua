@@ -14,8 +14,9 @@ local values = require "weft.evaluator.values"
 local kind_of = values.kind_of
 
 ---@class MadeTable
----@field kind "table"
----@field born integer
+---@field kind "table"|"record"
+---@field born integer?
+---@field frozen_by Loop? # it is a record, or a record has been made from it
 ---@field cells table<any, Cell>
 ---@field keys any[] # of its cells, oldest first
 ---@field metatable Cell?
@@ -36,7 +37,18 @@ function tables.new() return { kind = "table", born = session.clock, cells = {},
 
 ---@param value Value
 ---@return boolean
-function tables.is_table(value) return values.kinds[kind_of(value)] == values.kinds.table end
+function tables.is_table(value) return type(value) == "table" and values.kinds[value.kind].type == "table" end
+
+--- Refuses what would tell a record from the table that it was copied from.
+---@param t Table
+---@param action string
+function tables.require_unfrozen(t, action)
+  local loop = t.frozen_by
+  if not loop then return end
+  demands.unroll(loop, "it hands on a table that is " .. action)
+  errors.refuse("the loop at line %d hands this table on from round to round, so it cannot be %s. %s",
+    loop.instruction.line, action, "Make a new table, or keep one from before the loop and change only that")
+end
 
 ---@param key Value
 ---@return Value
@@ -45,6 +57,7 @@ local function normalise(key)
   if type(key) ~= "table" then return key end
   if key.kind == "partial" then errors.misused_reduction(key.reduction.name) end
   if key.kind == "view" then errors.refuse("a field cannot be the key of a table in a kernel") end
+  if key.kind == "record" then tables.require_unfrozen(key, "used as a key") end
   if key.host then captures.pin(key) end
   return key
 end
@@ -54,7 +67,7 @@ end
 ---@return Value
 local function get_known(t, key)
   if key == nil or key ~= key then return nil end
-  if t.kind == "table" then return t.cells[key] and state.read(t.cells[key]) end
+  if t.kind ~= "captured" then return t.cells[key] and state.read(t.cells[key]) end
   ---@cast t Captured
   if type(key) ~= "table" then return captures.read(t, "slot", key) end
   return key.host and captures.read(t, "slot", key.host)
@@ -71,23 +84,31 @@ local function precedes(a, b)
   return a < b
 end
 
---- Every key that may have a value. Lua leaves their order open, but here it must be the same in every run.
+--- Every key that may have a value, in an order that is the same in every run.
+---@param t any
+---@return any[]? # nil if there is no such order, or there are too many
+function tables.sorted_keys(t)
+  if t.sorted_keys then return t.sorted_keys end
+  local keys = {}
+  for key in next, t.host or t.cells do
+    if not KEY_ORDER[type(key)] or #keys == limits.rounds then return nil end
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, precedes)
+  if t.host then
+    captures.read(t, "size")
+    for _, key in ipairs(keys) do get_known(t, key) end
+    t.sorted_keys = keys
+  end
+  return keys
+end
+
+--- The same, in the order in which `pairs` gives them.
 ---@param t any
 ---@return any[]
 function tables.keys(t)
-  if t.kind == "table" then return t.keys end
-  if t.sorted_keys then return t.sorted_keys end
-  captures.read(t, "size")
-  local keys = {}
-  for key in next, t.host do
-    if not KEY_ORDER[type(key)] then errors.refuse("a kernel cannot go through a table with %s keys", type(key)) end
-    keys[#keys + 1] = key
-  end
-  if #keys > limits.rounds then errors.refuse("a kernel cannot go through a table of over %d keys", limits.rounds) end
-  table.sort(keys, precedes)
-  for _, key in ipairs(keys) do get_known(t, key) end
-  t.sorted_keys = keys
-  return keys
+  return t.keys or tables.sorted_keys(t) or
+      errors.refuse("a kernel can only go through a table of up to %d keys, which are numbers or strings", limits.rounds)
 end
 
 ---@param t Table
@@ -163,6 +184,7 @@ function tables.set(t, key, value)
     demands.insist(key)
     errors.refuse("a table can only be written with a key that is known when compiling. Use weft.temp for an array")
   end
+  tables.require_unfrozen(t, "changed")
   key = normalise(key)
   if key == nil or key ~= key then emit.fail("table index is %s", key and "NaN" or "nil") end
   if not t.cells[key] then
@@ -206,6 +228,7 @@ end
 ---@param metatable Value
 function tables.set_metatable(t, metatable)
   if t.kind == "captured" then errors.refuse("captured tables are read-only in a kernel") end
+  tables.require_unfrozen(t, "changed")
   t.metatable = t.metatable or state.new_cell(nil, "a metatable", t.born)
   state.write(t.metatable, metatable)
 end

@@ -51,6 +51,7 @@ values.NIL = {}
 local kinds = {
   ["nil"] = { type = "nil" },
   string = { type = "string" },
+  union = { type = "union" },
 }
 values.kinds = kinds
 
@@ -106,10 +107,33 @@ local function class_of(value)
 end
 values.class_of = class_of
 
+--- The one class that has these traits.
+---@param traits any[]
+---@return table
+function values.class_for(traits)
+  local class = session.classes
+  for _, trait in ipairs(traits) do
+    class[trait] = class[trait] or {}
+    class = class[trait]
+  end
+  return class
+end
+
 ---@param value Value
 ---@return Option[]
 local function options(value) return kind_of(value) == "union" and value or { { when = true, value = value } } end
 values.options = options
+
+--- A table, a closure or a private temp that the value may be, and that was made at this time or later.
+---@param value Value
+---@param time integer
+---@return Value # nil if there is none
+function values.made_since(value, time)
+  for _, option in ipairs(options(value)) do
+    local object = option.value
+    if type(object) == "table" and object.born and object.born >= time then return object end
+  end
+end
 
 ---@param possible Option[]
 ---@return Value
@@ -198,7 +222,8 @@ local function join_alike(condition, yes, no)
   local kind = kinds[name]
   local parts, others = kind.parts(yes, yes), kind.parts(no, yes)
   for n, type in ipairs(kind.types(yes)) do parts[n] = select_part(type, condition, parts[n], others[n]) end
-  return kind.rebuild(yes, parts)
+  local joined = kind.rebuild(yes, parts)
+  return kind == kinds.integer and numbers.derived(joined, yes, no) or joined
 end
 
 local join
@@ -238,6 +263,7 @@ function join(condition, yes, no)
   end
   return union(joined)
 end
+
 values.join = join
 
 --- How two paths met.

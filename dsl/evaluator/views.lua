@@ -58,7 +58,8 @@ local function fix(view, key)
   end
   local index = key
   if values.kind_of(key) ~= "integer" then
-    index = numbers.to_integer(key, ("index %%g of %s is not a whole number. Use // or math.floor"):format(literal(view.name)))
+    index = numbers.to_integer(key,
+      ("index %%g of %s is not a whole number. Use // or math.floor"):format(literal(view.name)))
   end
   local position = sub(index, axis.first)
   local is_inside = session.ir:pure("ult", "i64", position, axis.count)
@@ -183,7 +184,7 @@ local function write(op, cell, value, message)
     errors.refuse("a parallel loop inside another can only reduce, but this writes %s. %s", cell.name,
       "Give the outer weft.each both ranges, or make the inner loop a numeric 'for'")
   end
-  local operands = subscripts(cell)
+  local operands = subscripts(cell) ---@type Operand[]
   operands[#operands + 1] = convert(cell, value, op == "atomic_add")
   return emit.effect(op, errors.site(message), cell.array, table.unpack(operands))
 end

@@ -204,6 +204,7 @@ local function kind_test(w, depth) return ('(math.type(%s) == "float")'):format(
 function condition(w, depth)
   return (one_of({ { 6, comparison }, { 2, position }, { 2, flag }, { 3, logic }, { 0.3, kind_test } }, w, depth))
 end
+
 expressions.condition = condition
 
 -- A weighted sum of neighbours, as fusion likes them.

@@ -110,7 +110,11 @@ local function parallel_loop(w, target)
   w:line("for %s in weft.each(%s) do", joined(order, function(counter) return counter.name end),
     joined(order, function(counter) return counter.range end))
   w:block({
-    level = w.place.level + 1, in_loop = false, label = false, returns = false, sweeps = w.place.level > 0 and 2 or nil,
+    level = w.place.level + 1,
+    in_loop = false,
+    label = false,
+    returns = false,
+    sweeps = w.place.level > 0 and 2 or nil,
     atomic = pick { "add", "add", "min", "max" },
     cell_of = function(field) return own_cell(w, counters, field) end,
   }, function()
@@ -129,7 +133,8 @@ local function boundary(w)
   if not edge or edge.length then return nil end
   local names, ranges = { "g" }, { math.max(edge.halo, 1) }
   local function cell(index)
-    return field.name .. joined(field.axes, function(_, n) return n == along and "[" .. index .. "]" or "[b" .. n .. "]" end, "")
+    return field.name ..
+    joined(field.axes, function(_, n) return n == along and "[" .. index .. "]" or "[b" .. n .. "]" end, "")
   end
   for n, axis in ipairs(field.axes) do
     if n ~= along then names[#names + 1], ranges[#ranges + 1] = "b" .. n, range_text(axis) end
@@ -175,7 +180,8 @@ local function inner_call(w)
   local callee = w.place.level == 0 and w:find(function(entry) return entry.fields end)
   if not callee then return nil end
   local arguments = joined(callee.fields, function(field)
-    return w:find(function(entry) return is_grid_field(entry) and entry.axes == field.axes and entry.cell == field.cell end).name
+    return w:find(function(entry) return is_grid_field(entry) and entry.axes == field.axes and entry.cell == field.cell end)
+    .name
   end)
   w:line("total = total + %s(%s, bins, %d, %s, %s)", callee.name, arguments, math.random(2), stored(w, "num", 0),
     stored(w, "bool", 0))
@@ -209,7 +215,8 @@ end
 function kernels.write(w, name, fields, stages)
   local names = joined(fields, function(field) return field.name end)
   w:line('local %s = weft.kernel "%s" {', name, name)
-  w:line("  %s, bins = { 6 },", joined(fields, function(f) return ("%s = { %s }"):format(f.name, kernels.declaration(f)) end))
+  w:line("  %s, bins = { 6 },",
+    joined(fields, function(f) return ("%s = { %s }"):format(f.name, kernels.declaration(f)) end))
   w:line("  function(%s, bins, steps, alpha, flag)", names)
   w.depth = w.depth + 1
   w:block({ returns = "num", risky = w.traits.is_risky }, function()

@@ -96,7 +96,8 @@ local function write_field(w, field, layout, sizes)
     grid[#grid + 1] = axis.dimension and ("%s = %d"):format(axis.dimension, size)
   end
   local ranges = layout.is_window and joined(field.axes, function(axis) return axis.dimension or 2 * axis.length + 2 end)
-  w:line('local %s = filled(weft.grid({ %s }, { device = device, order = "%s", type = "%s" }):field(%s), %d)', field.name,
+  w:line('local %s = filled(weft.grid({ %s }, { device = device, order = "%s", type = "%s" }):field(%s), %d)', field
+    .name,
     table.concat(grid, ", "), layout.order, field.cell, ranges or kernels.declaration(field), math.random(1000))
 end
 
@@ -112,7 +113,8 @@ local function write_call(w, fields, layouts)
       write_field(w, field, layout, sizes)
       owned[#owned + 1] = field.name
     end
-    return fields[layout.owner].name .. (layout.is_window and joined(field.axes, function(a) return window(a, sizes) end, "") or "")
+    return fields[layout.owner].name ..
+    (layout.is_window and joined(field.axes, function(a) return window(a, sizes) end, "") or "")
   end)
   w:line('local bins = weft.grid({}, { device = device }):field(6, { type = "%s" })', traits.bins)
   w:line("gain = %d.0", math.random(-2, 3))
