@@ -201,9 +201,16 @@ static int build_counter(lua_State *L, IrFunction *f) {
 }
 
 static int build_carry(lua_State *L, IrFunction *f) {
+  return push_value(L, ir_carry(f, check_value(L, f, 3, check_type(L, 2)), IR_LAST));
+}
+
+static int build_reduce(lua_State *L, IrFunction *f) {
   static const char *const reductions[] = {"last", "sum", "product", "least", "greatest", "all", "any", NULL};
-  IrReduction reduction = (IrReduction)luaL_checkoption(L, 4, "last", reductions);
-  return push_value(L, ir_carry(f, check_value(L, f, 3, check_type(L, 2)), reduction));
+  IrNode *carry = check_value(L, f, 2, IR_VOID);
+  carry->imm.i = luaL_checkoption(L, 3, NULL, reductions);
+  carry->in[0] = check_value(L, f, 4, carry->type);
+  ir_set_next(carry, check_value(L, f, 5, carry->type));
+  return 0;
 }
 
 static int build_set_next(lua_State *L, IrFunction *f) {
@@ -271,6 +278,7 @@ static const Method methods[] = {
     {"set_next", build_set_next}, {"close", build_close},     {"mark", build_mark},
     {"rollback", build_rollback}, {"result", build_result},   {"operands", build_operands},
     {"report", build_report},     {"verify", build_verify},   {"text", build_text},
+    {"reduce", build_reduce},
 };
 
 // ---- The builder

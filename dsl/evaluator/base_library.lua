@@ -4,7 +4,6 @@ local conditions = require "weft.evaluator.conditions"
 local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
-local limits = require "weft.evaluator.limits"
 local numbers = require "weft.evaluator.numbers"
 local operations = require "weft.evaluator.operations"
 local state = require "weft.evaluator.state"
@@ -180,7 +179,7 @@ standard(pairs, {
 local function unpack(name, t, first, last)
   first = known_integer(name, 2, first or 1)
   last = last and known_integer(name, 3, last) or known_length(name, t)
-  if last - (first + 0.0) >= limits.results then errors.refuse("more than %d values are passed at once", limits.results) end
+  values.require_few(last - (first + 0.0) + 1)
   local items = {}
   for position = first, last do items[position - first + 1] = index(t, position) end
   return table.unpack(items, 1, last < first and 0 or last - first + 1)

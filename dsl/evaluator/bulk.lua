@@ -56,7 +56,9 @@ end
 ---@return Slice
 local function cell_at(view, positions)
   local cell = storage.with_axes(view, view.axes, 1)
-  for _, position in ipairs(positions) do cell = views.fix(cell, integers.add(position, cell.axes[cell.cursor].first)) end
+  for _, position in ipairs(positions) do
+    cell = views.fix(cell, integers.add(position, cell.axes[cell.cursor].first))
+  end
   return cell
 end
 

@@ -121,9 +121,9 @@ local function wrap(host)
   elseif core.kernel_definition(host) then
     object.kind = "kernel"
   elseif type(host) == "function" then
-    object.proto = not captures.builtins[host] and bytecode.decode(host)
-    object.kind, object.upvalues = object.proto and "closure" or "builtin", {}
-    for index = 1, object.proto and #object.proto.upvalues or 0 do
+    local proto = not captures.builtins[host] and bytecode.decode(host) or nil
+    object.kind, object.proto, object.upvalues = proto and "closure" or "builtin", proto, {}
+    for index = 1, proto and #proto.upvalues or 0 do
       object.upvalues[index] = { kind = "upvalue", owner = object, index = index }
     end
   end

@@ -6,7 +6,6 @@ local conditions = require "weft.evaluator.conditions"
 local errors = require "weft.evaluator.errors"
 local for_loops = require "weft.evaluator.for_loops"
 local integers = require "weft.evaluator.integers"
-local limits = require "weft.evaluator.limits"
 local operations = require "weft.evaluator.operations"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -81,7 +80,7 @@ function instructions.CLOSURE(i)
   local proto = frame.proto.children[i.b]
   for n, upvalue in ipairs(proto.upvalues) do
     upvalues[n] = upvalue.in_stack and state.box(upvalue.index, upvalue.name) or
-    frame.closure.upvalues[upvalue.index + 1]
+      frame.closure.upvalues[upvalue.index + 1]
   end
   set(i.a, { kind = "closure", proto = proto, upvalues = upvalues, born = session.clock })
 end
@@ -130,7 +129,8 @@ local EVENTS = { "add", "sub", "mul", "mod", "pow", "div", "idiv", "band", "bor"
 ---@param i Instruction
 local function binary(i)
   local written = i.extra --[[@as Instruction]]
-  local op, a, b = EVENTS[written.c - FIRST_EVENT + 1], get(written.a), written.b - SIGNED_BIAS ---@type string, any, any
+  local op = EVENTS[written.c - FIRST_EVENT + 1]
+  local a, b = get(written.a), written.b - SIGNED_BIAS ---@type Value, Value
   if written.op == "MMBIN" then b = get(written.b) end
   if written.op == "MMBINK" then b = constant(written.b) end
   if i.op == "ADDI" and b == 0 and values.is_number(a) then op = "add" end -- Lua's own `-0.0 - 0` is 0.0
@@ -221,7 +221,7 @@ local function gather(first, count)
   if open then
     table.move(open.values, 1, open.values.n, fixed + 1, gathered)
     gathered.n, gathered.count = fixed + open.values.n, open.values.count and integers.add(open.values.count, fixed)
-    if gathered.n > limits.results then errors.refuse("more than %d values are passed at once", limits.results) end
+    values.require_few(gathered.n)
   end
   return gathered
 end

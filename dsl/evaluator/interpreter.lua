@@ -119,7 +119,7 @@ end
 ---@return Frame
 local function new_frame(closure, arguments)
   local proto, caller = closure.proto, session.frame
-  if not proto.source then errors.refuse("a kernel cannot call a function that was loaded without debug information") end
+  if not proto.source then errors.refuse("a kernel cannot call a function that has been stripped of its lines") end
   if caller.depth == limits.calls then
     errors.refuse("calls are inlined, and these go more than %d deep. %s", limits.calls,
       "Recursion must end when compiling: write a loop instead")

@@ -113,7 +113,7 @@ local function bind_sizes(bindings)
     local range, axis = binding.range, binding.axis
     local count = integers.max(integers.add(sizes[range.dimension] or 0, range.length), 0)
     if count ~= axis.count then
-      local why = range.dimension and (" as %s, given the size of '%s'"):format(tostring(range), source[range.dimension])
+      local why = range.dimension and (" as %s, given the size of '%s'"):format(range, source[range.dimension])
       emit.require(integers.compare("eq", axis.count, count),
         ("%s%s, but needs %%d%s"):format(prefix, describe(binding), literal(why or "")), axis.count, count)
     end

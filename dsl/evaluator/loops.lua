@@ -111,7 +111,7 @@ end
 ---@param ending State? # of the round
 ---@return Shape
 local function shape_at(pass, place, ending)
-  local shape = pass.shapes[place]
+  local shape = pass.shapes[place] ---@type Shape?
   if not shape then pass.carried[#pass.carried + 1] = place end
   local is_carried = shape and ending ~= pass.back -- then it is too late to change
   if ending and not pass.has_records[place] and not is_carried and needs_records(pass, places.read(ending, place)) then
@@ -205,7 +205,8 @@ local function export_results(pass, exit)
   local returned, exported = exit.returned --[[@as Tuple]], {}
   for n = 1, returned.n do
     local value = values.narrow(returned[n], exit.path)
-    exported[n] = export(pass, needs_records(pass, value) and records.of(value, exit, pass.loop, pass.head.since) or value)
+    if needs_records(pass, value) then value = records.of(value, exit, pass.loop, pass.head.since) end
+    exported[n] = export(pass, value)
   end
   local count = returned.count and export(pass, returned.count)
   return function()

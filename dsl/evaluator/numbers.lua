@@ -134,6 +134,7 @@ local function compare_floats(op, a, b, float)
   float = float or session.scope.float
   return conditions.from_bit(session.ir:pure(op, float, to_float(a, float), to_float(b, float)))
 end
+numbers.compare_floats = compare_floats
 
 ---@param a Float
 ---@return Integer # unspecified unless it fits
@@ -172,7 +173,7 @@ end
 local function to_integer(a, complaint)
   if math_type(a) == "integer" or type(a) == "table" and a.kind == "integer" then return a end
   if is_integral(a) then
-    emit.require(a.is_integer, "this needs an integer, but comes from rounding a NaN or a float that is too large for one")
+    emit.require(a.is_integer, "an integer is needed here, but the float that was rounded is NaN or too large")
     return a.integer
   end
   local is_whole, value = numbers.as_integer(a)

@@ -1,5 +1,5 @@
 -- The parallel loop. One pass over its body finds the variables from outside that it changes, which must be
--- reductions. If there are any, a second finds their operators and a third builds them.
+-- reductions. If there are any, a second builds them.
 local conditions = require "weft.evaluator.conditions"
 local emit = require "weft.evaluator.emit"
 local integers = require "weft.evaluator.integers"
@@ -32,7 +32,7 @@ local function open(loop)
     local counter, _, most = session.ir:counter(axis), integers.bounds(span.count)
     session.ir:name(counter, loop.names and loop.names[axis])
     indices[axis] = integers.add(integers.mul(integers.bounded(counter, 0, math.max(most - 1, 0)), span.step), span
-    .first)
+      .first)
   end
   return indices
 end
@@ -55,14 +55,12 @@ end
 ---@return boolean is_complete
 local function note_changes(all, entry, changed)
   local is_complete, known = true, {}
-  for _, reduced in ipairs(all) do
-    known[reduced.cell] = true
-    if not reduced.reduction.is_ready and reduced.reduction.operator.name then is_complete = false end
-  end
+  for _, reduced in ipairs(all) do known[reduced.cell] = true end
   for _, place in ipairs(changed) do
     if not known[place] then
       local name = places.name(place, session.frame.instruction.pc)
-      all[#all + 1] = { place = place, cell = place --[[@as Cell]], reduction = reductions.new(name, places.read(entry, place)) }
+      local reduction = reductions.new(name, places.read(entry, place))
+      all[#all + 1] = { place = place, cell = place --[[@as Cell]], reduction = reduction }
       is_complete = false
     end
   end

@@ -63,9 +63,9 @@ kinds.record = {
     local entries, done = {}, 0
     for n, entry in ipairs(model.entries) do
       local count = #types_of(entry)
-      entries[n] = entry
-      if count > 0 then entries[n] = kinds[kind_of(entry)].rebuild(entry, { table.unpack(parts, done + 1, done + count) }) end
-      done = done + count
+      local own = { table.unpack(parts, done + 1, done + count) }
+      entries[n], done = entry, done + count
+      if count > 0 then entries[n] = kinds[kind_of(entry)].rebuild(entry, own) end
     end
     return new(model.keys, entries, model.metatable.value, model.frozen_by)
   end,

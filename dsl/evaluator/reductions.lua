@@ -16,9 +16,7 @@ local both, either, negate = conditions.both, conditions.either, conditions.nega
 ---@field name string
 ---@field first Value # before the loop
 ---@field operator { name: string? } # found by the first use, and shared with the loops inside
----@field is_ready boolean # the operator was known when this pass began
 ---@field head Partial|Branch
----@field carries Node[]
 
 --- The kind of the result depends on all the terms, so it is worked out both ways. The IR drops what is not needed.
 ---@class Partial
@@ -87,7 +85,7 @@ end
 ---@return Reduction
 function reductions.new(name, first)
   local operator = values.kind_of(first) == "partial" and first.reduction.operator or {}
-  return { name = name, first = first, operator = operator, is_ready = true, head = first, carries = {} }
+  return { name = name, first = first, operator = operator, head = first }
 end
 
 --- Gives the variable its value at the head of the open loop.
@@ -95,24 +93,14 @@ end
 ---@return Value
 ---@return fun(value: Value): boolean # what may be assigned to it
 function reductions.begin(reduction)
-  local first, name, ir = reduction.first, reduction.operator.name, session.ir
-  local kind = values.kind_of(first)
+  local first, kind = reduction.first, values.kind_of(reduction.first)
   if kind == "boolean" then
     reduction.head = conditions.for_reduction(reduction.name)
     return reduction.head, function(value) return values.kind_of(value) == "boolean" end
   end
   if values.kinds[kind].type ~= "number" then return first, function() return false end end
 
-  local integer = IDENTITIES[name or "sum"] ---@type Integer
-  local float
-  if kind == "partial" then
-    integer, float = first.integer, first.float
-  else
-    local is_integer, own = numbers.integer_part(first)
-    integer, float = integers.select(is_integer, own or integer, integer), numbers.to_float(first, "f64")
-  end
-  reduction.is_ready = name ~= nil
-  reduction.head = partial(reduction, { false, false, ir:carry("i64", integer, name), ir:carry("f64", float, name) })
+  reduction.head = partial(reduction, { false, false, session.ir:carry("i64", 0), session.ir:carry("f64", 0.0) })
   return reduction.head, function(value) return values.class_of(value) == reduction end
 end
 
@@ -120,9 +108,9 @@ end
 ---@param term Condition
 ---@return Node
 local function carry_condition(name, term)
-  local carry = session.ir:carry("bool", name == "all", name)
-  local op = name == "all" and "and" or "or"
-  session.ir:set_next(carry, session.ir:pure(op, "bool", carry, conditions.to_bit(term)))
+  local ir, is_all = session.ir, name == "all"
+  local carry = ir:carry("bool", is_all)
+  ir:reduce(carry, name, is_all, ir:pure(is_all and "and" or "or", "bool", carry, conditions.to_bit(term)))
   return carry
 end
 
@@ -161,12 +149,22 @@ local function result(reduction, total)
   local is_integer = both(was_integer, negate(total.has_float))
   if is_integer == true then return total.integer end
   if name == "least" or name == "greatest" then
-    local is_kept = conditions.from_bit(session.ir:pure("eq", "f64", total.float, numbers.to_float(first, "f64")))
-    local is_whole = conditions.from_bit(session.ir:pure("eq", "f64", total.float, numbers.to_float(total.integer, "f64")))
+    local is_kept = numbers.compare_floats("eq", total.float, first, "f64")
+    local is_whole = numbers.compare_floats("eq", total.float, total.integer, "f64")
     is_integer = conditions.choose(is_kept, was_integer, both(total.has_integer, is_whole))
   end
   if total.has_integer == false then return numbers.mixed(is_integer, own, total.float) end
   return numbers.mixed(is_integer, total.integer, numbers.select_float(is_integer, total.integer, total.float, "f64"))
+end
+
+---@param first Value
+---@param name string
+---@return Integer
+---@return Float
+local function start(first, name)
+  if values.kind_of(first) == "partial" then return first.integer, first.float end
+  local is_integer, integer = numbers.integer_part(first)
+  return integers.select(is_integer, integer or 0, IDENTITIES[name]), numbers.to_float(first, "f64")
 end
 
 --- Hands on the value with which an iteration ends.
@@ -177,12 +175,14 @@ function reductions.feed(reduction, last)
   local head, first = reduction.head, reduction.first
   if last == head then return function() return first end end
   if head.kind == "boolean" then return feed_boolean(reduction, last) end
-  session.ir:set_next(head.integer --[[@as Node]], last.integer)
-  session.ir:set_next(head.float --[[@as Node]], last.float)
+  local name = reduction.operator.name or "sum"
+  local integer, float = start(first, name)
+  session.ir:reduce(head.integer --[[@as Node]], name, integer, last.integer)
+  session.ir:reduce(head.float --[[@as Node]], name, float, last.float)
   local had_integer, had_float = feed_flag(last.has_integer), feed_flag(last.has_float)
   return function(runs)
     local parts = { had_integer(runs), had_float(runs), final(head.integer --[[@as Node]]), final(head
-    .float --[[@as Node]]) }
+      .float --[[@as Node]]) }
     if values.kind_of(first) ~= "partial" then return result(reduction, partial(reduction, parts)) end
     if last.integer == head.integer then parts[3] = first.integer end
     parts[1], parts[2] = either(first.has_integer, parts[1]), either(first.has_float, parts[2])

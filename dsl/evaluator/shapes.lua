@@ -134,7 +134,7 @@ end
 local function placeholder(form, n)
   if form.types[n] ~= "array" then return PLACEHOLDER[type_of(form, n)] end
   return form.steady[n] or earlier_array(form.kind.parts(form.model, form.model)[n]) or
-      errors.refuse("a temp made in this loop can only leave it in a variable that held a field of its type before")
+    errors.refuse("a temp made in this loop can only leave it in a variable that held a field of its type before")
 end
 
 ---@param form Form

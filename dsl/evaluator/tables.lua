@@ -108,7 +108,7 @@ end
 ---@return any[]
 function tables.keys(t)
   return t.keys or tables.sorted_keys(t) or
-      errors.refuse("a kernel can only go through a table of up to %d keys, which are numbers or strings", limits.rounds)
+    errors.refuse("a kernel can go through a table of at most %d keys, all numbers or strings", limits.rounds)
 end
 
 ---@param t Table

@@ -7,6 +7,7 @@
 local conditions = require "weft.evaluator.conditions"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
+local limits = require "weft.evaluator.limits"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 
@@ -148,6 +149,11 @@ values.union = union
 ---@param ... Value
 ---@return Tuple
 function values.tuple(...) return { kind = "tuple", n = select("#", ...), ... } end
+
+---@param count number
+function values.require_few(count)
+  if count > limits.results then errors.refuse("more than %d values are passed at once", limits.results) end
+end
 
 ---@param tuple Tuple
 function values.require_count(tuple)

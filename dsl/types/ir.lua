@@ -65,9 +65,15 @@ function Builder:counter(axis) end
 
 ---@param type IrType
 ---@param first Operand
----@param reduction "sum"|"product"|"least"|"greatest"|"all"|"any"?
 ---@return Node
-function Builder:carry(type, first, reduction) end
+function Builder:carry(type, first) end
+
+--- Makes a carry of a parallel loop what its uses have shown it to be.
+---@param carry Node
+---@param reduction string # "sum", "product", "least", "greatest", "all" or "any"
+---@param first Operand
+---@param next Operand
+function Builder:reduce(carry, reduction, first, next) end
 
 ---@param carry Node
 ---@param next Operand

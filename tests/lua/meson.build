@@ -1,5 +1,6 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
+  'meaning',
   'applications',
   'blocked',
   'calls',
@@ -14,6 +15,8 @@ on_every_device = [
 ]
 
 on_cpu_only = [
+  'random',
+  'refusals',
   'bench',
   'command',
   'docs',

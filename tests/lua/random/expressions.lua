@@ -66,8 +66,8 @@ function expressions.load(w, type, depth)
     return entry.axes and (type == "num" or expressions.is_integer_cell(entry.cell))
   end)
   if not field then return nil end
-  local indices = writer.joined(field.axes, function(axis) return "[" .. expressions.index(w, axis, depth) .. "]" end, "")
-  return field.name .. indices, 8
+  local indices = writer.joined(field.axes, function(axis) return expressions.index(w, axis, depth) end, "][")
+  return ("%s[%s]"):format(field.name, indices), 8
 end
 
 local function literal(w, type)

@@ -134,7 +134,7 @@ local function boundary(w)
   local names, ranges = { "g" }, { math.max(edge.halo, 1) }
   local function cell(index)
     return field.name ..
-    joined(field.axes, function(_, n) return n == along and "[" .. index .. "]" or "[b" .. n .. "]" end, "")
+      joined(field.axes, function(_, n) return n == along and "[" .. index .. "]" or "[b" .. n .. "]" end, "")
   end
   for n, axis in ipairs(field.axes) do
     if n ~= along then names[#names + 1], ranges[#ranges + 1] = "b" .. n, range_text(axis) end
@@ -159,7 +159,7 @@ end
 
 local function alike(w)
   local a = w.place.level == 0 and w:find(is_grid_field)
-  local b = a and w:find(function(e) return is_grid_field(e) and e ~= a and e.axes == a.axes and e.cell == a.cell end)
+  local b = a and w:find(function(e) return is_grid_field(e) and e ~= a and statements.are_alike(e, a) end)
   if b then return a, b end
 end
 
@@ -180,8 +180,7 @@ local function inner_call(w)
   local callee = w.place.level == 0 and w:find(function(entry) return entry.fields end)
   if not callee then return nil end
   local arguments = joined(callee.fields, function(field)
-    return w:find(function(entry) return is_grid_field(entry) and entry.axes == field.axes and entry.cell == field.cell end)
-    .name
+    return w:find(function(entry) return is_grid_field(entry) and statements.are_alike(entry, field) end).name
   end)
   w:line("total = total + %s(%s, bins, %d, %s, %s)", callee.name, arguments, math.random(2), stored(w, "num", 0),
     stored(w, "bool", 0))

@@ -8,6 +8,12 @@ local chance, joined, pick = writer.chance, writer.joined, writer.pick
 local programs = {}
 
 local CALLS = 3
+local CELLS = { "f64", "f32", "i64", "i32", "u8" }
+local KNOBS = {
+  { "depth", 1, 2, 3, 5 }, { "tile_x", 4, 16, 32, 64 }, { "tile_y", 1, 3, 8 }, { "tile_z", 1, 2, 5 },
+  { "threads", 1, 2, 3 }, { "strip", 1, 8, 24 }, { "stream", true, false },
+  { "rows", 1, 2, 4 }, { "block_x", 32, 64 }, { "block_y", 1, 4 }, { "exchange", true, false },
+}
 local LARGEST = { 300, 45, 18 } -- by rank
 
 local function choose_traits(shares_libm)
@@ -39,7 +45,7 @@ local function choose_fields(traits)
   for n = 2, math.random(2, 4) do
     local field = { name = string.char(96 + n), axes = fields[1].axes, cell = float }
     if chance(n == 2 and 0.2 or 0.5) then field.axes = choose_axes(traits.dimensions, chance(0.5)) end
-    if chance(traits.is_plain and 0.1 or n == 2 and 0.2 or 0.6) then field.cell = pick { "f64", "f32", "i64", "i32", "u8" } end
+    if chance(traits.is_plain and 0.1 or n == 2 and 0.2 or 0.6) then field.cell = pick(CELLS) end
     fields[n] = field
   end
   return fields
@@ -50,10 +56,7 @@ local function choose_options(traits)
   if not traits.exact and chance(0.1) then options[#options + 1] = "reproducible = true" end
   if chance(0.1) then options[#options + 1] = 'precision = "f64"' end
   if chance(traits.is_plain and 0.8 or 0.4) then knobs[1] = "fuse = " .. tostring(chance(0.9)) end
-  for _, knob in ipairs {
-    { "depth", 1, 2, 3, 5 }, { "tile_x", 4, 16, 32, 64 }, { "tile_y", 1, 3, 8 }, { "tile_z", 1, 2, 5 }, { "threads", 1, 2, 3 },
-    { "strip", 1, 8, 24 }, { "stream", true, false }, { "rows", 1, 2, 4 }, { "block_x", 32, 64 }, { "block_y", 1, 4 },
-  } do
+  for _, knob in ipairs(KNOBS) do
     if chance(0.3) then knobs[#knobs + 1] = ("%s = %s"):format(knob[1], knob[math.random(2, #knob)]) end
   end
   options[#options + 1] = ("schedule = { %s }"):format(table.concat(knobs, ", "))
@@ -95,7 +98,7 @@ local function write_field(w, field, layout, sizes)
     local size = layout.is_window and 2 * extent(axis, sizes) + 2 or sizes[axis.dimension]
     grid[#grid + 1] = axis.dimension and ("%s = %d"):format(axis.dimension, size)
   end
-  local ranges = layout.is_window and joined(field.axes, function(axis) return axis.dimension or 2 * axis.length + 2 end)
+  local ranges = layout.is_window and joined(field.axes, function(a) return a.dimension or 2 * a.length + 2 end)
   w:line('local %s = filled(weft.grid({ %s }, { device = device, order = "%s", type = "%s" }):field(%s), %d)', field
     .name,
     table.concat(grid, ", "), layout.order, field.cell, ranges or kernels.declaration(field), math.random(1000))
@@ -114,7 +117,7 @@ local function write_call(w, fields, layouts)
       owned[#owned + 1] = field.name
     end
     return fields[layout.owner].name ..
-    (layout.is_window and joined(field.axes, function(a) return window(a, sizes) end, "") or "")
+      (layout.is_window and joined(field.axes, function(a) return window(a, sizes) end, "") or "")
   end)
   w:line('local bins = weft.grid({}, { device = device }):field(6, { type = "%s" })', traits.bins)
   w:line("gain = %d.0", math.random(-2, 3))

@@ -175,6 +175,8 @@ local function private_temp(w)
   return w:declare { name = name, axes = axes, cell = "f64" }
 end
 
+function statements.are_alike(a, b) return a.axes == b.axes and a.cell == b.cell end
+
 -- A view with its first axis fixed, or a choice between two fields.
 local function view(w)
   local field, name = w:find(function(entry) return entry.axes end), w:fresh "view"
@@ -183,7 +185,7 @@ local function view(w)
     w:line("local %s = %s[%s]", name, field.name, expressions.index(w, field.axes[1], 1))
     entry.axes = { table.unpack(field.axes, 2) }
   else
-    local other = w:find(function(e) return e.axes == field.axes and e.cell == field.cell and e.level <= field.level end)
+    local other = w:find(function(e) return statements.are_alike(e, field) and e.level <= field.level end)
     w:line("local %s = %s and %s or %s", name, condition(w, 1), field.name, other.name)
     if other.level < field.level then field = other end
   end

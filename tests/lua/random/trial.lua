@@ -3,6 +3,7 @@ local trial = {}
 
 local SPECIAL_FLOATS = { 0 / 0, math.huge, -math.huge, -0.0, 0.0, 1e300, 5e-324, 2.0 ^ 53, -2.0 ^ 63 }
 local SPECIAL_INTEGERS = { math.maxinteger, math.mininteger, (1 << 53) + 1, -1 << 32 }
+local FAULTS = { "is outside", "planted", "iterations", "does not fit", "'n//0'", "'n%0'", "(zero)", "empty range" }
 
 -- In an exact program, one field in three has some special values.
 local function filler(exact)
@@ -50,7 +51,7 @@ end
 
 -- Of several faults any may be the one reported. But a refusal, or an internal error, is never right.
 local function is_fault(message)
-  for _, text in ipairs { "is outside", "planted", "iterations", "does not fit", "'n//0'", "'n%0'", "(zero)", "empty range" } do
+  for _, text in ipairs(FAULTS) do
     if message:find(text, 1, true) then return true end
   end
   return false
@@ -81,7 +82,8 @@ local function indentation(line) return #line:match "^ *" end
 -- The program without a statement, and without its body too unless that is to be kept.
 local function without(program, first, keeps_body)
   local lines, last = program.lines, first
-  while lines[last + 1] and (indentation(lines[last + 1]) > indentation(lines[first]) or lines[last + 1]:find "^ *else") do
+  local function is_inside(line) return indentation(line) > indentation(lines[first]) end
+  while last < #lines and (is_inside(lines[last + 1]) or last > first and lines[last + 1]:find "^ *else") do
     last = last + 1
   end
   if last > first then last = last + 1 end

@@ -1,0 +1,229 @@
+-- Corners of Lua, and of the evaluator, that the programs in tests/programs leave out.
+local t = require "harness"
+local weft = require "weft"
+local x, y = weft.dims("x", "y")
+
+local function field(values, cell) return weft.grid { x = #values }:field(x, { type = cell }):copy(values) end
+
+local INTEGERS = { -9, -2, -1, 0, 1, 2, 3, 7, 12 }
+
+-- The function must give the same number in a parallel loop as in the interpreter.
+local function agree(name, f, inputs)
+  t.test(name, function()
+    inputs = inputs or INTEGERS
+    local u, want = field(inputs, math.type(inputs[1]) == "integer" and "i64" or "f64"), {}
+    local out = weft.grid { x = #inputs }:field(x)
+    weft.kernel "map" { results = { x }, arguments = { x }, function(results, arguments)
+      for i in weft.each(x) do results[i] = f(arguments[i]) end
+    end }:with { exact = true } (out, u)
+    for n, input in ipairs(inputs) do want[n] = f(input) * 1.0 end
+    t.equal(out:totable(), want)
+  end)
+end
+
+local Complex = {}
+local function complex(re, im) return setmetatable({ re = re, im = im }, Complex) end
+Complex.__add = function(a, b) return complex(a.re + b.re, a.im + b.im) end
+Complex.__mul = function(a, b) return complex(a.re * b.re - a.im * b.im, 2 * a.re * b.im) end
+Complex.__lt = function(a, b) return a.re ^ 2 + a.im ^ 2 < b.re ^ 2 + b.im ^ 2 end
+local ZERO, TWO = complex(0, 0), complex(2, 0)
+
+agree("a loop hands on the tables that it makes", function(n)
+  local c, z, rounds = complex(n / 20, 0.6), ZERO, 0
+  local previous = z
+  while z < TWO and rounds < 50 do previous, z, rounds = z, z * z + c, rounds + 1 end
+  return rounds + z.re + 3 * previous.im
+end)
+
+agree("a table leaves a loop by break and by return", function(n)
+  local function search()
+    for k = 1, n do
+      if k * k > 20 then return { k, { twice = 2 * k } } end
+    end
+  end
+  local best
+  for k = 1, n do
+    if k % 3 == 0 then
+      best = { at = k }
+      break
+    end
+  end
+  local found = search()
+  return (found and found[1] + found[2].twice or -1) + (best and best.at * 100 or 0)
+end)
+
+agree("a table grows in a loop with constant bounds", function(n)
+  local squares, k = {}, 0
+  for i = 1, 40 do squares[#squares + 1] = n * i end
+  while k < 6 do
+    k = k + 1
+    table.insert(squares, 1, k)
+  end
+  table.remove(squares, 2)
+  return squares[#squares] + squares[2] + #squares + select("#", table.unpack(squares, 3, 5))
+end)
+
+agree("a key comes from a loop that has ended", function(n)
+  local count, slots = 0, {}
+  for _ = 1, 9 do count = count + 2 end
+  slots[count] = n
+  return slots[18]
+end)
+
+local MATERIALS = { { density = 2.5 }, { density = 7 }, [5] = { density = 1, porous = true } }
+agree("a run-time key picks a table, or nothing", function(n)
+  local material = MATERIALS[n + 2] or MATERIALS[1]
+  return material.porous and 0 or material.density
+end)
+
+agree("pairs, next and an iterator in Lua", function(n)
+  local function upto(last)
+    local k = 0
+    return function()
+      k = k + 1
+      if k <= last then return k, k * k end
+    end
+  end
+  local sum = next {} and 1 or 0
+  for key, value in pairs { a = 1, bb = n, 5 } do sum = sum + #tostring(key) * value end
+  for k, square in upto(n) do sum = sum + k * square end
+  return sum
+end)
+
+agree("__index, __newindex, __call, __len and __concat", function(n)
+  local log = { writes = 0 }
+  local proxy = setmetatable({}, {
+    __index = function(_, key) return key * 2 end,
+    __newindex = function(_, _, value) log.writes = log.writes + value end,
+    __call = function(_, a) return a - 1 end,
+    __len = function() return n end,
+    __concat = function(_, b) return b * 7 end,
+  })
+  proxy[1] = n
+  return proxy[n] + proxy(n) + #proxy + log.writes + (proxy .. n) + #("%s"):rep(3) + "10"
+end)
+
+agree("a backward goto, and a variable that outlives its loop", function(n)
+  local rounds = 0
+  ::again::
+  local halved = n // 2
+  n, rounds = halved, rounds + 1
+  if halved > 0 then goto again end
+  return 10 * rounds + halved
+end)
+
+agree("a loop up to infinity, or over half the integers", function(n)
+  local sum = 0
+  for k = n, math.huge do
+    if k > 12 then break end
+    sum = sum + k
+  end
+  for k = math.mininteger + n + 9, math.maxinteger, 1 << 62 do sum = sum + (k >> 60) end
+  return sum
+end)
+
+agree("a loop that starts from an integer or a float", function(n)
+  local sum = 0
+  for k = n > 0 and 1 or 0.5, 3 do sum = sum + (math.type(k) == "integer" and k or 100) end
+  return sum
+end)
+
+agree("a helper returns more results on some paths", function(n)
+  local function some(a)
+    if a > 1 then return a, 2 * a elseif a < 0 then return end
+    return a
+  end
+  local function passed_on(a) return 5, some(a) end
+  local a, b, c = passed_on(n)
+  return a + (b or 10) + (c or 100)
+end)
+
+agree("rounded floats as keys and as floats", function(v)
+  return ({ 10, 20, 30 })[math.max(1, math.min(math.floor(v) + 1, 3))] + math.ceil(v) * 2
+end, { -1e300, -0.5, 0.0, 1.5, 2.0, 1e300, math.huge })
+
+t.test("reductions keep the kind that Lua gives them", function()
+  local function reduce(u)
+    local low, high, sum, none = math.huge, 0, 0, 0
+    for i in weft.each(#u) do
+      low, high = math.min(low, i + 2), math.max(u[i], high)
+      if u[i] > 1 then sum = sum + u[i] end
+      if u[i] > 99 then none = none + 0.5 end
+    end
+    return low, high, sum, none
+  end
+  local kernel = weft.kernel "kinds" { u = { x }, reduce }
+  local function kinds(...) return table.concat({ ... }, " ") end
+  t.equal(kinds(kernel(field { 2, 5, -1 })), "3 5.0 7.0 0")
+  t.equal(kinds(kernel(field { -2, 0 })), "3 0 0 0")
+  t.equal(kinds(kernel(field {})), "inf 0 0 0")
+end)
+
+t.test("reductions go through inner loops, tables and closures", function()
+  local kernel = weft.kernel "deep" { u = { x, y }, function(u)
+    local totals, all, any, count = { sum = 1 }, true, false, 0
+    local function tally() count = count + 1 end
+    for i in weft.each(x) do
+      for j = 1, #y do
+        all = all and u[i][j] > 0
+        if u[i][j] == 4 then any = true end
+        if u[i][j] > 5 then break end
+        totals.sum = totals.sum + u[i][j]
+      end
+      for _ in weft.each(y) do tally() end
+    end
+    return totals.sum, all, any, count
+  end }
+  local u = weft.grid { x = 2, y = 3 }:field(x, y)
+  t.equal({ kernel(u:copy { { 1, 2, 3 }, { 4, 6, 1 } }) }, { 11, true, true, 6 })
+  t.equal({ kernel(u:copy { { 1, -2, 3 }, { 9, 4, 1 } }) }, { 3, false, false, 6 })
+end)
+
+t.test("fields and private temps are chosen and swapped in each iteration", function()
+  local odd, even = field { 1, 2, 3, 4 }, field { 10, 20, 30, 40 }
+  weft.kernel "choose" { a = { x }, b = { x }, function(a, b)
+    for i in weft.each(x) do
+      local chosen, old, new = i % 2 == 1 and a or b, weft.temp(2), weft.temp(2)
+      old:fill(chosen[i])
+      for _ = 1, i do
+        new[1], new[2] = old[2] + 1, old[1]
+        old, new = new, old
+      end
+      chosen[i] = old[1] + old[2]
+    end
+  end } (odd, even)
+  t.equal({ odd:totable(), even:totable() }, { { 3, 2, 9, 4 }, { 10, 42, 30, 84 } })
+end)
+
+t.test("a range shrinks from one step to the next", function()
+  local cells = field { 0, 0, 0, 0, 0 }
+  weft.kernel "pyramid" { u = { x }, function(u, steps)
+    local region = x
+    for _ = 1, steps do
+      for i in weft.each(region) do u[i] = u[i] + 1 end
+      region = region:inner(1)
+    end
+  end } (cells, 4)
+  t.equal(cells:totable(), { 1, 2, 3, 2, 1 })
+end)
+
+t.test("a captured number that changes still serves as a key", function()
+  local slot
+  local kernel = weft.kernel "keyed" { function(v)
+    local slots = { 1, 2, 3 }
+    slots[slot] = v
+    return slots[1] + 10 * slots[2] + 100 * slots[3]
+  end }
+  for n, want in ipairs { 329, 391, 921 } do
+    slot = n
+    t.equal(kernel(9), want)
+  end
+end)
+
+t.test("a captured f64 field makes an f32 kernel compute in f64", function()
+  local tiny, cells = field { 2 ^ -30 }, field({ 1 }, "f32")
+  weft.kernel "cancel" { u = { x }, function(u)
+    for i in weft.each(x) do u[i] = (u[i] + tiny[1]) - u[i] end
+  end } (cells)
+  t.equal(cells[1], 2 ^ -30)
+end)
