@@ -35,9 +35,10 @@ static double accumulate(lua_State *L, const char *key, double amount) {
   return total;
 }
 
-// Adds to the sums of the kernel, in the table on top of the stack. Two kinds of integer may rightly differ from
-// run to run, and are left out: results that come from floats, such as a solver's count of iterations, and fields
-// once atomics have `shuffled` any. Fields are summed after calls 1, 2, 4, 8 and so on, to keep long runs quick.
+// Adds to the sums of the kernel, in the table on top of the stack. Two kinds of integer may rightly differ
+// from run to run, and are left out: results that come from floats, such as a solver's count of iterations,
+// and fields once atomics have `shuffled` any. Fields are summed after calls 1, 2, 4, 8 and so on, to keep
+// long runs quick.
 static void take_sums(lua_State *L, const Routine *routine, const Invocation *call, bool shuffled) {
   luaL_getsubtable(L, -1, kernel_name(L, 1));
   int64_t calls = (int64_t)accumulate(L, "calls", 1);

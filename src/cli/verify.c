@@ -104,7 +104,8 @@ static void clone_inputs(lua_State *L, const Routine *routine, const Invocation 
     inputs[k] = array ? (Word){.pointer = &arrays[k]} : call->inputs[k];
     if (!array) continue;
     int first = 0;
-    while (!routine_array(routine, call, first) || routine_array(routine, call, first)->buffer != array->buffer)
+    while (!routine_array(routine, call, first) ||
+           routine_array(routine, call, first)->buffer != array->buffer)
       first++;
     arrays[k] = *array;
     arrays[k].buffer = first < k ? arrays[first].buffer : push_clone(L, array->buffer);
