@@ -17,6 +17,8 @@ local getmetatable, setmetatable, type = getmetatable, setmetatable, type
 ---@operator len: integer
 local methods = {}
 
+local LONGEST <const> = 1 << 62
+
 local Range = core.Range
 local range = { metatable = Range }
 
@@ -53,7 +55,11 @@ function range.between(first, limit, step)
   if step == 0 then raise "the step of a range is zero" end
   if type(limit) ~= "number" then raise "the last index of a range must be a number" end
   limit = integer(step > 0 and floor(limit) or ceil(limit), "the last index of a range must fit an integer")
-  return new(nil, first, step, (limit - first) // step + 1)
+  local distance = limit - first
+  if (distance < 0) ~= (limit < first) or distance >= LONGEST or distance <= -LONGEST then
+    raise "the ends of this range are too far apart"
+  end
+  return new(nil, first, step, distance // step + 1)
 end
 
 --- Wherever a range is expected, an integer n stands for 1 .. n.

@@ -66,6 +66,8 @@ end
 --- The parallel loop: `for i, j in weft.each(x, y) do`.
 ---@param ... Range|integer
 function reference.each(...)
+  -- A coroutine could leave the loop open for ever. Kernels cannot yield, so theirs are safe.
+  if coroutine.isyieldable() then core.raise "in a coroutine, weft.each can only be used inside a kernel" end
   local ranges = table.pack(...)
   if ranges.n < 1 or ranges.n > core.max_rank then
     core.raise(("weft.each takes from 1 to %d ranges"):format(core.max_rank))

@@ -79,8 +79,8 @@ void session_raise(lua_State *L, const char *format, ...) {
 
 void session_raise_error(lua_State *L, const Error *error) {
   session_of(L)->raised = error->status;
-  if (error->status != WEFT_FAULT) session_raise(L, "%s", error->message);
-  lua_pushstring(L, error->message); // it names its own line
+  if (!error->located) session_raise(L, "%s", error->message);
+  lua_pushstring(L, error->message);
   lua_error(L);
   __builtin_unreachable();
 }

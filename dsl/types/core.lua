@@ -13,6 +13,7 @@
 ---@field [integer|Range] any
 ---@field fill fun(view: View, value: number|function): View
 ---@field copy fun(view: View, from: View|table): View
+---@field reorder fun(view: View, order: string): View
 ---@field totable fun(view: View): table
 
 ---@class Kernel: userdata

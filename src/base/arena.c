@@ -42,6 +42,7 @@ void arena_raise(Arena *arena, weft_status status, const char *format, ...) {
   vsnprintf(error->message, sizeof error->message, format, arguments);
   va_end(arguments);
   error->status = status;
+  error->located = false;
   longjmp(arena->catcher->jump, 1);
 }
 

@@ -9,6 +9,7 @@ bool fail(Error *error, weft_status status, const char *format, ...) {
   vsnprintf(error->message, sizeof error->message, format, arguments);
   va_end(arguments);
   error->status = status;
+  error->located = false;
   return false;
 }
 

@@ -8,6 +8,7 @@
 
 typedef struct {
   weft_status status;
+  bool located; // the message starts with a file and line
   char message[2048];
 } Error;
 

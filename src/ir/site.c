@@ -28,6 +28,8 @@ bool ir_fail_at(Error *error, weft_status status, const IrSite *site, const char
   if (!site) return fail(error, status, "%s", plain.message);
   char source[200];
   read_source_line(site, source, sizeof source);
-  return fail(error, status, "%s:%d: %s%s%s", site->file, site->line, plain.message, source,
-              site->trace ? site->trace : "");
+  fail(error, status, "%s:%d: %s%s%s", site->file, site->line, plain.message, source,
+       site->trace ? site->trace : "");
+  error->located = true;
+  return false;
 }
