@@ -46,11 +46,19 @@ static Value update_shared(Jit *j, const Atomic *atomic, Variable cell, Value va
   return old;
 }
 
+static Value update_lane(Jit *j, const Atomic *atomic, const Access *access, Update *update, Value lane) {
+  Variable cell = jit_index(j, access->array, lane_of(j, access->subscript, lane));
+  return update(j, atomic, cell, lane_of(j, access->value, lane));
+}
+
 static void update_lanes(Jit *j, const Atomic *atomic, const Access *access, Update *update, Variable olds) {
+  if (update == update_plainly && !access->mask && !olds) { // as in a histogram
+    for (int k = 0; k < j->lanes; k++) update_lane(j, atomic, access, update, jit_int(j, k));
+    return;
+  }
   LaneLoop loop = {0};
   if (j->lanes > 1) loop = lanes_begin(j, access->mask, olds ? ir_cell_type(access->cell) : IR_VOID);
-  Variable cell = jit_index(j, access->array, lane_of(j, access->subscript, loop.lane));
-  Value old = update(j, atomic, cell, lane_of(j, access->value, loop.lane));
+  Value old = update_lane(j, atomic, access, update, loop.lane);
   if (j->lanes > 1) old = lanes_end(j, &loop, old);
   if (olds) jit_assign(j, olds, old);
 }

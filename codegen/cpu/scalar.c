@@ -36,10 +36,14 @@ static Value modulo(Jit *j, Value a, Value b) {
   return JIT_OP(j, MINUS, a, JIT_OP(j, MULT, floor_divide(j, a, b), b));
 }
 
+// Most indices are within one period of their range.
 static Value wrap(Jit *j, Value a, Value extent) {
   Variable wrapped = jit_variable(j, j->scalar[IR_I64], NULL);
-  jit_assign(j, wrapped, a);
-  Block after = jit_if(j, jit_rarely(j, JIT_UNARY(j, LOGICAL_NEGATE, is_below(j, a, extent))));
+  Value outside = choose(j, IR_I64, JIT_IS(j, a, LT, jit_int(j, 0)), JIT_OP(j, PLUS, a, extent),
+                         JIT_OP(j, MINUS, a, extent));
+  jit_assign(j, wrapped, choose(j, IR_I64, is_below(j, a, extent), a, outside));
+  Block after =
+      jit_if(j, jit_rarely(j, JIT_UNARY(j, LOGICAL_NEGATE, is_below(j, jit_read(wrapped), extent))));
   jit_assign(j, wrapped, modulo(j, a, extent));
   jit_end(j, after);
   return jit_read(wrapped);

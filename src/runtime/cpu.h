@@ -43,6 +43,10 @@ static inline bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob
   return cpu_phases(queue, threads, 1, count, job, data, error);
 }
 
+// Is the fastest axis so short that `dispatch` may run the box some other way? Then cpu_blocks does not
+// apply.
+bool cpu_is_thin(const Variant *variant, int64_t count);
+
 // A reduction has the bits that `dispatch` gives it if it is run in these blocks, numbered with axis 0
 // fastest, and their results are combined by cpu_combine. Sets the extents of a block, and gives the number
 // of blocks.

@@ -10,12 +10,25 @@ typedef struct {
   int64_t reach;        // of an i32 port: the most that one iteration adds or takes away
 } CpuTally;
 
+// How the loop moves through a port.
+typedef struct {
+  int port;
+  uint8_t moved[MAX_RANK]; // per axis of the loop: a bit for each subscript that follows it
+} CpuPattern;
+
+typedef struct {
+  int axes; // how many of the fastest could be run as one
+  int count;
+  CpuPattern patterns[16];
+} CpuRows;
+
 // A variant's `code`.
 typedef struct {
   CpuCode code; // with vectors along axis 0
   CpuIsa isa;
   const CpuCode *_Atomic across[MAX_RANK]; // with vectors along another axis, once a thin box has needed it
   bool has_float_results;
+  CpuRows rows;
   int tally_count;
   CpuTally tallies[];
 } CpuKernel;
@@ -43,6 +56,12 @@ bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code
 // ---- cpu_dispatch.c
 
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
+
+// ---- cpu_rows.c
+
+CpuRows cpu_find_rows(const Variant *variant);
+// Folds the counts of later axes into that of the first, as far as the arrays allow and short rows need.
+void cpu_join_rows(const CpuRows *rows, const Word *arguments, int64_t *count);
 
 // ---- cpu_tally.c
 

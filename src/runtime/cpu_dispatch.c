@@ -12,9 +12,14 @@
 
 // Work is counted in the rough cycles of CpuCode, several of which pass in a real one.
 enum {
-  ROW_WORK = 40,         // to begin and end a row
-  WORTH_THREADS = 48000, // in all
-  WORTH_A_TILE = 12000,
+  ROW_WORK = 40, // to begin and end a row
+  WORTH_CUTTING = 14000,
+  WORTH_A_THREAD = 2000, // what each adds to the cost of starting and joining them
+  SMALL_TILE = 3000,
+  LARGE_TILE = 24000,
+  HEAVY_BODY = 200,
+  THIN_ROW = 4,              // cells
+  FEW_SUM_BLOCKS = 32,       // enough for the threads that a short loop can use
   WORTH_COMPILING = 1 << 21, // code for a thin box
   TILES_PER_THREAD = 8,      // so that one that is held up can be helped
   MOST_SUM_BLOCKS = 512,
@@ -99,17 +104,18 @@ static void cut_further(Tiling *t, int64_t wanted) {
   }
 }
 
-static int64_t tiles_worth(const Tiling *t, int64_t most) {
-  double tiles = work_of(t->code, t->rank, t->count, t->lane_axis) / WORTH_A_TILE;
+static int64_t tiles_worth(const Tiling *t, double work_of_each, int64_t most) {
+  double tiles = work_of(t->code, t->rank, t->count, t->lane_axis) / work_of_each;
   return tiles < (double)most ? (int64_t)tiles : most;
 }
 
 static void tile_for_sums(Tiling *t) {
-  int64_t worth = tiles_worth(t, MOST_SUM_BLOCKS);
   for (int axis = 0; axis < t->rank; axis++) cut(t, axis, 1);
-  if (worth < 2) return;
+  if (!tiles_worth(t, WORTH_CUTTING, 1)) return;
+  int64_t worth =
+      max64(tiles_worth(t, SMALL_TILE, FEW_SUM_BLOCKS), tiles_worth(t, LARGE_TILE, MOST_SUM_BLOCKS));
   cut_for_cache(t);
-  cut_further(t, (int64_t)1 << (63 - __builtin_clzll((uint64_t)worth)));
+  cut_further(t, (int64_t)1 << (63 - __builtin_clzll((uint64_t)worth | 1)));
 }
 
 static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
@@ -118,7 +124,7 @@ static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
   for (int axis = 0; axis < t->rank && axis < COUNT_OF(asked); axis++)
     if (asked[axis] > 0) cut(t, axis, ceil_div(t->count[axis], asked[axis]));
   // Small tiles stay with their own thread, whose cache holds their cells from the last loop.
-  int64_t each = tiles_worth(t, (int64_t)threads * TILES_PER_THREAD * 16) / 16 / threads;
+  int64_t each = tiles_worth(t, 8.0 * LARGE_TILE * threads, TILES_PER_THREAD);
   if (threads > 1) cut_further(t, threads * max64(each, 1));
 }
 
@@ -146,11 +152,16 @@ void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *re
 
 // ---- Choices
 
-// Vectors lie along the fastest axis unless it is too short to fill them. Fusion always runs float reductions
-// along that axis, and they must have the same bits here.
-static int choose_lane_axis(const CpuKernel *kernel, int rank, const int64_t *count, double work) {
-  int best = 0;
-  if (work < WORTH_COMPILING || kernel->has_float_results || 2 * count[0] > kernel->code.lanes) return best;
+// Lanes across rows cost more to load and store, which only very short rows or a heavy body make up for.
+bool cpu_is_thin(const Variant *variant, int64_t count) {
+  const CpuCode *code = cpu_code(variant);
+  return rank_of(variant) > 1 && count <= code->lanes / 2 && (count <= THIN_ROW || code->cost >= HEAVY_BODY);
+}
+
+static int choose_lane_axis(const Variant *variant, const int64_t *count, double work) {
+  const CpuKernel *kernel = variant->code;
+  int best = 0, rank = rank_of(variant);
+  if (work < WORTH_COMPILING || !cpu_is_thin(variant, count[0])) return best;
   for (int axis = rank - 1; axis > 0; axis--)
     if (count[axis] >= 2 * (int64_t)kernel->code.lanes) best = axis;
   return best;
@@ -178,7 +189,7 @@ static bool should_stream(const Dispatch *dispatch, double bytes) {
 // ---- Running
 
 typedef struct {
-  const Dispatch *dispatch;
+  Dispatch dispatch; // with short rows joined
   Tiling tiling;
   const Word *packed;
   Word *partial; // the results of each tile
@@ -188,12 +199,12 @@ typedef struct {
 } Sweep;
 
 static bool run_box(CpuWorker *worker, const Sweep *sweep, const Word *packed, int64_t tile) {
-  const Variant *variant = sweep->dispatch->variant;
+  const Variant *variant = sweep->dispatch.variant;
   CpuFrame *frame = &worker->frame;
   frame->stream = sweep->stream;
   frame->owned = sweep->owned;
   frame->prefetch = sweep->prefetch;
-  frame->strip = sweep->dispatch->schedule->strip;
+  frame->strip = sweep->dispatch.schedule->strip;
   frame->results = sweep->partial ? sweep->partial + tile * variant->function->results.count : NULL;
   return cpu_run_code(worker, variant, sweep->tiling.code, packed);
 }
@@ -201,7 +212,7 @@ static bool run_box(CpuWorker *worker, const Sweep *sweep, const Word *packed, i
 static bool run_whole(CpuWorker *worker, int64_t tile, void *data) {
   const Sweep *sweep = data;
   memset(worker->frame.low, 0, sizeof worker->frame.low);
-  memcpy(worker->frame.high, sweep->dispatch->count, sizeof worker->frame.high);
+  memcpy(worker->frame.high, sweep->dispatch.count, sizeof worker->frame.high);
   return run_box(worker, sweep, sweep->packed, tile);
 }
 
@@ -217,13 +228,13 @@ static bool run_tile(CpuWorker *worker, int64_t tile, void *data) {
   if (!sweep->copies.ports) return run_box(worker, sweep, sweep->packed, tile);
   Word packed[t->code->bindings.count + 1];
   memcpy(packed, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
-  cpu_copies_bind(&sweep->copies, sweep->dispatch, t->code, worker->index, packed);
+  cpu_copies_bind(&sweep->copies, &sweep->dispatch, t->code, worker->index, packed);
   return run_box(worker, sweep, packed, tile);
 }
 
 static void tell_tuner(const Sweep *sweep, int threads) {
   const Tiling *t = &sweep->tiling;
-  const Variant *variant = sweep->dispatch->variant;
+  const Variant *variant = sweep->dispatch.variant;
   bool has_columns = false, has_tiles = !variant->function->results.count;
   VEC_EACH (statement, variant->loop->loop->body) has_columns |= statement->op == IR_FOR;
   schedule_chosen((Schedule){.tile_y = has_tiles && t->rank > 2 ? (int)min64(t->block[1], INT_MAX) : 0,
@@ -233,7 +244,7 @@ static void tell_tuner(const Sweep *sweep, int threads) {
 }
 
 static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
-  const Dispatch *dispatch = sweep->dispatch;
+  const Dispatch *dispatch = &sweep->dispatch;
   Tiling *t = &sweep->tiling;
   int results = dispatch->variant->function->results.count;
   results ? tile_for_sums(t) : tile_for_threads(t, dispatch->schedule, threads);
@@ -259,26 +270,30 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
 }
 
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
-  const CpuKernel *kernel = dispatch->variant->code;
-  int rank = rank_of(dispatch->variant);
+  const Variant *variant = dispatch->variant;
+  const CpuKernel *kernel = variant->code;
   Word packed[kernel->code.bindings.count + 1];
   bindings_pack(&kernel->code.bindings, dispatch->arguments, packed);
   Sweep sweep;
-  sweep.dispatch = dispatch;
+  sweep.dispatch = *dispatch;
   sweep.packed = packed;
   sweep.tiling.code = &kernel->code;
+  int64_t *count = sweep.dispatch.count;
+  if (kernel->rows.axes > 1 && (!kernel->has_float_results || cpu_is_thin(variant, count[0])))
+    cpu_join_rows(&kernel->rows, dispatch->arguments, count);
 
-  double work = work_of(&kernel->code, rank, dispatch->count, 0);
-  if (!rank || work < 2 * WORTH_A_TILE) {
+  int rank = rank_of(variant);
+  double work = work_of(&kernel->code, rank, count, 0);
+  if (!rank || work < WORTH_CUTTING) {
     sweep.partial = dispatch->results;
     sweep.stream = dispatch->schedule->stream > 0 ? UINT64_MAX : 0;
     sweep.owned = UINT64_MAX;
     sweep.prefetch = false;
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
-  int axis = choose_lane_axis(kernel, rank, dispatch->count, work);
-  sweep.tiling =
-      (Tiling){cpu_code_across(dispatch->variant, axis, error), rank, axis, .count = dispatch->count};
-  bool is_large = work >= WORTH_THREADS || dispatch->schedule->threads > 0;
-  return sweep.tiling.code && run_tiles(queue, &sweep, is_large ? cpu_threads(dispatch->schedule) : 1, error);
+  int axis = choose_lane_axis(variant, count, work), threads = cpu_threads(dispatch->schedule);
+  sweep.tiling = (Tiling){cpu_code_across(variant, axis, error), rank, axis, .count = count};
+  if (dispatch->schedule->threads <= 0 && work < WORTH_CUTTING + (double)WORTH_A_THREAD * threads)
+    threads = 1;
+  return sweep.tiling.code && run_tiles(queue, &sweep, threads, error);
 }

@@ -27,6 +27,12 @@ static void sum_block(const Stage *stage, int64_t block[MAX_RANK]) {
 
 void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group) {
   (void)device;
+  Stage *last = &chain->stages[group->first];
+  while (!last->alone && last + 1 < chain->stages + chain->stage_count) last++;
+  if (last->may_close && cpu_is_thin(last->survey->variant, last->survey->count[last->survey->recipe.order[0]])) {
+    last->may_close = false;
+    if (last == &chain->stages[group->first]) return;
+  }
   CpuCaches caches = cpu_caches();
   Machine machine = {cpu_threads(&options->schedule), caches.core, caches.shared, iteration_cycles,
                      sum_block};

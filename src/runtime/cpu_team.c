@@ -11,25 +11,30 @@
 
 typedef struct {
   CpuWorker worker;
-  _Alignas(64) _Atomic int64_t next; // no earlier item of its stretches is left
-  double busy;                       // seconds, in the latest run
+  // No earlier item of its stretches is left. Items are numbered on from run to run, so that nobody has to
+  // reset this, and the line can stay in its owner's cache.
+  _Alignas(64) _Atomic int64_t next;
+  double busy; // seconds, in the latest run
 } Member;
 
 typedef struct {
   Queue queue;
   Member *members;
   int member_count;
+  int64_t items; // in all runs so far
   atomic_bool has_scratch;
 } Team;
 
 typedef struct {
   Team *team;
+  Member *members;
   int threads;
   int64_t phases, count; // of items in each
+  int64_t base;          // the team's number for item 0
   CpuJob *job;
   void *data;
   _Atomic int64_t first_failure;     // later items need not run
-  CpuWorker culprit;                 // as it was when that one failed
+  CpuWorker *culprit;                // gets the worker as it was when that one failed
   _Alignas(64) _Atomic int64_t done; // items, if there are several phases
 } Work;
 
@@ -138,16 +143,17 @@ static void note_failure(Work *work, Member *member, int64_t item) {
 #pragma omp critical(weft_failure)
   if (item < work->first_failure) {
     work->first_failure = item;
-    work->culprit = member->worker;
+    *work->culprit = member->worker;
   }
 }
 
 static void work_through(Work *work, Member *member, int stretch, int64_t phase) {
-  _Atomic int64_t *next = &work->team->members[stretch].next;
+  _Atomic int64_t *next = &work->members[stretch].next;
   int64_t first = phase * work->count + ceil_div(work->count * stretch, work->threads);
   int64_t end = phase * work->count + ceil_div(work->count * (stretch + 1), work->threads);
-  for (int64_t seen = *next, item; (item = max64(seen, first)) < end && item < work->first_failure;) {
-    if (!atomic_compare_exchange_weak(next, &seen, item + 1)) continue;
+  for (int64_t seen = *next, item;
+       (item = max64(seen - work->base, first)) < end && item < work->first_failure;) {
+    if (!atomic_compare_exchange_weak(next, &seen, work->base + item + 1)) continue;
     if (!work->job(&member->worker, item, work->data)) note_failure(work, member, item);
     if (work->phases > 1) work->done++;
     seen = *next;
@@ -177,13 +183,18 @@ static void finish_phase(Work *work, Member *self, int64_t phase) {
 
 // OpenMP may give fewer threads than were asked for. Then too, the others' stretches get done.
 static void take_part(Work *work) {
-  Member *self = &work->team->members[omp_get_thread_num()];
-  bool is_uneven = work->count > work->threads || omp_get_num_threads() < work->threads;
+  const double worth_helping = 50e-6; // looking at every other stretch takes a few microseconds
+  Member *self = &work->members[omp_get_thread_num()];
+  bool is_short_handed = omp_get_num_threads() < work->threads;
   Floats host;
   double start = clock_seconds();
+  self->busy = 0;
   begin_share(&self->worker, &host);
   for (int64_t phase = 0; phase < work->phases; phase++) {
-    is_uneven ? help_all(work, self, phase) : work_through(work, self, self->worker.index, phase);
+    work_through(work, self, self->worker.index, phase);
+    if (is_short_handed ||
+        (work->count > work->threads && clock_seconds() - start > worth_helping * (double)(phase + 1)))
+      help_all(work, self, phase);
     if (phase + 1 < work->phases) finish_phase(work, self, phase);
   }
   end_share(work->team, &self->worker, &host);
@@ -192,17 +203,20 @@ static void take_part(Work *work) {
 
 // On a machine with more to run than it has cores, a team waits whole time slices for a thread that is not
 // running, and short loops take many times as long as on one thread. So a process whose teams keep stalling
-// works alone for a while. The two numbers are only hints, and threads may race to set them.
+// works alone for a while. These numbers are only hints, and threads may race to set them.
 static struct {
-  _Atomic double alone_until;
+  _Atomic double alone_until, latest_end;
   atomic_int suspicion;
 } crowding;
 
 static void note_crowding(const Team *team, int threads, double start) {
   enum { PER_STALL = 8, TOLERATED = 2 * PER_STALL, MOST = 64 };
   const double least_stall = 500e-6, longest_pause = 0.25;
-  double end = clock_seconds(), lost = end - start; // against doing all the work on this thread
-  for (int k = 0; k < threads; k++) lost -= team->members[k].busy;
+  double end = clock_seconds(), lost = end - start;            // against doing all the work on this thread
+  bool was_asleep = start - crowding.latest_end > least_stall; // and so slow to start on any machine
+  atomic_store_explicit(&crowding.latest_end, end, memory_order_relaxed);
+  if (was_asleep) return;
+  for (int k = 0; k < threads && lost >= least_stall; k++) lost -= team->members[k].busy;
   int suspicion = crowding.suspicion;
   if (lost < least_stall) {
     if (suspicion) crowding.suspicion = suspicion - 1;
@@ -230,14 +244,13 @@ bool cpu_phases(Queue *queue, int threads, int64_t phases, int64_t count, CpuJob
   double start = clock_seconds();
   if (start < crowding.alone_until) return run_alone(team, phases * count, job, data, error);
 
-  Work work = {team, threads, phases, count, job, data, .first_failure = INT64_MAX};
-  for (int k = 0; k < threads; k++) {
-    atomic_store_explicit(&team->members[k].next, 0, memory_order_relaxed);
-    team->members[k].busy = 0;
-  }
+  CpuWorker culprit;
+  Work work = {team,        team->members, threads, phases,    count,
+               team->items, job,           data,    INT64_MAX, .culprit = &culprit};
+  team->items += phases * count;
 #pragma omp parallel num_threads(threads)
   take_part(&work);
 
   note_crowding(team, threads, start);
-  return work.first_failure == INT64_MAX || report(&work.culprit, error);
+  return work.first_failure == INT64_MAX || report(&culprit, error);
 }

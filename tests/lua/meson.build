@@ -19,6 +19,7 @@ on_cpu_only = [
   'refusals',
   'bench',
   'command',
+  'cpu',
   'docs',
   'emit_programs',
   'export',

@@ -1,0 +1,213 @@
+-- What the CPU back end promises beyond the language: the same bits however a loop is run, and clean failures.
+local t = require "harness"
+local weft = require "weft"
+local x, y, z = weft.dims("x", "y", "z")
+
+local SCHEDULES = {
+  { threads = 1 },
+  { threads = 3, stream = true },
+  { threads = 2, tile_x = 21, tile_y = 3, strip = 16 },
+  { threads = 5, fuse = false, strip = 200 },
+}
+
+local noise = weft.kernel "noise" {
+  u = { x, y },
+  function(u)
+    for i, j in weft.each(x, y) do u[i][j] = (i * 7919 + j * 104729) % 1009 / 500 + 0.01 end
+  end,
+}
+
+local function noisy(nx, ny, options)
+  local u = weft.grid({ x = nx, y = ny }, options):field(x, y)
+  noise(u)
+  return u
+end
+
+local function run_script(source, ...)
+  local folder <close> = t.scratch()
+  local file = assert(io.open(folder.path .. "/main.lua", "w"))
+  assert(file:write(source)):close()
+  local words = { "env", "WEFT_CACHE_DIR=" .. folder.path .. "/cache", ... }
+  table.move({ t.build .. "/weft", "run", folder.path .. "/main.lua" }, 1, 3, #words + 1, words)
+  return t.execute(words)
+end
+
+local SUM_TO_100 = [[
+local weft = require "weft"
+print(weft.kernel "total" { function(n)
+  local sum = 0
+  for i in weft.each(n) do sum = sum + i end
+  return sum
+end }(100))
+]]
+
+for _, type in ipairs { "f64", "f32" } do
+  t.test(type .. " math has the same bits in a lane, at a row's end and where all lanes share it", function()
+    -- With x fastest the terms in j are shared, and with y fastest those in i.
+    local mix = weft.kernel "mix" {
+      u = { x, y },
+      v = { x, y },
+      function(u, v)
+        for i, j in weft.each(x, y) do
+          local across, down = u[x:wrap(i + 1)][1], u[1][y:clamp(j - 1)]
+          v[i][j] = math.exp(across) * math.sin(down) + weft.math.rsqrt(across) - u[i][j] ^ down + math.log(down)
+        end
+      end,
+    }
+    local expected
+    for _, order in ipairs { "x y", "y x" } do
+      for _, schedule in ipairs(SCHEDULES) do
+        local u, v = noisy(131, 77, { type = type, order = order }), noisy(131, 77, { type = type, order = order })
+        mix:with { schedule = schedule } (u, v)
+        expected = expected or v:totable()
+        t.equal(v:totable(), expected, order)
+      end
+    end
+  end)
+end
+
+t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
+  local sums = weft.kernel "sums" {
+    u = { x, y },
+    function(u)
+      local flat, columns = 0, 0
+      for i, j in weft.each(x, y) do u[i][j] = u[i][j] + 0.125 end
+      for i, j in weft.each(x, y) do flat = flat + 1 / u[i][j] end
+      for i in weft.each(x) do
+        for j = 1, #y do columns = columns + u[i][j] / 3 end
+      end
+      return flat, columns
+    end,
+  }
+  for _, size in ipairs { { 1003, 211 }, { 3, 90001 } } do
+    local exact, expected = { sums:with { exact = true } (noisy(size[1], size[2])) }, nil
+    for _, schedule in ipairs(SCHEDULES) do
+      local got = { sums:with { schedule = schedule } (noisy(size[1], size[2])) }
+      expected = expected or got
+      t.equal(got, expected)
+      t.close(got, exact, 1e-11)
+    end
+  end
+end)
+
+t.test("short rows are joined only where they meet", function()
+  local add = weft.kernel "add" {
+    u = { x, y },
+    v = { x, y },
+    function(u, v)
+      for i, j in weft.each(x, y:inner(1)) do v[i][j] = u[i][j - 1] + u[i][j + 1] end
+    end,
+  }
+  for _, rows in ipairs { weft.range(1, 3), weft.range(1, 2) } do
+    local u, v = noisy(3, 60000), weft.grid { x = 3, y = 60000 }:field(x, y)
+    add(u[rows], v[rows])
+    for j = 2, 59999, 499 do
+      for i = 1, 3 do t.equal(v[i][j], i <= #rows and u[i][j - 1] + u[i][j + 1] or 0) end
+    end
+  end
+end)
+
+t.test("recurrences along the fastest axis, forwards and backwards", function()
+  local function sweep(column)
+    for k = 2, #column do column[k] = column[k] + column[k - 1] / 2 end
+    for k = #column - 1, 1, -1 do column[k] = column[k] - column[k + 1] / 4 end
+  end
+  local sweeps = weft.kernel "sweeps" {
+    u = { x, y },
+    function(u)
+      for j in weft.each(y) do sweep(u[x][j]) end
+      sweep(u[1])
+    end,
+  }
+  for _, nx in ipairs { 1, 2, 45 } do
+    local u, expected = noisy(nx, 37), noisy(nx, 37, { device = "reference" })
+    sweeps(u)
+    sweeps(expected)
+    t.equal(u:totable(), expected:totable())
+  end
+end)
+
+t.test("threads tally into copies, and an overflow is still an error", function()
+  local tally = weft.kernel "tally" {
+    u = { x, y },
+    counts = { z },
+    least = { z },
+    function(u, counts, least)
+      for i, j in weft.each(x, y) do
+        weft.atomic_add(counts, (i + j) % #z + 1, 1)
+        weft.atomic_min(least, i % #z + 1, u[i][j] + i)
+      end
+    end,
+  }:with { schedule = { threads = 3 } }
+  local u, grid = noisy(400, 2000), weft.grid { z = 4 }
+  local counts, least = grid:field(z, { type = "i32" }), grid:field(z)
+  least:fill(3.5)
+  tally(u, counts, least)
+  t.equal(counts:totable(), { 200000, 200000, 200000, 200000 })
+  t.close(least:totable(), { 3.5, 1.01, 2.01, 3.01 })
+  counts[2] = (1 << 31) - 200000
+  t.raises("test_cpu.lua", tally, u, counts, least)
+end)
+
+t.test("a fault names a cell that failed, whichever lane it is in", function()
+  local positive = weft.kernel "positive" {
+    u = { x, y },
+    function(u)
+      for i, j in weft.each(x, y) do u[i][j] = u[i][j] < 0 and u[i + 1000][j] or 1 end
+    end,
+  }
+  for _, type in ipairs { "f64", "f32" } do
+    for i = 1, 37, 3 do
+      local u = noisy(37, 3, { type = type })
+      u[i][2] = -1
+      t.raises(tostring(i + 1000), positive, u)
+    end
+  end
+end)
+
+t.test("cells beyond 2^31 are reached, by rows and by gathers", function()
+  local u = weft.grid { x = (1 << 31) + 100 }:field(x, { type = "u8" })
+  local count = weft.kernel "far" {
+    u = { x },
+    function(u)
+      local sum = 0
+      for i in weft.each(weft.range(#x - 149, #x)) do u[i] = 2 end
+      for i in weft.each(20) do sum = sum + u[#x - i * i] end
+      return sum
+    end,
+  }
+  t.equal(count(u), 24)
+  t.equal({ u[100], u[#u - 150], u[#u] }, { 0, 0, 2 })
+end)
+
+t.test("a temp too large for memory is an error", function()
+  local grow = weft.kernel "grow" {
+    u = { x, y },
+    function(u, n)
+      for i in weft.each(x) do
+        local work = weft.temp(n)
+        for k = 1, n do work[k] = k end
+        u[i][1] = work[i]
+      end
+    end,
+  }
+  local u = noisy(5, 1)
+  t.raises("memory", grow, u, 1 << 42)
+  grow(u, 300000)
+  t.equal(u[x][1]:totable(), { 1, 2, 3, 4, 5 })
+end)
+
+t.test("compiling works in a host that ignores SIGCHLD", function()
+  t.equal({ run_script(SUM_TO_100, "bash", "-c", [[trap "" CHLD; exec "$@"]], "bash") }, { true, "5050\n" })
+end)
+
+t.test("a failing compiler is an error with its own words", function()
+  local succeeded, output = run_script(SUM_TO_100, "PATH=/nowhere")
+  assert(not succeeded and output:find("the CPU compiler failed on kernel 'total'", 1, true), output)
+  assert(output:find "'as'" or output:find "‘as’", output)
+end)
+
+t.test("an unknown instruction set is refused", function()
+  local succeeded, output = run_script(SUM_TO_100, "WEFT_CPU_ISA=avx3")
+  assert(not succeeded and output:find("scalar, sse2, avx2 or avx512", 1, true), output)
+end)
