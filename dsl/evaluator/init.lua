@@ -9,6 +9,7 @@ local core = require "weft.core"
 local errors = require "weft.evaluator.errors"
 local ir = require "weft.ir"
 local kernels = require "weft.evaluator.kernels"
+local numbers = require "weft.evaluator.numbers"
 local operations = require "weft.evaluator.operations"
 local session = require "weft.evaluator.session"
 local values = require "weft.evaluator.values"
@@ -68,6 +69,7 @@ local function outcome(value)
     if type(plain) ~= "table" then
       alternative.value = plain
     elseif kind == "boolean" or values.is_number(plain) then
+      if kind == "float" then plain = numbers.to_float(plain, "f64") end
       alternative.result = session.ir:result(kind == "boolean" and conditions.to_bit(plain) or plain)
     else
       errors.refuse("a kernel can return numbers and booleans, but not a %s", operations.noun(plain))
@@ -147,7 +149,7 @@ end
 ---@return Specialisation
 local function attempt_until_done(kernel, given)
   local definition = core.kernel_definition(kernel) --[[@as KernelDefinition]]
-  local lessons = { unroll = {}, fix = {}, cells = {} }
+  local lessons = { unroll = {}, fix = {}, cells = {}, columns = {} }
   histories[kernel], session.steps = histories[kernel] or captures.new_history(), 0
   while true do
     begin(definition, lessons)

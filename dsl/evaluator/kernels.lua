@@ -4,6 +4,7 @@ local core = require "weft.core"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
+local lookups = require "weft.evaluator.lookups"
 local operations = require "weft.evaluator.operations"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -150,6 +151,7 @@ function kernels.run(body, arguments)
   bound.n = arguments.n
   bind_sizes(bindings)
   session.activation.float = float_type(bound)
+  if not session.frame.caller then lookups.store_all() end
   return operations.call(body, bound)
 end
 

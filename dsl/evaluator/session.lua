@@ -39,6 +39,7 @@
 ---@field unroll table<Instruction, string> # loops, each with the reason
 ---@field fix table<History, true> # captured numbers that must be known after all
 ---@field cells table<function, table<string, true>> # per kernel, the types of the fields that it captures
+---@field columns table<integer|string, Column> # in order, and by their contents
 ---@field exact boolean? # an inner kernel asks for it
 
 ---@class Session

@@ -6,6 +6,7 @@ local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
 local limits = require "weft.evaluator.limits"
+local lookups = require "weft.evaluator.lookups"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -31,6 +32,8 @@ values.kinds.captured = values.kinds.table
 
 --- A loop is unrolled to so many copies, rather than choose between the entries of a table at run time.
 local COPIES_IN_PARALLEL, COPIES_OUTSIDE = 128, 8
+
+local LONGEST_SEARCH = 16
 
 ---@return MadeTable
 function tables.new() return { kind = "table", born = session.clock, cells = {}, keys = {}, border = 0 } end
@@ -154,12 +157,22 @@ local function get_unknown(t, key)
     errors.refuse("a table with a run-time key can have at most %d entries. Use a field", limits.entries)
   end
   table.sort(keys)
-  for _, known in ipairs(keys) do
-    local entry = get_known(t, known)
-    if not values.is_number(entry) or kind_of(entry) == "mixed" then demands.prefer(key, limits.rounds) end
+
+  local entries, are_numbers, are_known = {}, true, true
+  for n, known in ipairs(keys) do
+    entries[n] = get_known(t, known)
+    are_numbers, are_known = are_numbers and values.is_number(entries[n]), are_known and type(entries[n]) == "number"
   end
+  if not are_numbers then demands.prefer(key, limits.rounds) end
   local is_whole, index = numbers.as_integer(key)
-  return values.join(conditions.both(is_whole, is_among(index, keys)), search(t, index, keys, 1, #keys), nil)
+  local is_long_list = are_known and #keys > LONGEST_SEARCH and keys[#keys] - keys[1] == #keys - 1
+  local entry
+  if is_long_list then
+    entry = lookups.get(entries, integers.sub(index, keys[1]))
+  else
+    entry = search(t, index, keys, 1, #keys)
+  end
+  return values.join(conditions.both(is_whole, is_among(index, keys)), entry, nil)
 end
 
 ---@param t Table

@@ -9,6 +9,7 @@ local session = require "weft.evaluator.session"
 local spans = require "weft.evaluator.spans"
 local state = require "weft.evaluator.state"
 local storage = require "weft.evaluator.storage"
+local tables = require "weft.evaluator.tables"
 local values = require "weft.evaluator.values"
 
 local add, compare, mul, sub = integers.add, integers.compare, integers.mul, integers.sub
@@ -222,11 +223,21 @@ function views.atomic(op, view, ...)
   return as_loaded(cell, write("atomic_" .. op, cell, value, message))
 end
 
+---@param view Slice
+---@return Table
+local function shape_of(view)
+  local shape = tables.new()
+  for n, axis in ipairs(storage.free_axes(view)) do tables.set(shape, n, axis.count) end
+  return shape
+end
+
 local kind = values.kinds.view
 
 function kind.index(view, key)
   if key == "first" then return storage.free_axes(view)[1].first end
   if key == "last" then return last_of(storage.free_axes(view)[1]) end
+  if key == "type" then return view.cell end
+  if key == "shape" then return shape_of(view) end
   if type(key) == "string" then
     return views.methods[key] or errors.refuse("a field has no '%s' that a kernel can use", key)
   end

@@ -76,6 +76,12 @@ agree("a run-time key picks a table, or nothing", function(n)
   return material.porous and 0 or material.density
 end)
 
+local SQUARES, HALVES = {}, {}
+for k = -3, 60 do SQUARES[k], HALVES[k] = k * k, k % 2 == 0 and k // 2 or k / 2 end
+agree("long tables of integers, and of both kinds", function(n)
+  return (SQUARES[5 * n] or -1) + (math.type(HALVES[n]) == "integer" and 1000 or 0) + (HALVES[n / 2] or 0.25)
+end)
+
 agree("pairs, next and an iterator in Lua", function(n)
   local function upto(last)
     local k = 0
@@ -218,6 +224,11 @@ t.test("a captured number that changes still serves as a key", function()
     slot = n
     t.equal(kernel(9), want)
   end
+end)
+
+t.test("a kernel returns an f32 cell, and a view's shape and type", function()
+  local kernel = weft.kernel "describe" { u = { x }, function(u) return u[2], u.shape[1], u.type == "f32" end }
+  t.equal({ kernel(field({ 1, 2.5, 3 }, "f32")) }, { 2.5, 3, true })
 end)
 
 t.test("a captured f64 field makes an f32 kernel compute in f64", function()
