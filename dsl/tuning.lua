@@ -264,7 +264,7 @@ local function move_fields(samples, text)
       local field = core.storage(value)
       local pool = pool_of_field[field]
       if pool then pool.order, pool.decided = text, core.clock() end
-      if field and value.order ~= "" then value:reorder(text) end
+      if field and type(value) == "userdata" and value.order ~= "" then value:reorder(text) end
     end
   end
 end
@@ -277,7 +277,7 @@ function tuning.step(step, given)
   if type(step) ~= "function" then core.raise("weft.tune takes a function, not " .. core.describe(step)) end
   local chosen = options.check(given, { seconds = RULES.seconds, reorder = options.boolean })
   local all, samples = record(step)
-  local deadline = core.clock() + (chosen.seconds or 2 * USUAL_SECONDS)
+  local deadline = core.clock() + (chosen.seconds or (2 * USUAL_SECONDS))
 
   local trials = rank_orders(samples, function() return true end, (deadline - core.clock()) / 2)
   if trials[1] and trials[1].time < WORTH_MOVING and chosen.reorder ~= false then move_fields(all, trials[1].order) end
