@@ -55,7 +55,7 @@ end)
 
 t.test("CMake builds a C program", function()
   t.need "cmake"
-  shell "cmake -B by-cmake -DCMAKE_PREFIX_PATH=$PWD/moved; cmake --build by-cmake; by-cmake/heat"
+  shell "cmake -G Ninja -B by-cmake -DCMAKE_PREFIX_PATH=$PWD/moved; cmake --build by-cmake; by-cmake/heat"
 end)
 
 t.test("Fortran drives the Navier-Stokes solver", function()
