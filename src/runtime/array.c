@@ -156,7 +156,15 @@ bool array_span(const Array *array, int64_t *lowest, int64_t *highest) {
   *lowest = *highest = 0;
   for (int axis = 0; axis < array->rank; axis++) {
     if (array->extent[axis] == 0) return false;
-    *(array->stride[axis] < 0 ? lowest : highest) += array->stride[axis] * (array->extent[axis] - 1);
+    int64_t last = array->extent[axis] - 1;
+    const Blocking *b = &array->blocking;
+    if (b->size && axis == b->axis) { // whole blocks, from the first that it touches to the last
+      int64_t end = b->start + last * b->step;
+      *lowest += min64(b->start, end) / b->size * b->stride;
+      *highest += max64(b->start, end) / b->size * b->stride;
+      last = b->size - 1;
+    }
+    *(array->stride[axis] < 0 ? lowest : highest) += array->stride[axis] * last;
   }
   return true;
 }
