@@ -40,17 +40,20 @@ on_emulator = [
 ]
 
 devices = ['cpu', 'reference', 'cuda']
-lua_runner = files('run.lua')
+# The stock interpreter cannot load a module that has a sanitizer in it.
+sanitized = get_option('b_sanitize') not in ['none', '']
+interpreter = sanitized ? weft_command : lua
+lua_runner = [sanitized ? ['run'] : [], files('run.lua')]
 foreach name : on_every_device + on_cpu_only
   foreach device : name in on_cpu_only ? ['cpu'] : devices
-    test('lua-@0@-@1@'.format(name, device), lua, args: [lua_runner, files('test_@0@.lua'.format(name))],
+    test('lua-@0@-@1@'.format(name, device), interpreter, args: [lua_runner, files('test_@0@.lua'.format(name))],
       protocol: 'tap', suite: 'lua', env: test_env + {'WEFT_DEVICE': device}, depends: product,
       workdir: meson.project_source_root(), timeout: 300)
   endforeach
 endforeach
 
 foreach name : emulator.length() > 0 ? on_emulator : []
-  test('lua-@0@-emulated'.format(name), lua, args: [lua_runner, files('test_@0@.lua'.format(name))],
+  test('lua-@0@-emulated'.format(name), interpreter, args: [lua_runner, files('test_@0@.lua'.format(name))],
     protocol: 'tap', suite: 'emulated', env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda'},
     depends: [product, emulator], workdir: meson.project_source_root(), timeout: 300)
 endforeach
