@@ -166,7 +166,7 @@ t.test("a fault names a cell that failed, whichever lane it is in", function()
 end)
 
 t.test("cells beyond 2^31 are reached, by rows and by gathers", function()
-  local u = weft.grid { x = (1 << 31) + 100 }:field(x, { type = "u8" })
+  local line = weft.grid { x = (1 << 31) + 100 }:field(x, { type = "u8" })
   local count = weft.kernel "far" {
     u = { x },
     function(u)
@@ -176,8 +176,8 @@ t.test("cells beyond 2^31 are reached, by rows and by gathers", function()
       return sum
     end,
   }
-  t.equal(count(u), 24)
-  t.equal({ u[100], u[#u - 150], u[#u] }, { 0, 0, 2 })
+  t.equal(count(line), 24)
+  t.equal({ line[100], line[#line - 150], line[#line] }, { 0, 0, 2 })
 end)
 
 t.test("a temp too large for memory is an error", function()
