@@ -4,8 +4,6 @@
 // lanes.
 #include "codegen/cpu/ops.h"
 
-enum { MOST_LANES = 16 };
-
 const char *lane_suffix(Jit *j, IrType type) {
   return type == IR_F32 || (type == IR_BOOL && j->is_narrow) ? "ps" : "pd";
 }

@@ -87,7 +87,7 @@ static Value load_four(Jit *j, const Access *access, int first) {
 static Value load_shuffled(Jit *j, const Access *access) {
   bool is_reversed = known_stride(access) < 0, is_f32 = access->cell == CELL_F32;
   Type type = j->vector[value_type(access)], index_type = is_f32 ? j->vector_i32 : j->vector[IR_I64];
-  Value halves[2], indexes[8];
+  Value halves[2], indexes[MOST_LANES];
   for (int k = 0; k < 2 - is_reversed; k++) {
     Value first =
         JIT_OP(j, PLUS, access->subscript.base, jit_int(j, is_reversed ? 1 - j->lanes : k * j->lanes));
@@ -139,6 +139,15 @@ static Value load_lanes(Jit *j, const Access *access) {
   return lanes_end(j, &loop, load_cell(j, access->cell, cell_in_lane(j, &ready, loop.lane)));
 }
 
+// With all lanes active there is no need for a loop, nor for the vector to come back through memory.
+static Value load_each(Jit *j, const Access *access) {
+  Access ready = access_spilled(j, access);
+  Value lanes[MOST_LANES];
+  for (int k = 0; k < j->lanes; k++)
+    lanes[k] = load_cell(j, access->cell, cell_in_lane(j, &ready, jit_int(j, k)));
+  return vector_from_lanes(j, j->vector[value_type(access)], lanes);
+}
+
 static Value load_whole(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
   Variable cells = dense_cells(j, access);
@@ -163,7 +172,7 @@ static Value load_either(Jit *j, const Access *access, Loader *whole, Loader *ma
 static Value load_dense(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
   const char *suffix = lane_suffix(j, value_type(access));
-  if (j->isa == ISA_SSE2 && is_widened(access->cell)) return load_lanes(j, access);
+  if (j->isa == ISA_SSE2 && is_widened(access->cell)) return load_either(j, access, load_each, load_lanes);
   if (!access->mask || access->is_private) return load_whole(j, access);
 
   Value cells = jit_read(dense_cells(j, access));
@@ -200,7 +209,8 @@ Value memory_load(Jit *j, const Access *access) {
   if (!access->subscript.varying) return load_cell(j, access->cell, cell_in_lane(j, access, NULL));
   if (is_dense(access)) return load_dense(j, access);
   if (is_strided(j, access)) return load_either(j, access, load_strided, gather);
-  return j->isa >= ISA_AVX2 && access->cell != CELL_U8 ? gather(j, access) : load_lanes(j, access);
+  return j->isa >= ISA_AVX2 && access->cell != CELL_U8 ? gather(j, access)
+                                                       : load_either(j, access, load_each, load_lanes);
 }
 
 // ---- Stores
@@ -227,6 +237,11 @@ static void store_either(Jit *j, const Access *access, Storer *whole, Storer *ma
   jit_end(j, after);
 }
 
+static void store_each(Jit *j, const Access *access) {
+  Access ready = access_spilled(j, access);
+  for (int k = 0; k < j->lanes; k++) store_cell(j, &ready, jit_int(j, k));
+}
+
 static void store_whole(Jit *j, const Access *access) {
   jit_assign(j, dense_cells(j, access), vector_of(j, access->value));
 }
@@ -239,7 +254,7 @@ static void store_with_avx512(Jit *j, const Access *access) {
 
 static void store_cached(Jit *j, const Access *access) {
   if (is_widened(access->cell)) {
-    j->isa == ISA_AVX512 ? store_with_avx512(j, access) : store_lanes(j, access);
+    j->isa == ISA_AVX512 ? store_with_avx512(j, access) : store_either(j, access, store_each, store_lanes);
   } else if (access->mask && access->is_private) { // unlike a masked store, this can be forwarded to a load
     Value old = load_whole(j, access), value = vector_of(j, access->value);
     jit_assign(j, dense_cells(j, access), vector_select(j, value_type(access), access->mask, value, old));
@@ -270,7 +285,7 @@ static void store_dense(Jit *j, const Access *access) {
 
 static void scatter(Jit *j, const Access *access) {
   if (j->isa != ISA_AVX512 || access->cell == CELL_U8) {
-    store_lanes(j, access);
+    store_either(j, access, store_each, store_lanes);
     return;
   }
   Value value = vector_of(j, access->value);
@@ -290,7 +305,7 @@ void memory_store(Jit *j, const Access *access) {
   else if (is_dense(access))
     store_dense(j, access);
   else if (is_strided(j, access))
-    store_either(j, access, store_strided, scatter);
+    store_either(j, access, store_strided, j->isa == ISA_AVX512 ? scatter : store_lanes);
   else
     scatter(j, access);
 }

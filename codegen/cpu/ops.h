@@ -3,6 +3,8 @@
 
 #include "codegen/cpu/jit.h"
 
+enum { MOST_LANES = 16 };
+
 // An IR value in the generated function.
 typedef struct {
   IrType type;

@@ -148,7 +148,14 @@ static Value halves_to_f64(Jit *j, Value a) {
   return JIT_OP(j, PLUS, unbiased, jit_bitcast(j, f64, low));
 }
 
-static Value convert(Jit *j, IrType to, const Operand *in, Value mask) {
+static Value convert_each(Jit *j, IrType to, Operand from) {
+  Value lanes[MOST_LANES];
+  from = spilled(j, from);
+  for (int k = 0; k < j->lanes; k++) lanes[k] = jit_cast(j, j->scalar[to], lane_of(j, from, jit_int(j, k)));
+  return vector_from_lanes(j, j->vector[to], lanes);
+}
+
+static Value convert(Jit *j, IrType to, const Operand *in) {
   static const char *const names[IR_ARRAY][IR_ARRAY] = {
       [IR_I64] = {[IR_F32] = "cvtqq2ps", [IR_F64] = "cvtqq2pd"},
       [IR_F32] = {[IR_I64] = "cvttps2qq", [IR_F64] = "cvtps2pd"},
@@ -157,7 +164,7 @@ static Value convert(Jit *j, IrType to, const Operand *in, Value mask) {
   IrType from = in->type;
   if (j->isa == ISA_AVX512 || (ir_is_float(from) && ir_is_float(to)))
     return vector_instruction(j, j->vector[to], names[from][to], vector_of(j, *in), NULL);
-  return to == IR_F64 ? halves_to_f64(j, vector_of(j, *in)) : lane_by_lane(j, IR_CONVERT, to, in, mask);
+  return to == IR_F64 ? halves_to_f64(j, vector_of(j, *in)) : convert_each(j, to, *in);
 }
 
 // ---- Floats
@@ -294,7 +301,7 @@ static Value float_op(Jit *j, IrOp op, Value a, Value b, const Operand *in) {
 }
 
 Value vector_op(Jit *j, IrOp op, IrType type, const Operand *in, Value mask) {
-  if (op == IR_CONVERT) return convert(j, type, in, mask);
+  if (op == IR_CONVERT) return convert(j, type, in);
   if (op == IR_IDIV || op == IR_IMOD || op == IR_WRAP) return divide_ints(j, op, in, mask);
   if (has_vector_routine(j, op, type)) return call_routine(j, op, type, in, mask);
 
