@@ -7,7 +7,7 @@
 static const double CALL = 250, BARRIER = 600, BARRIER_PER_THREAD = 300; // a team costs two barriers
 static const double ROW = 20, ROW_END_ITERATIONS = 12;
 // In cycles per byte, for each thread.
-static const double FROM_CORE = 0.02, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.15;
+static const double FROM_CORE = 0.035, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.15;
 // The share of each cache that a tile can count on. Other threads and programs want the rest.
 static const double CORE_SHARE = 0.3, SHARED_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
@@ -251,58 +251,111 @@ static int64_t valley_width(const Workload *load, const Choice *choice) {
   return max64(least, (extent / choice->pairs - skew->spread[0] - skew->spread[1]) / 2);
 }
 
-// The innermost cut slides through the script: a cell stays in use until the last sweep has passed it. Across
-// the other cuts, the cells in the skew are fetched twice.
-static double price(const Workload *load, const Choice *choice, bool *pockets) {
-  const Machine *machine = load->machine;
-  int threads = 1;
-  double tiles = 1, held = load->bytes, fetched = 1, private = 1, rows = load->rows, share = 1, barriers = 0;
-  double run = load->cell_bytes;
-  bool unbroken = true;
-  double slide = (double)choice->width[choice->stream], depth = (double)load->skews[choice->stream].spread[0];
+// The serial cuts of a choice, outermost first.
+static int serial_axes(const Workload *load, const Choice *choice, int axes[MAX_RANK]) {
+  int count = 0;
+  for (int g = load->chain->rank - 1; g >= -1; g--) {
+    int axis = g < 0 ? choice->stream : g;
+    if (g != choice->stream && choice->width[axis] < load->chain->extent[axis]) axes[count++] = axis;
+  }
+  return count;
+}
+
+// A tile, as the cuts narrow it from the outside in.
+typedef struct {
+  double width[MAX_RANK];
+  int threads;
+  double count;
+  double fetched; // how often each cell comes into some tile
+  double inside;  // the share of cells that lie on no seam but the innermost cut's
+  double moving;  // cycles
+} Tiles;
+
+// The bytes that a tile touches in that share of the sweeps.
+static double tile_bytes(const Workload *load, const Tiles *tiles, double share) {
+  double bytes = load->bytes;
   for (int g = 0; g < load->chain->rank; g++) {
     const Skew *skew = &load->skews[g];
-    double extent = (double)load->chain->extent[g], width = (double)choice->width[g], seams = 0;
-    double lean = (double)skew->spread[0], reach = (double)skew->reach;
-    if (g == choice->parallel) {
-      int64_t period = load->chain->extent[g] / choice->pairs;
-      if (period - valley_width(load, choice) <= skew->spread[0] + skew->spread[1] + skew->reach)
-        return INFINITY;
-      threads = (int)min64(choice->pairs, machine->threads);
-      share = (double)ceil_div(choice->pairs, machine->threads) / (double)choice->pairs *
-              (1 + 1 / (double)period);
-      barriers = 3 * barrier_price(machine);
-      lean = (lean + (double)skew->spread[1]) / 2;
-      seams = 2 * (double)choice->pairs;
-      width = fmin(width, (double)period / (g == choice->stream ? 1 : 2));
-    } else if (g != choice->stream) {
-      seams = ceil(extent / width) - 1;
-    }
-    double pieces = g == choice->stream ? ceil(extent / width) + seams : fmax(1, ceil(extent / width));
-    tiles *= pieces;
-    if (g == 0) rows *= pieces;
-    if (unbroken) run *= fmin(width, extent);
-    unbroken &= width >= extent;
-    held *= fmin(1, (width + reach + lean * (g == choice->stream ? 1 : slide / (slide + depth))) / extent);
-    fetched *= 1 + seams * (lean + reach) / extent;
-    private *= fmax(0, 1 - seams * (lean + reach) / extent);
+    bytes *= fmin(1, (tiles->width[g] + (double)skew->reach + share * (double)skew->spread[0]) /
+                         (double)load->chain->extent[g]);
   }
-  double outer = byte_price(machine, load->bytes / threads, threads),
-         inner = byte_price(machine, held, threads);
-  outer *= 1 + RUN_START / run, inner *= 1 + RUN_START / run;
-  double moved = load->traffic * fetched * outer;
-  if (threads > 1) moved += load->traffic * (fetched - 1) * fmax(0, FROM_SHARED - outer);
-  // A pocket copies the cells that stay in it as it slides, and those on the seams twice.
-  double overlap = (depth + (double)load->skews[choice->stream].reach) / slide;
-  double saved = load->passing * (private * outer - (overlap + 2 * (1 - private)) * POCKET_COPY);
-  *pockets = saved > 0 && slide < (double)load->chain->extent[choice->stream];
-  // A sweep that finds its cells gone fetches them again, with their neighbours.
-  double again = 1 + (double)load->skews[choice->stream].reach / slide / 3;
-  moved +=
-      fmax(0, load->touched - load->traffic) * inner * again - (*pockets ? saved * (1 - inner / outer) : 0);
+  return bytes;
+}
+
+static double run_bytes(const Workload *load, const Tiles *tiles) {
+  double run = load->cell_bytes;
+  for (int g = 0; g < load->chain->rank; g++) {
+    run *= tiles->width[g];
+    if (tiles->width[g] < (double)load->chain->extent[g]) break;
+  }
+  return run;
+}
+
+// The cells in the skew of a seam are fetched again by the tile beyond it.
+static void add_seams(const Workload *load, int axis, double seams, double price_of_byte, Tiles *tiles) {
+  const Skew *skew = &load->skews[axis];
+  double thickness = (double)(skew->spread[0] + skew->spread[1]) / 2 + (double)skew->reach;
+  double share = seams * thickness / (double)load->chain->extent[axis];
+  tiles->moving += load->traffic * tiles->fetched * share * price_of_byte;
+  tiles->fetched *= 1 + share;
+  tiles->inside *= fmax(0, 1 - share);
+}
+
+static void add_serial_cut(const Workload *load, int axis, double width, Tiles *tiles) {
+  const Skew *skew = &load->skews[axis];
+  double extent = (double)load->chain->extent[axis], lean = (double)skew->spread[0];
+  tiles->count *= ceil(tiles->width[axis] / width);
+  tiles->width[axis] = fmin(tiles->width[axis], width);
+  // A cell is in use until the last sweep has passed it, but each sweep sees little of the other cuts' skew.
+  double held = tile_bytes(load, tiles, width / (width + lean));
+  held *= (width + lean) / (width + lean * width / (width + lean));
+  add_seams(load, axis, ceil(extent / width) - 1, byte_price(load->machine, held, tiles->threads), tiles);
+}
+
+static double price(const Workload *load, const Choice *choice, bool *pockets) {
+  const Machine *machine = load->machine;
+  const int64_t *extent = load->chain->extent;
+  int parallel = choice->parallel, axes[MAX_RANK], cuts = serial_axes(load, choice, axes);
+  Tiles tiles = {.threads = parallel == NO_AXIS ? 1 : (int)min64(choice->pairs, machine->threads),
+                 .count = 1,
+                 .fetched = 1,
+                 .inside = 1};
+  for (int g = 0; g < load->chain->rank; g++) tiles.width[g] = (double)extent[g];
+  double outer = byte_price(machine, load->bytes / tiles.threads, tiles.threads), share = 1, barriers = 0;
+  tiles.moving = load->traffic * outer;
+  if (parallel != NO_AXIS) {
+    const Skew *skew = &load->skews[parallel];
+    int64_t period = extent[parallel] / choice->pairs;
+    if (period - valley_width(load, choice) <= skew->spread[0] + skew->spread[1] + skew->reach)
+      return INFINITY;
+    share =
+        (double)ceil_div(choice->pairs, machine->threads) / (double)choice->pairs * (1 + 1 / (double)period);
+    barriers = 3 * barrier_price(machine);
+    tiles.count = (double)choice->pairs * (parallel == choice->stream ? 1 : 2);
+    tiles.width[parallel] = (double)extent[parallel] / tiles.count;
+    add_seams(load, parallel, 2 * (double)choice->pairs, fmax(outer, FROM_SHARED), &tiles);
+  }
+  double inside = 0,
+         overlap = 0; // for pockets: as the innermost cut finds them, and the share that it slides
+  for (int c = 0; c < cuts; c++) {
+    const Skew *skew = &load->skews[axes[c]];
+    inside = tiles.inside;
+    overlap = (double)(skew->spread[0] + skew->reach) / (double)choice->width[axes[c]];
+    add_serial_cut(load, axes[c], (double)choice->width[axes[c]], &tiles);
+  }
+  // From one sweep to the next. The rows that a stencil reaches beyond a tile also miss the first cache.
+  double held = tile_bytes(load, &tiles, 0), inner = byte_price(machine, held, tiles.threads);
+  tiles.moving += fmax(0, load->touched - load->traffic) * inner;
+  double saved = load->passing * (inside * (outer - inner) - (overlap + 2 * (1 - inside)) * POCKET_COPY);
+  *pockets = saved > 0;
+  double moving = (tiles.moving - fmax(saved, 0)) * (1 + RUN_START / run_bytes(load, &tiles));
+  if (load->chain->rank > 1 && tiles.width[1] < (double)extent[1])
+    moving += load->touched * FROM_CORE * (double)load->skews[1].reach / tiles.width[1];
+
+  double rows = load->rows * ceil((double)extent[0] / tiles.width[0]);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
   double margin = 1 + 0.01 * log2(1 + held / (double)machine->core_cache);
-  return margin * share * (load->work + rows + tiles * load->sweeps * CALL + moved) + barriers;
+  return margin * share * (load->work + rows + tiles.count * load->sweeps * CALL + moving) + barriers;
 }
 
 // ---- Search
@@ -385,11 +438,9 @@ static Estimate describe(const Workload *load, const Best *best) {
     estimate.cuts[estimate.cut_count++] =
         (CutShape){choice->parallel, valley_width(load, choice), (int)choice->pairs, shift};
   }
-  for (int g = load->chain->rank - 1; g >= -1; g--) {
-    int axis = g < 0 ? choice->stream : g;
-    if (g != choice->stream && choice->width[axis] < load->chain->extent[axis])
-      estimate.cuts[estimate.cut_count++] = (CutShape){.axis = axis, .width = choice->width[axis]};
-  }
+  int axes[MAX_RANK];
+  for (int c = 0, cuts = serial_axes(load, choice, axes); c < cuts; c++)
+    estimate.cuts[estimate.cut_count++] = (CutShape){.axis = axes[c], .width = choice->width[axes[c]]};
   return estimate;
 }
 
@@ -414,15 +465,14 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   int64_t spread = skew->spread[0] + skew->spread[1], room = period - width;
   if (!period || (valleys && (!skew->cuttable || room <= skew->reach))) return;
   double phases = valleys ? 2 * (double)ceil_div(spread + 1, room) : 1 + skew->crossings;
-  double exchanged =
-      load->traffic * threads * ((double)spread + phases * (double)skew->reach / 2) / (double)extent;
-  double moved =
-      load->touched * byte_price(load->machine, load->bytes / threads, threads) + exchanged * FROM_SHARED;
+  double thickness = (phases - 1) * (double)skew->reach / (1 + valleys) + (valleys ? (double)spread : 0);
+  double exchange = load->traffic / 2 * thickness / (double)extent * FROM_SHARED;
+  double moved = load->touched * byte_price(load->machine, load->bytes / threads, threads);
   double share = (double)ceil_div(extent, threads) / (double)extent;
   double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
-                  (phases + 1) * barrier_price(load->machine);
+                  (phases + 1) * barrier_price(load->machine) + exchange;
   int64_t shift = valleys && !skew->periodic ? min64(spread, room) / 4 : 0;
-  if (cycles < best->cycles) *best = (Estimate){cycles, 1, {{axis, width, threads, shift}}, false};
+  if (cycles < best->cycles) *best = (Estimate){cycles, exchange, 1, {{axis, width, threads, shift}}, false};
 }
 
 static Estimate best_in_parallel(const Workload *load, const Schedule *schedule) {

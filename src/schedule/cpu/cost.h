@@ -15,7 +15,8 @@ typedef struct {
 enum { MAX_CUTS = MAX_RANK + 1 };
 
 typedef struct {
-  double cycles; // of wall time
+  double cycles;   // of wall time
+  double exchange; // the part of that for passing cells between cores, which the unfused loops would need too
   int cut_count;
   CutShape cuts[MAX_CUTS]; // outermost first; only the first may be parallel
   bool pockets;            // whether they pay

@@ -37,8 +37,8 @@ static Candidate appraise(const Planner *planner, int count) {
   if (script.sweeps.count <= MAX_SWEEPS || count == 1) {
     candidate = (Candidate){count, cost_fused(scratch, &script, planner->machine, planner->schedule), 0,
                             script_bytes(&script)};
-    candidate.ratio =
-        (candidate.estimate.cycles + GROUP_START) / cost_unfused(scratch, &script, planner->machine);
+    candidate.ratio = (candidate.estimate.cycles - candidate.estimate.exchange + GROUP_START) /
+                      cost_unfused(scratch, &script, planner->machine);
   }
   arena_clear(scratch);
   return candidate;
