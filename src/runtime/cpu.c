@@ -131,6 +131,7 @@ static const DeviceOps cpu_ops = {
     .finish = cpu_finish,
     .fuse = cpu_fuse,
     .run_group = cpu_run_group,
+    .foresee_group = cpu_foresee_group,
     .fuses_reductions = true,
 };
 

@@ -17,13 +17,6 @@ typedef struct {
   const Variant *failed; // whose fault the frame holds
 } CpuWorker;
 
-bool cpu_recover(CpuWorker *worker, const Variant *variant, const Word *packed);
-
-// Runs the frame's box, for the price of one indirect call. If this fails, so must the job.
-static inline bool cpu_run(CpuWorker *worker, const Variant *variant, const Word *packed) {
-  return cpu_code(variant)->function(packed, &worker->frame) || cpu_recover(worker, variant, packed);
-}
-
 typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
 
 // How many threads a parallel run may use here: 1 inside a host's parallel region.

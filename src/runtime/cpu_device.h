@@ -50,11 +50,16 @@ Queue *cpu_queue_new(Device *device, Error *error);
 void cpu_queue_free(Queue *queue);
 bool cpu_finish(Queue *queue, Error *error);
 
-// Like cpu_run, for any code of the variant.
+// Runs the frame's box, for the price of one indirect call. If this fails, so must the job, or take the
+// fault.
 bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed);
 
 // ---- cpu_dispatch.c
 
+// As cpu_join_rows, where that leaves the bits of sums as they are.
+void cpu_join_short_rows(const Variant *variant, const Word *arguments, int64_t *count);
+// The code that a dispatch over those counts runs, compiled if need be.
+const CpuCode *cpu_code_for(const Variant *variant, const int64_t *count, Error *error);
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
 
 // ---- cpu_rows.c

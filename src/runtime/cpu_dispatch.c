@@ -269,6 +269,17 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   return done;
 }
 
+void cpu_join_short_rows(const Variant *variant, const Word *arguments, int64_t *count) {
+  const CpuKernel *kernel = variant->code;
+  if (kernel->rows.axes > 1 && (!kernel->has_float_results || cpu_is_thin(variant, count[0])))
+    cpu_join_rows(&kernel->rows, arguments, count);
+}
+
+const CpuCode *cpu_code_for(const Variant *variant, const int64_t *count, Error *error) {
+  double work = work_of(cpu_code(variant), rank_of(variant), count, 0);
+  return cpu_code_across(variant, choose_lane_axis(variant, count, work), error);
+}
+
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   const Variant *variant = dispatch->variant;
   const CpuKernel *kernel = variant->code;
@@ -279,8 +290,7 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   sweep.packed = packed;
   sweep.tiling.code = &kernel->code;
   int64_t *count = sweep.dispatch.count;
-  if (kernel->rows.axes > 1 && (!kernel->has_float_results || cpu_is_thin(variant, count[0])))
-    cpu_join_rows(&kernel->rows, dispatch->arguments, count);
+  cpu_join_short_rows(variant, dispatch->arguments, count);
 
   int rank = rank_of(variant);
   double work = work_of(&kernel->code, rank, count, 0);

@@ -1,7 +1,7 @@
 // Runs a blocked group: walks its tiles, and calls the stages' variants on the pieces of each.
 #include "runtime/cpu_fused.h"
 
-#include "runtime/cpu.h"
+#include "runtime/cpu_device.h"
 #include "schedule/cpu/wavefront.h"
 
 #include <pthread.h>
@@ -12,10 +12,14 @@ static double iteration_cycles(const Stage *stage) {
   return code->cost / 3.0 / code->lanes; // a core does about three things at once
 }
 
+static void variant_counts(const Stage *stage, int64_t count[MAX_RANK]) {
+  for (int a = 0; a < stage_rank(stage); a++) count[a] = stage->survey->count[stage->survey->recipe.order[a]];
+}
+
 // As cpu_blocks, along the variant's axes.
 static int64_t sum_blocks(const Stage *stage, int64_t *block) {
   int64_t count[MAX_RANK];
-  for (int a = 0; a < stage_rank(stage); a++) count[a] = stage->survey->count[stage->survey->recipe.order[a]];
+  variant_counts(stage, count);
   return cpu_blocks(stage->survey->variant, count, block);
 }
 
@@ -29,7 +33,8 @@ void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
   (void)device;
   Stage *last = &chain->stages[group->first];
   while (!last->alone && last + 1 < chain->stages + chain->stage_count) last++;
-  if (last->may_close && cpu_is_thin(last->survey->variant, last->survey->count[last->survey->recipe.order[0]])) {
+  if (last->may_close &&
+      cpu_is_thin(last->survey->variant, last->survey->count[last->survey->recipe.order[0]])) {
     last->may_close = false;
     if (last == &chain->stages[group->first]) return;
   }
@@ -43,6 +48,7 @@ void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
 typedef struct {
   const GroupRun *run;
   const Wavefront *wavefront;
+  const CpuCode **codes; // per stage
   Array stores[MAX_STORES];
   Buffer *pockets;
   size_t pocket_bytes; // for each thread
@@ -196,7 +202,7 @@ static bool note_fault(Pass *pass, int sweep, CpuWorker *worker) {
 }
 
 // Runs the frame's box, which is made of whole blocks, one block at a time.
-static bool run_sums(Walk *walk, const Stage *stage, const Word *packed) {
+static bool run_sums(Walk *walk, const Stage *stage, const CpuCode *code, const Word *packed) {
   const Survey *survey = stage->survey;
   const int64_t *block = walk->pass->wavefront->script.sum_block;
   CpuFrame *frame = &walk->worker->frame, whole = *frame;
@@ -208,38 +214,53 @@ static bool run_sums(Walk *walk, const Stage *stage, const Word *packed) {
       frame->high[b] = min64(frame->low[b] + block[axis], whole.high[b]);
     }
     frame->results = (Word *)walk->pass->partials->data + index * stage->task->function->results.count;
-    if (!cpu_run(walk->worker, survey->variant, packed)) return false;
+    if (!cpu_run_code(walk->worker, survey->variant, code, packed)) return false;
     for (a = 0; a < stage_rank(stage) && (frame->low[a] = frame->high[a]) == whole.high[a]; a++)
       frame->low[a] = whole.low[a];
   }
   return true;
 }
 
-static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
-  const Stage *stage = sweep_stage(&walk->pass->wavefront->script, sweep);
+// `stores` has an array for each store. The result has a Word for each port.
+static void bind_ports(const Stage *stage, const Sweep *sweep, const Word *inputs, const Array *const *stores,
+                       Word *ports) {
   const Survey *survey = stage->survey;
-  const Recipe *recipe = &survey->recipe;
-  const Bindings *bindings = &cpu_code(survey->variant)->bindings;
-  const Word *inputs = walk->pass->run->inputs[sweep->stage];
-  Word ports[recipe->port_count + 1], packed[bindings->count + 1];
-  CpuFrame *frame = &walk->worker->frame;
-  frame->stream = 0;
-  frame->prefetch = walk->pass->wavefront->prefetches && sweep->fetches;
-  frame->strip = walk->pass->run->schedule->strip;
-  for (int p = 0; p < recipe->port_count; p++) {
-    int input = p < stage->task->function->params.count ? p : recipe->ports[p].input,
-        f = stage->fields[input];
+  for (int p = 0; p < survey->recipe.port_count; p++) {
+    int input = survey->recipe.ports[p].input, f = stage->fields[input];
     ports[p] = inputs[input];
-    if (f < 0) continue;
-    ports[p].pointer = (void *)walk->stores[sweep_store(sweep, f, p != input && survey->prepare[p])];
-    if (p < 64) frame->stream |= (walk->pass->wavefront->streamed >> f & 1) << p;
+    if (f >= 0) ports[p].pointer = (void *)stores[sweep_store(sweep, f, survey->prepare[p])];
   }
-  bindings_pack(bindings, ports, packed);
+}
+
+static uint64_t streamed_ports(const Stage *stage, FieldSet streamed) {
+  uint64_t ports = 0;
+  for (int p = 0; streamed & stage->writes && p < min64(stage->task->function->params.count, 64); p++)
+    if (stage->fields[p] >= 0) ports |= (streamed >> stage->fields[p] & 1) << p;
+  return ports;
+}
+
+static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
+  const Pass *pass = walk->pass;
+  const Stage *stage = sweep_stage(&pass->wavefront->script, sweep);
+  const Survey *survey = stage->survey;
+  const CpuCode *code = pass->codes[sweep->stage];
+  Word ports[survey->recipe.port_count + 1], packed[code->bindings.count + 1];
+  bind_ports(stage, sweep, pass->run->inputs[sweep->stage], walk->stores, ports);
+  bindings_pack(&code->bindings, ports, packed);
+
+  CpuFrame *frame = &walk->worker->frame;
+  frame->stream = streamed_ports(stage, pass->wavefront->streamed);
+  frame->prefetch = pass->wavefront->prefetches && sweep->fetches;
+  frame->strip = pass->run->schedule->strip;
+  int64_t count[MAX_RANK];
   for (int a = 0; a < box->rank; a++) {
-    frame->low[a] = box->along[recipe->order[a]].low;
-    frame->high[a] = box->along[recipe->order[a]].high + 1;
+    frame->low[a] = box->along[survey->recipe.order[a]].low;
+    count[a] = interval_length(box->along[survey->recipe.order[a]]);
   }
-  return stage->may_close ? run_sums(walk, stage, packed) : cpu_run(walk->worker, survey->variant, packed);
+  if (!stage->may_close) cpu_join_short_rows(survey->variant, ports, count);
+  for (int a = 0; a < box->rank; a++) frame->high[a] = frame->low[a] + count[a];
+  return stage->may_close ? run_sums(walk, stage, code, packed)
+                          : cpu_run_code(walk->worker, survey->variant, code, packed);
 }
 
 static bool run_box(Walk *walk, int index, const Box *box) {
@@ -357,11 +378,40 @@ static void return_memory(Pass *pass) {
     if (pass->wavefront->shadows[f].bytes) buffer_release(pass->stores[store_of(f, SHADOW)].buffer);
 }
 
+static const CpuCode *code_for(const Stage *stage, const Word *inputs, Error *error) {
+  const Survey *survey = stage->survey;
+  int64_t count[MAX_RANK];
+  variant_counts(stage, count);
+  Word ports[survey->recipe.port_count + 1];
+  for (int p = 0; p < survey->recipe.port_count; p++) ports[p] = inputs[survey->recipe.ports[p].input];
+  cpu_join_short_rows(survey->variant, ports, count);
+  return cpu_code_for(survey->variant, count, error);
+}
+
+static bool find_codes(const GroupRun *run, const CpuCode **codes, Error *error) {
+  for (int s = 0; s < run->group->count; s++) {
+    const Stage *stage = &run->chain->stages[run->group->first + s];
+    int twin = stage->twin - run->group->first;
+    codes[s] = twin >= 0 && twin < s ? codes[twin] : code_for(stage, run->inputs[s], error);
+    if (!codes[s]) return false;
+  }
+  return true;
+}
+
+bool cpu_foresee_group(Device *device, const GroupRun *run, Error *error) {
+  (void)device;
+  const CpuCode *codes[run->group->count];
+  return find_codes(run, codes, error);
+}
+
 bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   const Wavefront *wavefront = run->group->code;
   int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
   int threads = across ? cpu_threads(run->schedule) : 1;
+  const CpuCode *codes[run->group->count];
+  if (!find_codes(run, codes, error)) return false;
   Pass pass;
+  pass.codes = codes;
   pass.run = run;
   pass.wavefront = wavefront;
   pass.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

@@ -4,4 +4,5 @@
 #include "runtime/device.h"
 
 void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group);
+bool cpu_foresee_group(Device *device, const GroupRun *run, Error *error);
 bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error);

@@ -104,10 +104,6 @@ static bool recover(CpuWorker *worker, const Variant *variant, const CpuCode *co
   return false;
 }
 
-bool cpu_recover(CpuWorker *worker, const Variant *variant, const Word *packed) {
-  return recover(worker, variant, cpu_code(variant), packed);
-}
-
 bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed) {
   return code->function(packed, &worker->frame) || recover(worker, variant, code, packed);
 }

@@ -7,11 +7,11 @@
 static const double CALL = 250, BARRIER = 600, BARRIER_PER_THREAD = 300; // a team costs two barriers
 static const double ROW = 20, ROW_END_ITERATIONS = 12;
 // In cycles per byte, for each thread.
-static const double FROM_CORE = 0.035, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.15;
+static const double FROM_CORE = 0.035, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.25;
 // The share of each cache that a tile can count on. Other threads and programs want the rest.
-static const double CORE_SHARE = 0.3, SHARED_SHARE = 0.15;
+static const double CORE_SHARE = 0.45, SHARED_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
-static const double RUN_START = 1536;
+static const double RUN_START = 3072;
 
 enum { MOST_PAIRS = 4096 };
 
@@ -73,10 +73,11 @@ static double stage_iterations(const Stage *stage) {
   return iterations;
 }
 
-// A row has a start, and a part of a vector at each end.
+// A row has a start, and a part of a vector at each end. Very short ones are joined or crossed.
 static double stage_rows_price(const Stage *stage, const Machine *machine) {
   if (!stage_rank(stage)) return ROW;
-  double rows = stage_iterations(stage) / (double)stage->survey->count[stage->survey->recipe.order[0]];
+  double rows =
+      stage_iterations(stage) / (double)max64(stage->survey->count[stage->survey->recipe.order[0]], 16);
   return rows * (ROW + ROW_END_ITERATIONS * machine->iteration_cycles(stage));
 }
 
@@ -291,6 +292,24 @@ static double run_bytes(const Workload *load, const Tiles *tiles) {
   return run;
 }
 
+static Tiles whole_grid(const Workload *load, int threads) {
+  Tiles tiles = {.threads = threads, .count = 1, .fetched = 1, .inside = 1};
+  for (int g = 0; g < load->chain->rank; g++) tiles.width[g] = (double)load->chain->extent[g];
+  return tiles;
+}
+
+// Within one sweep, a stencil fetches each layer once for every layer that it spans, unless the cache keeps
+// them.
+static double layers_price(const Workload *load, Tiles tiles) {
+  double cycles = 0;
+  for (int g = load->chain->rank - 1; g > 0; g--) {
+    tiles.width[g] = 1;
+    cycles += load->touched / 3 * (double)load->skews[g].reach *
+              byte_price(load->machine, tile_bytes(load, &tiles, 0) / 2, tiles.threads);
+  }
+  return cycles;
+}
+
 // The cells in the skew of a seam are fetched again by the tile beyond it.
 static void add_seams(const Workload *load, int axis, double seams, double price_of_byte, Tiles *tiles) {
   const Skew *skew = &load->skews[axis];
@@ -307,8 +326,10 @@ static void add_serial_cut(const Workload *load, int axis, double width, Tiles *
   tiles->count *= ceil(tiles->width[axis] / width);
   tiles->width[axis] = fmin(tiles->width[axis], width);
   // A cell is in use until the last sweep has passed it, but each sweep sees little of the other cuts' skew.
-  double held = tile_bytes(load, tiles, width / (width + lean));
-  held *= (width + lean) / (width + lean * width / (width + lean));
+  double share = width / (width + lean);
+  Tiles leaning = *tiles;
+  leaning.width[axis] += (1 - share) * lean;
+  double held = tile_bytes(load, &leaning, share);
   add_seams(load, axis, ceil(extent / width) - 1, byte_price(load->machine, held, tiles->threads), tiles);
 }
 
@@ -316,11 +337,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   const Machine *machine = load->machine;
   const int64_t *extent = load->chain->extent;
   int parallel = choice->parallel, axes[MAX_RANK], cuts = serial_axes(load, choice, axes);
-  Tiles tiles = {.threads = parallel == NO_AXIS ? 1 : (int)min64(choice->pairs, machine->threads),
-                 .count = 1,
-                 .fetched = 1,
-                 .inside = 1};
-  for (int g = 0; g < load->chain->rank; g++) tiles.width[g] = (double)extent[g];
+  Tiles tiles = whole_grid(load, parallel == NO_AXIS ? 1 : (int)min64(choice->pairs, machine->threads));
   double outer = byte_price(machine, load->bytes / tiles.threads, tiles.threads), share = 1, barriers = 0;
   tiles.moving = load->traffic * outer;
   if (parallel != NO_AXIS) {
@@ -340,12 +357,12 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   for (int c = 0; c < cuts; c++) {
     const Skew *skew = &load->skews[axes[c]];
     inside = tiles.inside;
-    overlap = (double)(skew->spread[0] + skew->reach) / (double)choice->width[axes[c]];
+    overlap = (double)skew->spread[0] / (double)choice->width[axes[c]];
     add_serial_cut(load, axes[c], (double)choice->width[axes[c]], &tiles);
   }
   // From one sweep to the next. The rows that a stencil reaches beyond a tile also miss the first cache.
   double held = tile_bytes(load, &tiles, 0), inner = byte_price(machine, held, tiles.threads);
-  tiles.moving += fmax(0, load->touched - load->traffic) * inner;
+  tiles.moving += fmax(0, load->touched - load->traffic) * inner + layers_price(load, tiles);
   double saved = load->passing * (inside * (outer - inner) - (overlap + 2 * (1 - inside)) * POCKET_COPY);
   *pockets = saved > 0;
   double moving = (tiles.moving - fmax(saved, 0)) * (1 + RUN_START / run_bytes(load, &tiles));
@@ -467,7 +484,11 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   double phases = valleys ? 2 * (double)ceil_div(spread + 1, room) : 1 + skew->crossings;
   double thickness = (phases - 1) * (double)skew->reach / (1 + valleys) + (valleys ? (double)spread : 0);
   double exchange = load->traffic / 2 * thickness / (double)extent * FROM_SHARED;
-  double moved = load->touched * byte_price(load->machine, load->bytes / threads, threads);
+  Tiles tiles = whole_grid(load, threads);
+  tiles.width[axis] = (double)period;
+  double moved =
+      load->touched * byte_price(load->machine, load->bytes / threads, threads) + layers_price(load, tiles);
+  moved *= 1 + RUN_START / run_bytes(load, &tiles);
   double share = (double)ceil_div(extent, threads) / (double)extent;
   double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
                   (phases + 1) * barrier_price(load->machine) + exchange;
