@@ -158,7 +158,12 @@ static IrNode *align_run(Walk *p, IrNode *length) {
       ir_binary(f, IR_ADD, ir_binary(f, IR_SHR, address, shift), p->run.lines[anchor->in[1]->id].start);
   IrNode *gap = ir_binary(f, IR_AND, ir_unary(f, IR_NEG, cell), ir_int(f, p->simd->lanes - 1));
   IrNode *is_long = ir_binary(f, IR_LT, ir_int(f, (int64_t)WORTH_ALIGNING * p->simd->lanes), length);
-  return ir_select(f, ir_both(f, is_long, ir_binary(f, IR_LT, ir_int(f, 0), gap)), gap, length);
+  // A short one too, if that makes no more vectors of it.
+  IrNode *overhang =
+      ir_binary(f, IR_AND, ir_binary(f, IR_SUB, length, ir_int(f, 1)), ir_int(f, p->simd->lanes - 1));
+  IrNode *has_several = ir_binary(f, IR_LT, ir_int(f, 2 * (int64_t)p->simd->lanes), length);
+  IrNode *pays = ir_binary(f, IR_LT, ir_select(f, is_long, ir_int(f, 0), overhang), gap);
+  return ir_select(f, ir_both(f, has_several, pays), gap, length);
 }
 
 static void walk_row(Walk *p, IrNode *low, IrNode *high) {
