@@ -34,6 +34,7 @@ subdir('src/passes')
 subdir('src/schedule')
 subdir('src/cache')
 subdir('src/runtime')
+subdir('src/split')
 subdir('src/tune')
 subdir('src/io')
 subdir('codegen')
@@ -45,6 +46,7 @@ subdir('src/cli')
 core = static_library('weft_core', core_sources, include_directories: includes, dependencies: core_deps)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: core_deps)
 
+subdir('src/mpi')
 subdir('codegen/cpu') # the compile helper, which links the core
 
 # The Lua layer links no Lua, so that the module uses that of the interpreter which loads it.
@@ -69,7 +71,7 @@ foreach binary, folder : {'library': get_option('libdir'), 'module': module_dir,
   way = folder == get_option('libexecdir') ? 'weft' : way_from[binary] / helper_dir
   way_to_helpers += {binary: [
     '-DINSTALLED_HELPERS="@0@"'.format(way),
-    '-DBUILT_HELPERS="@0@codegen/cpu"'.format(binary == 'library' ? '../' : ''),
+    '-DBUILD_ROOT="@0@"'.format(binary == 'library' ? '..' : '.'),
   ]}
 endforeach
 
@@ -90,7 +92,7 @@ weft_module = shared_module('weft', locate_source, c_args: way_to_helpers['modul
 weft_command = executable('weft', cli_sources, locate_source, c_args: way_to_helpers['command'],
   dependencies: api_dep, install: true)
 
-product = [libweft, weft_module, weft_command, helpers]
+product = [libweft, weft_module, weft_command, helpers, mpi.found() ? libweft_mpi : []]
 alias_target('product', product)
 
 if not meson.is_subproject()

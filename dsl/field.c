@@ -2,6 +2,7 @@
 #include "dsl/field.h"
 
 #include "runtime/transfer.h"
+#include "split/bulk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -77,6 +78,19 @@ LuaField *field_push_new(lua_State *L, const Array *shape, const char *device_na
   return field;
 }
 
+LuaField *field_push_split(lua_State *L, const Array *shape, const char *device_name,
+                           const Cutting *cutting) {
+  Device *device = field_device(L, device_name);
+  LuaField *field = push_empty(L, shape);
+  Error error;
+  size_t bytes = 0;
+  if (array_lay_out(&field->array, &bytes, &error))
+    collect_for(L, field->session, bytes / team_in_use()->size);
+  if (!team_agree(share_allocate(&field->array, cutting, device, NULL, &error), &error))
+    session_raise_error(L, &error);
+  return field;
+}
+
 LuaField *field_push_copy(lua_State *L, const Array *array) {
   Array shape = *array;
   for (int k = 0; k < shape.rank; k++) shape.order[k] = shape.rank - 1 - k;
@@ -115,9 +129,12 @@ void field_reorder(lua_State *L, LuaField *field) {
   Array shape = field->array;
   field_read_order(L, &shape);
   if (same_order(&shape, &field->array)) return;
-  if (field->array.buffer->kind != BUFFER_OWNED)
+  const Share *share = share_of(&field->array);
+  if (!share && field->array.buffer->kind != BUFFER_OWNED)
     session_raise(L, "this field cannot be reordered, because the host program has its address");
-  LuaField *moved = field_push_new(L, &shape, field_device_name(field));
+  const char *device = field_device_name(field);
+  LuaField *moved =
+      share ? field_push_split(L, &shape, device, share->cutting) : field_push_new(L, &shape, device);
   field_synchronise(L, field);
   Error error;
   if (!array_copy(&moved->array, &field->array, &error)) session_raise_error(L, &error);
@@ -136,10 +153,10 @@ void field_synchronise(lua_State *L, LuaField *field) {
 }
 
 // Where the host can reach a cell. NULL if it is in a GPU's memory that the host program may use at any time,
-// and that therefore cannot be mirrored.
+// and that therefore cannot be mirrored, or if the field is split.
 static void *reach(lua_State *L, LuaField *field, size_t byte, bool writing) {
   Buffer *buffer = field->array.buffer;
-  if (buffer->device->is_host) return buffer->data + byte;
+  if (buffer->device->is_host && !buffer->share) return buffer->data + byte;
   if (buffer->kind != BUFFER_OWNED) return NULL;
   Error error;
   char *cell = mirror_cell(&field->mirror, buffer, byte, writing, &error);
@@ -183,7 +200,9 @@ Word field_load(lua_State *L, LuaField *field, int64_t cell) {
   AnyCell copy;
   Error error;
   Device *device = array->buffer->device;
-  if (!device->ops->download(device, &copy, array->buffer->data + cell * bytes, bytes, &error))
+  if (!(share_of(array)
+            ? split_read(share_of(array), cell, &copy, &error)
+            : device->ops->download(device, &copy, array->buffer->data + cell * bytes, bytes, &error)))
     session_raise_error(L, &error);
   return cell_unpack(array->cell, &copy);
 }
@@ -197,7 +216,9 @@ void field_store(lua_State *L, LuaField *field, int64_t cell, Word value) {
   if (to) return;
   Error error;
   Device *device = array->buffer->device;
-  if (!device->ops->upload(device, array->buffer->data + cell * bytes, &copy, bytes, &error))
+  if (!(share_of(array)
+            ? split_write(share_of(array), cell, &copy, &error)
+            : device->ops->upload(device, array->buffer->data + cell * bytes, &copy, bytes, &error)))
     session_raise_error(L, &error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "dsl/mirror.h"
 #include "dsl/session.h"
+#include "split/share.h"
 
 typedef struct {
   Array array; // holds a reference to its buffer, which is NULL once the field is finalised
@@ -30,6 +31,8 @@ const char *field_device_name(const LuaField *field);
 LuaField *field_push_new(lua_State *L, const Array *shape, const char *device);
 // Pushes a field on the CPU with the shape and values of an array, and its last axis fastest.
 LuaField *field_push_copy(lua_State *L, const Array *array);
+LuaField *field_push_split(lua_State *L, const Array *shape, const char *device,
+                           const Cutting *cutting); // collective
 // Pushes a field over an existing array, and takes a reference to its buffer.
 LuaField *field_push_shared(lua_State *L, const Array *array);
 

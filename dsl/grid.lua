@@ -8,6 +8,7 @@ local range = require "weft.range"
 ---@field type CellType?
 ---@field device string?
 ---@field order Order?
+---@field split string[]?
 
 ---@class Grid
 ---@field sizes table<string, integer> # by dimension
@@ -26,6 +27,7 @@ local RULES = {
   type = options.one_of("f64", "f32", "i64", "i32", "u8"),
   device = options.device,
   order = order.parse,
+  split = function(text) return require "weft.split".parse(text) end,
 }
 
 ---@param dimensions (string|false)[] # along each axis
@@ -72,9 +74,12 @@ function grid.new_field(sizes, defaults, ...)
   if grid.trial then grid.trial.note(dimension) end
   local tuning = chosen.order and chosen.order.automatic and require "weft.tuning"
   local axes = order.of_axes(dimension, tuning and order.parse(tuning.order_of(sizes)) or chosen.order)
+  local names = chosen.device ~= "reference" and chosen.split
+  local split = names and require "weft.split".of_axes(dimension, names, sizes)
+  if names and names[1] then axes = order.without_blocks(axes) end
   local view = core.new_field {
     cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,
-    order = axes, dimension = dimension, sizes = sizes,
+    order = axes, split = split or nil, dimension = dimension, sizes = sizes,
   }
   if tuning then tuning.make_automatic(sizes, view) end
   return view
@@ -101,7 +106,7 @@ function grid.new(sizes, given)
   end
   local chosen = options.check(given, RULES)
   local usual = { device = core.setting "WEFT_DEVICE", order = core.setting "WEFT_ORDER" }
-  usual.type = grid.trial and grid.trial.type
+  usual.split, usual.type = core.setting "WEFT_SPLIT", grid.trial and grid.trial.type
   for name in pairs(chosen) do usual[name] = nil end
   return setmetatable({ sizes = checked, defaults = options.check(usual, RULES, chosen) }, Grid)
 end

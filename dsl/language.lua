@@ -15,7 +15,10 @@ return {
   clock = core.clock,
   tune = function(step, given) return require "weft.tuning".step(step, given) end,
   sweep = function(experiment) return require "weft.sweep".run(experiment) end,
-  stats = function() return { compiles = core.compiles() } end,
+  stats = function()
+    local rank, ranks, messages, bytes = core.team()
+    return { compiles = core.compiles(), rank = rank, ranks = ranks, messages = messages, message_bytes = bytes }
+  end,
 
   -- The evaluator knows these by their identity. Their bodies run only on the reference device.
   each = reference.each,

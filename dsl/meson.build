@@ -20,6 +20,7 @@ dsl_sources += files(
 dsl_lua = files(
   'definition.lua',
   'grid.lua',
+  'key_order.lua',
   'language.lua',
   'math.lua',
   'options.lua',
@@ -27,6 +28,7 @@ dsl_lua = files(
   'range.lua',
   'reference.lua',
   'report.lua',
+  'split.lua',
   'sweep.lua',
   'tuning.lua',
 )

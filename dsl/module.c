@@ -74,11 +74,30 @@ static int core_compiles(lua_State *L) {
   return 1;
 }
 
+static int core_join_team(lua_State *L) {
+  Error error;
+  const Team *team = team_open(&error);
+  if (!team) session_raise_error(L, &error);
+  lua_pushinteger(L, team->size);
+  return 1;
+}
+
+static int core_team(lua_State *L) {
+  const Team *team = team_in_use();
+  lua_pushinteger(L, team ? team->rank : 0);
+  lua_pushinteger(L, team ? team->size : 1);
+  lua_pushinteger(L, team_traffic.messages);
+  lua_pushinteger(L, team_traffic.bytes);
+  return 4;
+}
+
 static int open_core(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"clock", core_clock},
       {"compiles", core_compiles},
       {"describe", core_describe},
+      {"join_team", core_join_team},
+      {"team", core_team},
       {"open_device", core_open_device},
       {"override", core_override},
       {"position", core_position},

@@ -62,4 +62,14 @@ function order.of_axes(dimensions, parsed)
   return axes
 end
 
+---@param axes AxisOrder
+---@return AxisOrder
+function order.without_blocks(axes)
+  local plain, seen = {}, {}
+  for _, axis in ipairs(axes) do
+    if not seen[axis] then plain[#plain + 1], seen[axis] = axis, true end
+  end
+  return plain
+end
+
 return order

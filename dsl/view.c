@@ -303,6 +303,15 @@ static void read_integers(lua_State *L, int table, const char *key, int64_t *val
   lua_pop(L, 1);
 }
 
+static bool read_cutting(lua_State *L, int layout, Cutting *cutting) {
+  bool is_split = lua_getfield(L, layout, "split") == LUA_TTABLE;
+  for (int axis = 0; is_split && axis < MAX_RANK; axis++, lua_pop(L, 1))
+    if (lua_rawgeti(L, -1, axis + 1) == LUA_TTABLE)
+      cutting[axis] = (Cutting){(int)member_integer(L, -1, "parts"), (int)member_integer(L, -1, "pitch")};
+  lua_pop(L, 1);
+  return is_split;
+}
+
 static int core_new_field(lua_State *L) {
   Array shape = {.rank = (int)member_integer(L, 1, "rank")};
   if (shape.rank < 1 || shape.rank > MAX_RANK) session_raise(L, "a field has from 1 to %d axes", MAX_RANK);
@@ -315,7 +324,11 @@ static int core_new_field(lua_State *L) {
   field_read_order(L, &shape);
 
   lua_getfield(L, 1, "device");
-  field_push_new(L, &shape, lua_tostring(L, -1));
+  Cutting cutting[MAX_RANK] = {0};
+  if (read_cutting(L, 1, cutting))
+    field_push_split(L, &shape, lua_tostring(L, -1), cutting);
+  else
+    field_push_new(L, &shape, lua_tostring(L, -1));
   lua_getfield(L, 1, "dimension");
   lua_setiuservalue(L, -2, FIELD_DIMENSIONS);
   lua_getfield(L, 1, "sizes");

@@ -10,6 +10,7 @@ module weft
   public :: weft_free, weft_copy, weft_scalar
   public :: weft_open, weft_close, weft_load_file, weft_load_string, weft_prepare, weft_run, weft_release
   public :: weft_tune, weft_tune_order, weft_reorder, weft_use_stream, weft_wait
+  public :: weft_use_team, weft_split, weft_share
 
   integer(c_int), parameter, public :: WEFT_OK = 0, WEFT_INVALID = 1, WEFT_FAULT = 2, WEFT_LIMIT = 3, &
     WEFT_NO_MEMORY = 4, WEFT_NO_DEVICE = 5, WEFT_COMPILER = 6, WEFT_IO = 7, WEFT_INTERNAL = 8
@@ -193,6 +194,25 @@ module weft
       type(weft_value), intent(inout) :: array
       integer(c_int), intent(in) :: order(*)
       integer(c_int), value :: block
+    end function
+    integer(c_int) function weft_use_team(team) bind(C)
+      import
+      type(c_ptr), value :: team
+    end function
+    integer(c_int) function c_split(array, device, type, rank, extent, order, parts) bind(C, name="weft_split")
+      import
+      type(weft_value), intent(out) :: array
+      character(kind=c_char), intent(in) :: device(*)
+      integer(c_int), value :: type, rank
+      integer(c_int64_t), intent(in) :: extent(*)
+      type(c_ptr), value :: order
+      integer(c_int), intent(in) :: parts(*)
+    end function
+    integer(c_int) function weft_share(array, share, start) bind(C)
+      import
+      type(weft_value), intent(in) :: array
+      type(weft_value), intent(out) :: share
+      integer(c_int64_t), intent(out) :: start(*)
     end function
     subroutine c_release(call) bind(C, name="weft_release")
       import
@@ -429,6 +449,15 @@ contains
     cells = 0
     if (present(block)) cells = block
     status = c_reorder(array, [order - 1, spread(-1, 1, WEFT_MAX_RANK)], cells)
+  end function
+
+  integer function weft_split(array, type, extent, parts, device) result(status)
+    type(weft_value), intent(out) :: array
+    integer(c_int), intent(in) :: type
+    integer(c_int64_t), intent(in) :: extent(:)
+    integer, intent(in) :: parts(:)
+    character(*), intent(in), optional :: device
+    status = c_split(array, to_c(device), type, size(extent), extent, c_null_ptr, [parts, spread(0, 1, WEFT_MAX_RANK)])
   end function
 
   subroutine to_values(arguments, values)

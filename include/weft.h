@@ -164,6 +164,19 @@ typedef struct {
 weft_status weft_tune_order(int sample_count, const weft_sample *samples, double seconds, weft_trial *trials,
                             int *count);
 
+// ---- Several processes. Every process of the team makes the same calls on split arrays, from one thread.
+
+typedef struct weft_team weft_team;               // from weft_mpi.h
+weft_status weft_use_team(const weft_team *team); // once, before the first split array
+
+// As weft_allocate, but cut into parts[k] nearly equal parts along axis k. The product must divide the number
+// of processes. Kernels see the whole array, and weft_copy gathers and scatters it.
+weft_status weft_split(weft_array *array, const char *device, weft_type type, int rank, const int64_t *extent,
+                       const int *order, const int *parts);
+// Describes the cells that this process owns, which begin at start[k], from 0, along axis k. They may be read
+// and written between calls, until the array is freed.
+weft_status weft_share(const weft_array *array, weft_array *share, int64_t *start);
+
 // ---- GPUs
 
 // From here on, this thread's work for that device goes on the stream, a cudaStream_t or hipStream_t. NULL is

@@ -16,3 +16,7 @@ configure_file(input: 'weftConfig.cmake.in', output: 'weftConfig.cmake', configu
   format: 'cmake@', install_dir: get_option('libdir') / 'cmake/weft')
 configure_file(input: 'weftConfigVersion.cmake.in', output: 'weftConfigVersion.cmake', configuration: description,
   format: 'cmake@', install_dir: get_option('libdir') / 'cmake/weft')
+if mpi.found()
+  configure_file(input: 'weft-mpi.pc.in', output: 'weft-mpi.pc', configuration: description,
+    install_dir: get_option('libdir') / 'pkgconfig')
+endif

@@ -163,13 +163,15 @@ end
 standard(next, { run = next_entry })
 local next_pair = builtins.define(nil, { run = next_entry })
 
-standard(pairs, {
+local walk_pairs = {
   run = function(t)
     local handler = operations.metamethod(table_argument("pairs", t), "__pairs")
     if handler == nil then return next_pair, t, nil end
     return table.unpack(operations.call(handler, values.tuple(t)), 1, 3)
   end,
-})
+}
+standard(pairs, walk_pairs)
+builtins.define(require "weft.key_order".pairs, walk_pairs)
 
 ---@param name string
 ---@param t Value

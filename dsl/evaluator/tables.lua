@@ -5,6 +5,7 @@ local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
+local key_order = require "weft.key_order"
 local limits = require "weft.evaluator.limits"
 local lookups = require "weft.evaluator.lookups"
 local numbers = require "weft.evaluator.numbers"
@@ -76,17 +77,6 @@ local function get_known(t, key)
   return key.host and captures.read(t, "slot", key.host)
 end
 
-local KEY_ORDER = { number = 1, string = 2, boolean = 3 }
-
----@param a any
----@param b any
----@return boolean
-local function precedes(a, b)
-  if type(a) ~= type(b) then return KEY_ORDER[type(a)] < KEY_ORDER[type(b)] end
-  if type(a) == "boolean" then return b and not a end
-  return a < b
-end
-
 --- Every key that may have a value, in an order that is the same in every run.
 ---@param t any
 ---@return any[]? # nil if there is no such order, or there are too many
@@ -94,10 +84,10 @@ function tables.sorted_keys(t)
   if t.sorted_keys then return t.sorted_keys end
   local keys = {}
   for key in next, t.host or t.cells do
-    if not KEY_ORDER[type(key)] or #keys == limits.rounds then return nil end
+    if not key_order.has_place(key) or #keys == limits.rounds then return nil end
     keys[#keys + 1] = key
   end
-  table.sort(keys, precedes)
+  table.sort(keys, key_order.precedes)
   if t.host then
     captures.read(t, "size")
     for _, key in ipairs(keys) do get_known(t, key) end

@@ -55,6 +55,7 @@
 ---@field first integer[]
 ---@field count integer[]
 ---@field order AxisOrder
+---@field split table<integer, Cutting>? # by axis
 ---@field dimension (string|false)[]
 ---@field sizes table<string, integer> # for the ranges that index it outside kernels
 
@@ -77,6 +78,8 @@
 ---@field override fun(name: string, value: string?) # sets that twin
 ---@field swap_threads fun(count: integer?): integer # sets the CPU's default, and gives the one before
 ---@field has_terminal fun(): boolean # as the standard error
+---@field join_team fun(): integer # starts MPI if need be, and gives the number of processes
+---@field team fun(): integer, integer, integer, integer # rank, ranks, and the messages and bytes sent
 ---@field sample fun(kernel: Kernel, ...): Sample? # nil on the reference device
 ---@field call_unheard fun(kernel: Kernel, ...): ...
 ---@field listen fun() # from now on tuning.hear stands in for every kernel call

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "runtime/gpu.h"
 #include "runtime/transfer.h"
+#include "split/bulk.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -142,11 +143,14 @@ static bool read_order(Array *array, const int *order, Error *error) {
 }
 
 // `shape` has its cell type, extents and order.
-static bool allocate(weft_array *made, const char *name, Array shape, Error *error) {
+static bool allocate(weft_array *made, const char *name, Array shape, const Cutting *cutting, Error *error) {
   Setting usual;
   if (!name || !*name) name = setting_get("WEFT_DEVICE", &usual) ? usual.text : "cpu";
   Device *device = device_open(name, error);
-  if (!device || !array_allocate(&shape, device, error)) return false;
+  if (!device) return false;
+  if (!(cutting ? share_allocate(&shape, cutting, device, NULL, error)
+                : array_allocate(&shape, device, error)))
+    return false;
   struct weft_storage *storage = malloc(sizeof *storage);
   if (!storage) {
     buffer_release(shape.buffer);
@@ -168,14 +172,14 @@ weft_status weft_allocate(weft_array *array, const char *device, weft_type type,
   Array shape = {0};
   bool valid = read_shape(&shape, &wanted, &error) && read_order(&shape, order, &error);
   *array = (weft_array){0};
-  return api_status(valid && allocate(array, device, shape, &error), &error);
+  return api_status(valid && allocate(array, device, shape, NULL, &error), &error);
 }
 
 static bool make_mirror(weft_array *mirror, const char *device, const weft_array *original, const int *order,
                         Error *error) {
   Operand source;
   if (!operand_open(&source, original, NULL, error) || (order && !read_order(&source.array, order, error)) ||
-      !allocate(mirror, device, source.array, error))
+      !allocate(mirror, device, source.array, NULL, error))
     return false;
   mirror->storage->original = *original;
   return copy(mirror, original, error);
@@ -208,9 +212,10 @@ weft_status weft_pull(const weft_array *mirror) {
 }
 
 static bool reorder(weft_array *given, const int *order, int64_t block, Error *error) {
-  if (!given || !given->storage || given->data || !order)
-    return fail(error, WEFT_INVALID,
-                "reordering needs an order, and an array that weft allocated and that is not pinned");
+  if (!given || !given->storage || given->data || !order || share_of(&given->storage->array))
+    return fail(
+        error, WEFT_INVALID,
+        "reordering needs an order, and an array that weft allocated and that is neither pinned nor split");
   Array *array = &given->storage->array, moved = *array;
   if (!array_set_order(&moved, order, block, error) || !array_allocate(&moved, array->buffer->device, error))
     return false;
@@ -228,10 +233,10 @@ weft_status weft_reorder(weft_array *array, const int *order, int block) {
 
 weft_status weft_pin(weft_array *array) {
   Error error;
-  if (!array || !array->storage || array->storage->array.blocking.size)
-    return api_status(
-        fail(&error, WEFT_INVALID, "only an array that weft allocated, without blocks, can be pinned"),
-        &error);
+  if (!array || !array->storage || array->storage->array.blocking.size || share_of(&array->storage->array))
+    return api_status(fail(&error, WEFT_INVALID,
+                           "only an array that weft allocated, neither blocked nor split, can be pinned"),
+                      &error);
   array->storage->array.buffer->kind = BUFFER_PINNED;
   array->data = array_address(&array->storage->array);
   return WEFT_OK;
@@ -242,4 +247,54 @@ void weft_free(weft_array *array) {
   buffer_release(array->storage->array.buffer);
   free(array->storage);
   *array = (weft_array){0};
+}
+
+// ---- Split arrays
+
+weft_status weft_use_team(const weft_team *team) {
+  Error error;
+  return api_status(team_use(team, &error), &error);
+}
+
+static bool read_parts(const Array *shape, const int *parts, Cutting *cutting, Error *error) {
+  int64_t pitch = 1, size = team_in_use()->size;
+  for (int axis = 0; parts && axis < shape->rank && pitch > 0 && pitch <= size; pitch *= parts[axis++])
+    cutting[axis] = (Cutting){parts[axis], (int)pitch};
+  return (parts && pitch > 0 && size % pitch == 0) ||
+         fail(error, WEFT_INVALID,
+              "the parts must be at least 1, and their product must divide the %d processes", (int)size);
+}
+
+weft_status weft_split(weft_array *array, const char *device, weft_type type, int rank, const int64_t *extent,
+                       const int *order, const int *parts) {
+  Error error;
+  if (!array || !team_in_use())
+    return api_status(fail(&error, WEFT_INVALID, "the array is NULL, or weft_use_team has not been called"),
+                      &error);
+  weft_array wanted = weft_borrow(NULL, type, rank, extent, NULL);
+  Array shape = {0};
+  Cutting cutting[MAX_RANK] = {0};
+  *array = (weft_array){0};
+  bool made = read_shape(&shape, &wanted, &error) && read_order(&shape, order, &error) &&
+              read_parts(&shape, parts, cutting, &error) && allocate(array, device, shape, cutting, &error);
+  if (team_agree(made, &error)) return WEFT_OK;
+  weft_free(array);
+  return api_report(&error);
+}
+
+weft_status weft_share(const weft_array *array, weft_array *share, int64_t *start) {
+  Error error;
+  if (!array || !share || !start || !array->storage || !share_of(&array->storage->array))
+    return api_status(
+        fail(&error, WEFT_INVALID, "only a split array has a share, and it needs room for its description"),
+        &error);
+  Share *held = share_of(&array->storage->array);
+  Box box = share_owned(held, team_in_use()->rank);
+  Array mine = array_part(&held->local, &box, held->origin);
+  held->lent = true;
+  mine.buffer->kind = BUFFER_PINNED;
+  for (int axis = 0; axis < mine.rank; axis++) start[axis] = box.along[axis].low;
+  *share = weft_borrow_on(mine.buffer->device->name, array_address(&mine), array->type, mine.rank,
+                          mine.extent, mine.stride);
+  return WEFT_OK;
 }

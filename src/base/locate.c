@@ -25,6 +25,7 @@ static bool found_in(const char *folder, const char *name, char path[PATH_MAX]) 
 }
 
 bool locate_helper(const char *name, char path[PATH_MAX], Error *error) {
-  return found_in(BUILT_HELPERS, name, path) || found_in(INSTALLED_HELPERS, name, path) ||
+  return found_in(BUILD_ROOT "/codegen/cpu", name, path) || found_in(BUILD_ROOT "/src/mpi", name, path) ||
+         found_in(INSTALLED_HELPERS, name, path) ||
          fail(error, WEFT_COMPILER, "weft's helper program %s is missing", path);
 }

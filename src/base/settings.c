@@ -8,8 +8,8 @@
 #include <string.h>
 
 static const char *const names[] = {
-    "WEFT_CACHE_DIR", "WEFT_CACHE_MB", "WEFT_CACHE_TRUST", "WEFT_CPU_ISA",
-    "WEFT_DEVICE",    "WEFT_ORDER",    "WEFT_TUNE",        "WEFT_TUNE_FILE",
+    "WEFT_CACHE_DIR", "WEFT_CACHE_MB", "WEFT_CACHE_TRUST", "WEFT_CPU_ISA",   "WEFT_DEVICE",
+    "WEFT_ORDER",     "WEFT_SPLIT",    "WEFT_TUNE",        "WEFT_TUNE_FILE",
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

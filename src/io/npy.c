@@ -4,6 +4,7 @@
 #include "io/io.h"
 #include "io/output.h"
 #include "runtime/transfer.h"
+#include "split/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,11 +49,12 @@ static size_t data_bytes(const Array *array) { return (size_t)array_cells(array)
 
 bool npy_save(const Array *array, const char *path, Error *error) {
   bool fortran_order = array->rank > 1 && llabs(array->stride[0]) < llabs(array->stride[array->rank - 1]);
+  char header[512];
+  size_t header_bytes = write_header(header, array, fortran_order);
+  if (share_of(array)) return split_save(array, fortran_order, path, header, header_bytes, error);
   Array cells;
   if (!array_new_packed(&cells, array, array->cell, fortran_order, error)) return false;
-  char header[512];
-  struct iovec parts[] = {{header, write_header(header, array, fortran_order)},
-                          {array_address(&cells), data_bytes(&cells)}};
+  struct iovec parts[] = {{header, header_bytes}, {array_address(&cells), data_bytes(&cells)}};
   bool done = array_copy(&cells, array, error) && output_write(path, parts, 2, error);
   buffer_release(cells.buffer);
   return done;
@@ -190,6 +192,8 @@ static void swap_bytes(const Array *cells) {
     for (uint32_t *cell = data; count > 0; count--, cell++) *cell = __builtin_bswap32(*cell);
 }
 
+static bool is_swapped(const Header *header) { return *header->type == (NATIVE_ORDER == '<' ? '>' : '<'); }
+
 static bool load(const Input *in, const Array *array) {
   Header header = {0};
   Array cells;
@@ -197,16 +201,32 @@ static bool load(const Input *in, const Array *array) {
       !array_new_packed(&cells, array, array->cell, header.fortran_order, in->error))
     return false;
   bool done = read_exactly(in, array_address(&cells), data_bytes(&cells), "data");
-  if (done && *header.type == (NATIVE_ORDER == '<' ? '>' : '<')) swap_bytes(&cells);
+  if (done && is_swapped(&header)) swap_bytes(&cells);
   done = done && array_copy(array, &cells, in->error);
+  buffer_release(cells.buffer);
+  return done;
+}
+
+static bool load_split(const Input *in, const Array *array) {
+  Header header = {0};
+  bool ready = in->file >= 0 && read_header(in, &header) && check_header(in, &header, array);
+  off_t start = ready ? lseek(in->file, 0, SEEK_CUR) : 0,
+        held = ready ? lseek(in->file, 0, SEEK_END) - start : 0;
+  if (ready && (size_t)held < data_bytes(array))
+    ready = fail(in->error, WEFT_IO, "%s is truncated: its data has %zd of %zu bytes", in->path,
+                 (ssize_t)held, data_bytes(array));
+  Array cells;
+  bool done = split_read_cells(array, header.fortran_order, in->path, start, ready, &cells, in->error);
+  if (done && cells.buffer && is_swapped(&header)) swap_bytes(&cells);
+  done = done && split_take_cells(array, &cells, in->error);
   buffer_release(cells.buffer);
   return done;
 }
 
 bool npy_load(const Array *array, const char *path, Error *error) {
   Input in = {open(path, O_RDONLY | O_CLOEXEC), path, error};
-  if (in.file < 0) return fail(error, WEFT_IO, "cannot read %s: %s", path, strerror(errno));
-  bool done = load(&in, array);
-  close(in.file);
+  if (in.file < 0) fail(error, WEFT_IO, "cannot read %s: %s", path, strerror(errno));
+  bool done = share_of(array) ? load_split(&in, array) : in.file >= 0 && load(&in, array);
+  if (in.file >= 0) close(in.file);
   return done;
 }

@@ -1,6 +1,7 @@
 #include "runtime/array.h"
 
 #include "runtime/transfer.h"
+#include "split/share.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +38,9 @@ void buffer_retain(Buffer *buffer) {
 
 void buffer_release(Buffer *buffer) {
   if (!buffer || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1) return;
-  if (buffer->kind != BUFFER_BORROWED)
+  if (buffer->share)
+    share_free(buffer->share);
+  else if (buffer->kind != BUFFER_BORROWED)
     buffer->device->ops->release(buffer->device, buffer->queue, buffer->data, buffer->bytes);
   free(buffer);
 }

@@ -13,6 +13,7 @@ typedef struct Queue Queue;
 typedef enum {
   BUFFER_OWNED,    // weft's own: `data` may be exchanged for a shadow's at any launch
   BUFFER_SCRATCH,  // the same, for a temp or shadow: from the device's pool, and valid on one queue
+  BUFFER_SPLIT,    // has no data: each process holds a share (split/share.h)
   BUFFER_PINNED,   // weft's own, but the host program has its address, so it never moves
   BUFFER_BORROWED, // the host program's: it never moves, and cells outside the array are not ours to touch
 } BufferKind;
@@ -25,6 +26,7 @@ typedef struct {
   size_t bytes;
   int64_t cells; // of the field that it was made for, or 0: a view with as many is the whole field
   atomic_int references;
+  struct Share *share; // if it is split
 } Buffer;
 
 // One axis may be stored in blocks. Its subscript s is then cell t = start + s * step, which is at

@@ -1,6 +1,6 @@
 #include "runtime/run.h"
 
-#include "schedule/unblock.h"
+#include "schedule/derived.h"
 
 #include <stdlib.h>
 
@@ -69,8 +69,8 @@ static void free_variants(Device *device, Task *task) {
     if (task->variants->state == VARIANT_BUILT) device->ops->forget(device, task->variants);
     variant_free(task->variants);
   }
-  for (Task *derived = NULL; (derived = unblocked_next(task, derived));) free_variants(device, derived);
-  unblocked_free(task);
+  for (Task *derived = NULL; (derived = derived_next(task, derived));) free_variants(device, derived);
+  derived_free(task);
 }
 
 void plan_free(Plan *plan) {
@@ -79,6 +79,12 @@ void plan_free(Plan *plan) {
   VEC_EACH (task, plan->program.tasks) free_variants(plan->device, task);
   arena_free(&plan->arena);
   free(plan);
+}
+
+bool plan_is_split(const Plan *plan, const Word *arguments) {
+  VEC_EACH (param, plan->kernel.params)
+    if (param->array && ((const Array *)arguments[param->imm.i].pointer)->buffer->share) return true;
+  return false;
 }
 
 static bool run_on_stand_in(Plan *plan, const Word *arguments, Probe *probe, Error *error) {

@@ -35,6 +35,7 @@ bool plan_probe(Plan *plan, const Word *arguments, Word *results, Probe *probe,
                 Error *error); // `results` may be NULL
 
 const IrFunction *plan_kernel(const Plan *plan);
+bool plan_is_split(const Plan *plan, const Word *arguments); // is some argument split among processes?
 const Schedule *plan_schedule(const Plan *plan);
 Device *plan_device(const Plan *plan);
 Digest plan_digest(const Plan *plan); // of what it computes, and its options

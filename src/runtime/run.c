@@ -2,6 +2,7 @@
 #include "runtime/run.h"
 
 #include "schedule/unblock.h"
+#include "split/call.h"
 
 #include <stdlib.h>
 
@@ -49,12 +50,8 @@ static bool submit(Run *run, Memo *memo, const Word *inputs) {
   if (!survey->empty && !run->rehearsal)
     return window_submit(run->window, &(Launch){memo->task, survey, inputs, run->results}, run->error);
 
-  const IrNodes *results = &memo->task->function->results;
-  for (int k = 0; k < results->count; k++) {
-    const IrNode *first = results->at[k]->in[0]->in[0];
-    run->results[k] = first->op == IR_CONST ? first->imm : inputs[first->imm.i];
-  }
-  run->guessing |= results->count > 0;
+  task_first_values(memo->task, inputs, run->results);
+  run->guessing |= memo->task->function->results.count > 0;
   return true;
 }
 
@@ -68,16 +65,19 @@ static void add_memo(void *data) {
   VEC_PUSH(&run->arena, run->memos, memo_new(&run->arena, ((NewMemo *)data)->task));
 }
 
-static bool submit_unblocked(Run *run, Task *task) {
-  Word inputs[unblocked_inputs(task)];
-  Array arrays[task->function->params.count + 1];
-  Task *derived = unblock(task, run->inputs, inputs, arrays, run->error);
-  if (!derived) return false;
+bool run_submit(Run *run, Task *derived, const Word *inputs) {
   int k = run->plan->program.tasks.count;
   while (k < run->memos.count && run->memos.at[k].task != derived) k++;
   if (k == run->memos.count && !arena_protect(&run->arena, add_memo, &(NewMemo){run, derived}, run->error))
     return false;
   return submit(run, &run->memos.at[k], inputs);
+}
+
+static bool submit_unblocked(Run *run, Task *task) {
+  Word inputs[unblocked_inputs(task)];
+  Array arrays[task->function->params.count + 1];
+  Task *derived = unblock(task, run->inputs, inputs, arrays, run->error);
+  return derived && run_submit(run, derived, inputs);
 }
 
 static bool launch(Run *run, const IrNode *node) {
@@ -88,6 +88,7 @@ static bool launch(Run *run, const IrNode *node) {
     blocked |=
         run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
   }
+  if (run->has_split) return split_launch(run, (int)node->imm.i);
   return blocked ? submit_unblocked(run, memo->task) : submit(run, memo, run->inputs);
 }
 
@@ -198,16 +199,18 @@ bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Erro
   run->rounds = 0;
   VEC_EACH (slot, plan->array_slots) run->slots[slot] = *absent(run, host->nodes.at[slot]);
   run->has_blocked = false;
+  run->has_split = plan_is_split(plan, arguments);
   for (int k = 0; k < host->params.count; k++) {
     run->slots[host->params.at[k]->id] = arguments[k];
     run->has_blocked |= host->params.at[k]->array && ((const Array *)arguments[k].pointer)->blocking.size;
   }
 
-  bool succeeded = execute(run, &plan->code);
+  bool succeeded = (!run->has_split || split_begin(run)) && execute(run, &plan->code);
   if (run->rehearsal) return succeeded;
   for (int k = 0; succeeded && results && k < host->results.count; k++)
     results[k] = run->slots[host->results.at[k]->id];
-  return conclude(run, succeeded || probe->cut_short);
+  succeeded = conclude(run, succeeded || probe->cut_short);
+  return run->has_split ? split_conclude(run, succeeded) : succeeded;
 }
 
 static void allocate_state(void *data) {
@@ -257,6 +260,7 @@ void run_free(Run *run) {
     free(run->temps);
     run->temps = next;
   }
+  split_free(run);
   if (run->window) window_free(run->window);
   if (run->queue) run->queue->device->ops->queue_free(run->queue);
   for (int k = 0; k < run->memos.count; k++) memo_free(&run->memos.at[k]);

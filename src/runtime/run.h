@@ -36,8 +36,10 @@ struct Run {
   Window *window;
   Word *slots;
   Word *inputs, *results; // of the launch in hand
-  VEC(Memo) memos;        // per task of the program, then per task derived for blocked arrays
+  VEC(Memo) memos;        // per task of the program, then per task derived from one
   bool has_blocked;       // some argument is
+  bool has_split;         // likewise
+  struct Splitter *splitter;
   Temp *temps;
   const Word *arguments;
   Probe *probe;
@@ -55,6 +57,8 @@ struct Run {
 Run *run_new(Plan *plan, Device *device, Error *error); // with no device, a rehearsal
 void run_free(Run *run);
 bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Error *error);
+
+bool run_submit(Run *run, Task *derived, const Word *inputs); // its results go in the run's
 
 Array *temp_create(Run *run, const IrNode *node);
 void temp_release(Run *run, Array *array);

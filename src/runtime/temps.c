@@ -1,6 +1,8 @@
 // The scratch fields of a running kernel.
 #include "runtime/run.h"
 
+#include "split/call.h"
+
 #include <stdlib.h>
 
 // An axis's place in an argument's storage order, or -1 if the argument lacks that dimension.
@@ -73,14 +75,18 @@ Array *temp_create(Run *run, const IrNode *node) {
   Array array = shape_of(run, node);
   Temp *temp = free_entry(run);
   size_t bytes = 0;
-  if (temp ? array_lay_out(&array, &bytes, error) : fail_memory(error))
+  bool ready = temp ? array_lay_out(&array, &bytes, error) : fail_memory(error);
+  if (ready && run->has_split) ready = split_temp(run, node->array, &array);
+  if (ready && !array.buffer)
     array.buffer = run->rehearsal ? imagined_buffer(error) : buffer_scratch(run->queue, bytes, error);
   if (!temp || !array.buffer) {
     ir_fail_at(error, error->status, node->site, error->message);
     return NULL;
   }
   temp->array = array;
-  return run->rehearsal || window_create(run->window, &temp->array, error) ? &temp->array : NULL;
+  return run->rehearsal || array.buffer->share || window_create(run->window, &temp->array, error)
+             ? &temp->array
+             : NULL;
 }
 
 void temp_release(Run *run, Array *array) {

@@ -4,6 +4,7 @@
 
 #include "base/floats.h"
 #include "runtime/blocked.h"
+#include "split/bulk.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -35,8 +36,7 @@ void array_find_order(Array *array) {
   }
 }
 
-// The array's shape and order, with no gaps and as yet no buffer.
-static Array packed(Array array, Cell cell) {
+Array array_packed(Array array, Cell cell) {
   uint64_t stride = 1;
   for (int k = 0; k < array.rank; k++) {
     array.stride[array.order[k]] = (int64_t)stride;
@@ -51,7 +51,7 @@ static Array packed(Array array, Cell cell) {
 
 static Array packed_from_one_end(Array array, Cell cell, bool first_fastest) {
   for (int k = 0; k < array.rank; k++) array.order[k] = (uint8_t)(first_fastest ? k : array.rank - 1 - k);
-  return packed(array, cell);
+  return array_packed(array, cell);
 }
 
 static bool same_strides(const Array *a, const Array *b) {
@@ -135,7 +135,7 @@ static bool cross_in_halves(const Array *to, const Array *from, const uint8_t *o
 static bool cross(const Array *to, const Array *from, Error *error) {
   Array host_side = on_host(to) ? *to : *from;
   array_find_order(&host_side);
-  Array sent = packed(host_side, to->cell), received = sent;
+  Array sent = array_packed(host_side, to->cell), received = sent;
   bool packs = !same_strides(from, &sent), unpacks = !same_strides(to, &sent);
   if ((packs || unpacks) && packed_bytes(to) > PIECE_BYTES)
     return cross_in_halves(to, from, sent.order, error);
@@ -180,7 +180,7 @@ static bool copy_alike(const Array *to, const Array *from, Error *error) {
   if (local && !blocked && !spans_overlap(to, from)) return copy_locally(to, from, error);
   if (on_host(to) != on_host(from)) return cross(to, from, error);
 
-  Array between = packed(*to, to->cell);
+  Array between = array_packed(*to, to->cell);
   bool done = allocate(&between, local ? device_of(to) : NULL, error) && copy_alike(&between, from, error) &&
               copy_alike(to, &between, error);
   release(&between);
@@ -307,7 +307,7 @@ static bool has_long_runs(const Array *array, const Array *shape) {
 }
 
 static bool copy_converting(const Array *to, const Array *from, Error *error) {
-  Array before = packed(*from, from->cell), after = packed(*from, to->cell);
+  Array before = array_packed(*from, from->cell), after = array_packed(*from, to->cell);
   const Array *source = has_long_runs(from, from) ? from : &before;
   bool done = source == from || (allocate(&before, NULL, error) && copy_alike(&before, from, error));
   // Any number fits a float, so that no failure can leave the target half written.
@@ -334,10 +334,12 @@ bool array_copy(const Array *to, const Array *from, Error *error) {
     return fail(error, WEFT_INVALID, "the shapes differ: cannot copy %s into %s",
                 shape_text(from->rank, from->extent).text, shape_text(to->rank, to->extent).text);
   if (array_cells(to) == 0) return true;
+  if (share_of(to) || share_of(from)) return split_copy(to, from, error);
   return to->cell == from->cell ? copy_alike(to, from, error) : copy_converting(to, from, error);
 }
 
 bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
+  if (share_of(to)) return split_fill(to, value, is_float, error);
   if (!fit(&value, is_float, to->cell)) return fail_to_fit(value, is_float, to->cell, error);
   return array_cells(to) == 0 || write_in_pieces(to, NULL, value, write_on_device, error);
 }

@@ -18,6 +18,8 @@ ShapeText shape_text(int rank, const int64_t *extent); // "4 x 3"
 // Sets `order` from the strides.
 void array_find_order(Array *array);
 
+Array array_packed(Array array, Cell cell); // its shape and order, with no gaps and as yet no buffer
+
 // An array over the host's memory, packed with its first or its last axis fastest. The caller keeps `buffer`,
 // which is set here and needs no release, for as long as the array.
 bool array_over_host(Array *array, Buffer *buffer, void *data, Cell cell, int rank, const int64_t *extent,

@@ -41,3 +41,10 @@ Task *task_describe(IrFunction *f, bool exact) {
   VEC_EACH (result, f->results) task->ordered |= exact && ir_is_float(result->type) && task->loop->count > 0;
   return task;
 }
+
+void task_first_values(const Task *task, const Word *inputs, Word *results) {
+  VEC_EACH (result, task->function->results) {
+    const IrNode *first = result->in[0]->in[0];
+    *results++ = first->op == IR_CONST ? first->imm : inputs[first->imm.i];
+  }
+}

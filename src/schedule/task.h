@@ -21,7 +21,7 @@ typedef struct {
   bool erratic;       // it uses the old value that an atomic gives, which may differ from run to run
   Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
-  struct Unblocked *unblocked; // the tasks derived from it for blocked arrays
+  struct Derived *derived;
 } Task;
 
 // Where its loop, or failing that its first access, stands in the source.
@@ -46,3 +46,6 @@ typedef struct {
 
 // Runs the passes that do not depend on a launch, in the kernel's arena, and may raise there. (lower.c)
 Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma);
+
+// Its results if it has no iterations.
+void task_first_values(const Task *task, const Word *inputs, Word *results);

@@ -5,8 +5,8 @@
 
 #include "ir/rewrite.h"
 #include "schedule/bounds.h"
+#include "schedule/derived.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,20 +24,12 @@ typedef struct {
 enum { INPUT_SHIFT, INPUT_BLOCKS, CUT_INPUTS };
 enum { PLACE_START, PLACE_STEP, PLACE_BLOCK, PLACE_INPUTS };
 
-typedef struct Unblocked {
-  Task task;
-  Pattern pattern;
-  Arena arena;
-  struct Unblocked *next;
-} Unblocked;
-
 typedef struct {
   Arena *arena;
   const Task *task;
   const Word *inputs;
   Word *derived_inputs;
   Pattern pattern;
-  Unblocked *made;
   // While rewriting:
   int accesses;    // how many have been passed
   IrNode ***place; // per parameter
@@ -207,13 +199,9 @@ static IrNode *derive(IrRewriter *r, IrNode *node) {
   return d->pattern.size[input] ? access_blocked(r, model, input, offset) : ir_statement(r->to, model);
 }
 
-static void make_task(void *data) {
+static IrFunction *make_function(Arena *arena, void *data) {
   Derivation *d = data;
-  Arena *arena = &d->made->arena;
   const IrFunction *from = d->task->function;
-  d->made->pattern = pattern_new(arena, d->task);
-  memcpy(d->made->pattern.words, d->pattern.words, sizeof(int) * (size_t)d->pattern.length);
-
   IrRewriter r = ir_rewriter(from, ir_function(arena, from->name), derive, d);
   VEC_EACH (param, from->params) ir_copy_param(&r, param);
   for (int k = 0; k < CUT_INPUTS; k++) ir_param(r.to, IR_I64, NULL);
@@ -226,33 +214,10 @@ static void make_task(void *data) {
     d->place[k] = ARENA_NEW(arena, IrNode *, PLACE_INPUTS);
     for (int n = 0; n < PLACE_INPUTS; n++) d->place[k][n] = ir_param(r.to, IR_I64, NULL);
   }
-  d->made->task = *task_describe(ir_rewrite_all(&r), d->task->ordered);
-}
-
-static void free_unblocked(Unblocked *unblocked) {
-  arena_free(&unblocked->arena);
-  free(unblocked);
-}
-
-static Task *find_task(Task *task, Derivation *d, Error *error) {
-  for (Unblocked *known = task->unblocked; known; known = known->next)
-    if (memcmp(known->pattern.words, d->pattern.words, sizeof(int) * (size_t)d->pattern.length) == 0)
-      return &known->task;
-  if (!(d->made = calloc(1, sizeof *d->made))) {
-    fail_memory(error);
-    return NULL;
-  }
-  if (!arena_protect(&d->made->arena, make_task, d, error)) {
-    free_unblocked(d->made);
-    return NULL;
-  }
-  d->made->next = task->unblocked;
-  task->unblocked = d->made;
-  return &d->made->task;
+  return ir_rewrite_all(&r);
 }
 
 Task *unblock(Task *task, const Word *inputs, Word *derived_inputs, Array *arrays, Error *error) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   Arena scratch = {0};
   Derivation d = {.arena = &scratch, .task = task, .inputs = inputs, .derived_inputs = derived_inputs};
   for (int k = 0; k < task->function->params.count; k++) {
@@ -263,22 +228,9 @@ Task *unblock(Task *task, const Word *inputs, Word *derived_inputs, Array *array
   }
   Task *derived = NULL;
   if (arena_protect(&scratch, find_pattern, &d, error)) {
-    pthread_mutex_lock(&lock);
-    derived = find_task(task, &d, error);
-    pthread_mutex_unlock(&lock);
+    Digest pattern = digest_add((Digest){0}, d.pattern.words, sizeof(int) * (size_t)d.pattern.length);
+    derived = task_derived(task, pattern, make_function, &d, error);
   }
   arena_free(&scratch);
   return derived;
-}
-
-Task *unblocked_next(const Task *task, const Task *previous) {
-  Unblocked *next = previous ? ((const Unblocked *)previous)->next : task->unblocked;
-  return next ? &next->task : NULL;
-}
-
-void unblocked_free(Task *task) {
-  for (Unblocked *next; task->unblocked; task->unblocked = next) {
-    next = task->unblocked->next;
-    free_unblocked(task->unblocked);
-  }
 }

@@ -11,7 +11,3 @@ static inline int unblocked_inputs(const Task *task) { return 4 * task->function
 // Gives the derived task, made if need be, and its inputs. `arrays` has room for one per parameter of `task`.
 // Safe on any thread.
 Task *unblock(Task *task, const Word *inputs, Word *derived_inputs, Array *arrays, Error *error);
-
-// The tasks derived from this one so far, in no order; NULL starts and ends the walk.
-Task *unblocked_next(const Task *task, const Task *previous);
-void unblocked_free(Task *task); // once their variants are gone

@@ -44,6 +44,9 @@ bool bench_open(Bench *bench, const Plan *plan, const Word *arguments, const uin
   *bench = (Bench){params, arguments, calloc(params->count + 1, sizeof(Word)),
                    calloc(params->count + 1, sizeof(Array)), FEWEST_ROUNDS};
   if (!bench->arguments || !bench->arrays) return fail_memory(error);
+  if (plan_is_split(plan, arguments))
+    return fail(error, WEFT_INVALID,
+                "split fields cannot be tuned; tune on one share, and give the kernel that schedule");
   for (int k = 0; k < params->count; k++) {
     bench->arguments[k] = arguments[k];
     if (!original(bench, k)) continue;

@@ -156,7 +156,8 @@ SizeClass *tuner_class(Tuner *tuner, const Word *arguments) {
 }
 
 bool tuner_run(Tuner *tuner, const Word *arguments, Word *results, Error *error) {
-  SizeClass *class = tuner_class(tuner, arguments);
+  // Processes would have to time their trials together.
+  SizeClass *class = plan_is_split(tuner->plan, arguments) ? NULL : tuner_class(tuner, arguments);
   if (!class || class->settled || pthread_mutex_trylock(&class->lock) != 0)
     return plan_run(class ? class->plan : tuner->plan, arguments, results, error);
   bool succeeded = online_run(tuner, class, arguments, results, error);

@@ -13,7 +13,7 @@ names = [
 ]
 
 locate = static_library('locate', locate_source, include_directories: includes,
-  c_args: ['-DINSTALLED_HELPERS="."', '-DBUILT_HELPERS="../../codegen/cpu"'])
+  c_args: ['-DINSTALLED_HELPERS="."', '-DBUILD_ROOT="../.."'])
 c_test_dep = declare_dependency(link_whole: locate, dependencies: [api_dep, criterion])
 
 foreach name : names

@@ -17,6 +17,7 @@ on_every_device = [
 on_cpu_only = [
   'random',
   'refusals',
+  'mpi',
   'bench',
   'command',
   'cpu',

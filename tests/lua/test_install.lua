@@ -79,6 +79,18 @@ for _, program in ipairs { "weather", "sections" } do
   end)
 end
 
+t.test("C and Fortran programs run on several processes", function()
+  t.need "mpifort"
+  shell [[
+    cp "$checkout"/examples/mpi/* .
+    mpicc -std=c99 -Wall -Werror split.c $(pkg-config --libs weft-mpi) $(flags) -o split
+    module=$(pkg-config --variable=fortran_source weft)
+    mpifort "$module" own_halos.f90 $(pkg-config --libs weft-mpi) $(flags) -o own_halos
+    "$checkout/tests/mpi/mpirun" 3 ./split
+    "$checkout/tests/mpi/mpirun" 2 ./own_halos
+  ]]
+end)
+
 t.test("nvcc builds the CUDA example", function()
   t.need "nvcc"
   shell "nvcc stream.cu $(pkg-config --cflags --libs weft) -o stream"

@@ -1,0 +1,56 @@
+// A split field, and one process's share of it.
+//
+// To the rest of weft such a field is an Array of the whole, whose buffer has no data. So views, sizes and
+// surveys work on global indices as they do on any field.
+#pragma once
+
+#include "schedule/box.h"
+#include "split/team.h"
+
+enum { DEEPEST_HALO = 8 };
+
+// An axis is cut into nearly equal parts. A process has part number rank / pitch % parts.
+typedef struct {
+  int parts, pitch;
+} Cutting;
+
+typedef struct Share {
+  Array whole;
+  Cutting cutting[MAX_RANK];
+  Array local;              // the cells that this process owns, and a halo along each axis that is cut
+  int64_t origin[MAX_RANK]; // the whole's subscripts for the local array's zeros
+  // The rest is the same in every process.
+  int halo;
+  int valid;         // the depth to which the halo is up to date
+  unsigned periodic; // by axis: past its ends, the halo holds the cells of the other end
+  bool lent;         // the host program can write to it between calls
+} Share;
+
+static inline Share *share_of(const Array *array) { return array->buffer->share; }
+static inline bool is_cut(const Share *share, int axis) { return share->cutting[axis].parts > 1; }
+
+// Turns a shape into a split field, zeroed, or with a queue into scratch. Not collective.
+bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue *queue, Error *error);
+void share_free(Share *share);
+
+Box share_owned(const Share *share, int rank);
+Box share_grown(const Share *share, Box box, int depth); // along the axes that are cut
+// A field that lacks a split dimension has several copies. Processes with the same number here make up one.
+int share_copy(const Share *share, int rank);
+int share_owner(const Share *share, const int64_t *subscript); // in the first copy
+
+Array array_part(const Array *array, const Box *box,
+                 const int64_t *origin); // `box` is in subscripts plus `origin`
+
+// How a view lies in its field: along each axis of the field, subscript = start + step * (the view's along
+// `axis`).
+typedef struct {
+  Share *share;
+  int axis[MAX_RANK]; // or -1, if the view has one cell there
+  int64_t start[MAX_RANK], step[MAX_RANK];
+} Mapping;
+
+Mapping mapping_of(const Array *view);
+Interval mapped(const Mapping *mapping, int field_axis, Interval subscripts);
+// The values of x for which start + step * x lies in `wanted`.
+Interval preimage(Interval wanted, int64_t start, int64_t step);

@@ -1,0 +1,45 @@
+#include "split/team.h"
+
+#include "base/library.h"
+#include "base/locate.h"
+
+#include <string.h>
+
+static const Team *current;
+TeamTraffic team_traffic;
+
+const Team *team_in_use(void) { return current; }
+
+bool team_use(const Team *team, Error *error) {
+  if (!team) return fail(error, WEFT_INVALID, "the team is NULL; has MPI been initialised?");
+  if (strcmp(team->version, WEFT_VERSION) != 0)
+    return fail(error, WEFT_INVALID, "libweft_mpi is of version %s, and libweft of %s", team->version,
+                WEFT_VERSION);
+  if (current && current != team) return fail(error, WEFT_INVALID, "this process already has a team");
+  current = team;
+  return true;
+}
+
+const Team *team_open(Error *error) {
+  if (current) return current;
+  char path[PATH_MAX];
+  const Team *(*join_job)(void);
+  if (!locate_helper("weft-mpi.so", path, error))
+    return fail(error, WEFT_NO_DEVICE, "fields cannot be split, because this weft was built without MPI"),
+           NULL;
+  void *library = library_open("MPI", (const char *[]){path, NULL}, WEFT_NO_DEVICE, error);
+  bool joined = library && library_find(library, "weft_mpi_job", &join_job, WEFT_NO_DEVICE, error) &&
+                team_use(join_job(), error);
+  return joined ? current : NULL;
+}
+
+bool team_check(bool transported, Error *error) {
+  return transported || fail(error, WEFT_IO, "MPI has failed to deliver a message");
+}
+
+bool team_agree(bool succeeded, Error *error) {
+  int first = succeeded ? current->size : current->rank;
+  if (!team_check(current->least(current, &first), error)) return false;
+  if (first < current->size) team_check(current->broadcast(current, error, sizeof *error, first), error);
+  return first == current->size;
+}
