@@ -65,7 +65,8 @@ function applications.diffusion3d()
   local n = ({ desktop = 128, server = 160, gpu = 256 })[machine.class]
   local seconds, output = example("diffusion3d.lua", n)
   local steps, answer = output:match "(%d+) steps.*error (%S+)"
-  compare("diffusion3d", ("%d^3, %s steps"):format(n, steps), seconds, answer, plain_name, in_c("diffusion3d", n, steps))
+  local size = ("%d^3, %s steps"):format(n, steps)
+  compare("diffusion3d", size, seconds, answer, plain_name, in_c("diffusion3d", n, steps))
 end
 
 function applications.poisson()
