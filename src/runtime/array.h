@@ -97,8 +97,8 @@ void array_append_axis(Array *array, int64_t extent, int64_t stride);
 // The plain array of the blocks that a blocked one lies in, from the first, with one more axis to count them.
 Array array_unblocked(const Array *blocked);
 
-// Of a plain array: the lowest and highest cell that the array touches, counted from subscript zero. False if
-// it is empty.
+// The lowest and highest cell that the array touches, counted from `offset`. Of a blocked array it takes
+// whole blocks. False if the array is empty.
 bool array_span(const Array *array, int64_t *lowest, int64_t *highest);
 
 // The arguments of flattened code, from those of the function that was flattened.

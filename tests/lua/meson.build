@@ -1,6 +1,7 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
   'meaning',
+  'random',
   'applications',
   'blocked',
   'calls',
@@ -15,7 +16,6 @@ on_every_device = [
 ]
 
 on_cpu_only = [
-  'random',
   'refusals',
   'mpi',
   'bench',

@@ -5,6 +5,10 @@ local trial = require "random.trial"
 
 local SEEDS, clean_calls = 24, 0
 
+if t.device == "reference" then
+  return t.test("random programs", function() t.skip "this is the device that the others are compared with" end)
+end
+
 for seed = 1, SEEDS do
   t.test("random program " .. seed, function()
     local failure, outcome = trial.run(programs.generate(seed, t.device == "cpu"), t.device)

@@ -126,6 +126,7 @@ end
 local function choice(w, type, depth)
   local a, a_bits = operand(w, type, depth)
   local b, b_bits = operand(w, type, depth)
+  if chance(0.1) then return ("(second(%s, %s))"):format(a, b), b_bits end
   return ("(%s and %s or %s)"):format(condition(w, depth - 1), a, b), math.max(a_bits, b_bits)
 end
 
@@ -136,6 +137,7 @@ end
 
 local function lookup(w, type, depth)
   local key = operand(w, "int", depth)
+  if chance(0.3) then return ("(ramp[%s] or -1)"):format(key), 5 end
   return pick { "(%s[%s %% 5 + 1])", "(%s[%s] or 2)" }:format(type == "int" and "primes" or "weights", key), 4
 end
 

@@ -172,7 +172,8 @@ end
 local function bulk(w)
   local a, b = alike(w)
   if not a then return nil end
-  if chance(0.7) then w:line("%s:copy(%s)", a.name, b.name) else w:line("%s:fill(%d)", a.name, math.random(0, 9)) end
+  w:line(pick { "%s:copy(%s)", "%s:copy(%s)", "%s:fill(7)", "%s:fill(function(i) return (i + #%s) %% 50 end)" },
+    a.name, b.name)
   return true
 end
 

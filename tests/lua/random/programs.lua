@@ -135,6 +135,8 @@ function programs.generate(seed, shares_libm)
   w:line 'local weft = require "weft"'
   w:line 'local x, y, z = weft.dims("x", "y", "z")'
   w:line "local primes, weights, gain = { 2, 3, 5, 7, 11 }, { 1.0, -2, 4.0, 0, 3.0 }, nil"
+  w:line "local ramp = {}; for n = -9, 20 do ramp[n] = 20 - n end"
+  w:line "local function second(...) return select('#', ...) > 1 and select(2, ...) or ... end"
   if chance(0.25) then kernels.write(w, "helper", fields, 1) end
   traits.lines = #w.lines + traits.lines
   kernels.write(w, "main", fields, math.random(2))

@@ -166,6 +166,22 @@ local function record(w)
   return w:declare { name = name, holds = type, slot = statements.variable(w, name .. ".at", type) }
 end
 
+-- A table that is replaced and never changed, so that a loop can hand it on.
+local function pair(w)
+  local old = w:find(function(entry) return entry.is_pair and is_assignable(w, entry.slot) end)
+  local made = ("{ %s, also = { %s } }"):format(stored(w, "num", 1), stored(w, "int", 1))
+  if old and chance(0.8) then
+    w:line("%s = %s", old.name, made)
+    return true
+  end
+  local name = w:fresh "pair"
+  w:line("local %s = %s", name, made)
+  w:declare { name = name .. "[1]", type = "num" }
+  w:declare { name = name .. ".also[1]", type = "int" }
+  local slot = { is_variable = true, level = w.place.level, owner = w.place.owner }
+  return w:declare { name = name, is_pair = true, slot = slot }
+end
+
 local function private_temp(w)
   if w.place.level == 0 or w.place.is_pure then return nil end
   local name, dimension = w:fresh "work", pick(w.traits.dimensions)
@@ -177,11 +193,15 @@ end
 
 function statements.are_alike(a, b) return a.axes == b.axes and a.cell == b.cell end
 
--- A view with its first axis fixed, or a choice between two fields.
+-- A view with one axis fixed, or a choice between two fields.
 local function view(w)
   local field, name = w:find(function(entry) return entry.axes end), w:fresh "view"
   local entry = { name = name, axes = field.axes, cell = field.cell }
-  if #field.axes > 1 and chance(0.5) then
+  local first = field.axes[1]
+  if #field.axes == 2 and first.dimension and chance(0.3) then
+    w:line("local %s = %s[%s][%s]", name, field.name, first.dimension, expressions.index(w, field.axes[2], 1))
+    entry.axes = { { dimension = first.dimension, halo = 0 } }
+  elseif #field.axes > 1 and chance(0.5) then
     w:line("local %s = %s[%s]", name, field.name, expressions.index(w, field.axes[1], 1))
     entry.axes = { table.unpack(field.axes, 2) }
   else
@@ -195,7 +215,7 @@ local function view(w)
 end
 
 local SIMPLE = { { 4, declaration }, { 5, assignment }, { 4, store }, { 3, reduction }, { 2.5, jump }, { 0.7, record },
-  { 0.5, private_temp }, { 0.6, view } }
+  { 0.5, private_temp }, { 0.6, view }, { 1, pair } }
 local COMPOUND = { { 5, branch }, { 2, numeric_for }, { 1.5, sweep }, { 1.5, conditional_loop }, { 0.5, list_loop },
   { 2, closure } }
 
