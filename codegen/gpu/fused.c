@@ -98,7 +98,26 @@ static void print_coordinates(FusedPrinter *p, int role, char name, int count) {
   source_line(p->setup, "for (i32 k = 0; k < %d; k++) %cs[k] = %s;", count, name, coordinate);
 }
 
-// `own` is what the tile stores, and `tile` what it computes.
+// The cells of the threads that must take the same path. Where they exchange nothing that is a warp, less the
+// threads that have nothing to store.
+static void print_tile(FusedPrinter *p) {
+  const TileShape *shape = &p->tiling->shape;
+  if (shape->direct) {
+    source_line(p->setup, "if (!owned) return;");
+    source_line(
+        p->setup,
+        "const weft_box tile = {{left, y, front}, {left + ((own.high[0] - left) | %d), y + %d, front}};",
+        shape->cells - 1, shape->rows - 1);
+    return;
+  }
+  int before_x = (int)p->tiling->margin[LANE_AXIS], before_y = (int)p->tiling->margin[WARP_AXIS];
+  source_line(p->setup,
+              "const weft_box tile = {{left - %d, top - %d, front}, {left + %d, top + %d, own.high[2]}};",
+              before_x, before_y, shape->lanes * shape->cells - before_x - 1,
+              shape->warps * shape->rows - before_y - 1);
+}
+
+// `own` is what the tile stores.
 static void print_place(FusedPrinter *p) {
   const Tiling *t = p->tiling;
   const TileShape *shape = &t->shape;
@@ -116,14 +135,10 @@ static void print_place(FusedPrinter *p) {
               "const weft_box own = box_meet(b.at[%d], {{left, top, front}, {left + %d, top + %d, %s}});",
               fused_box(p, &p->flow->domain), (int)t->step[LANE_AXIS] - 1, (int)t->step[WARP_AXIS] - 1,
               "front + a.planes - 1");
-  int before_x = (int)t->margin[LANE_AXIS], before_y = (int)t->margin[WARP_AXIS];
-  source_line(out,
-              "const weft_box tile = {{left - %d, top - %d, front}, {left + %d, top + %d, own.high[2]}};",
-              before_x, before_y, shape->lanes * shape->cells - before_x - 1,
-              shape->warps * shape->rows - before_y - 1);
-  source_line(out, "const i32 x = tile.low[0] + lane * %d, y = tile.low[1] + warp * %d;", shape->cells,
-              shape->rows);
+  source_line(out, "const i32 x = left - %d + lane * %d, y = top - %d + warp * %d;",
+              (int)t->margin[LANE_AXIS], shape->cells, (int)t->margin[WARP_AXIS], shape->rows);
   source_line(out, "const u32 owned = patch_mask<%d, %d>(own, x, y);", shape->cells, shape->rows);
+  print_tile(p);
   print_coordinates(p, LANE_AXIS, 'x', shape->cells);
   print_coordinates(p, WARP_AXIS, 'y', shape->rows);
 }
@@ -149,17 +164,17 @@ static void print_inner_range(FusedPrinter *p, int unroll) {
 
 // ---- The loop
 
-// Unrolling by the length of the rings saves moving their contents along.
+// Unrolling by the length of the rings saves moving their contents along, unless the code outgrows its cache.
 static int choose_unroll(const Tiling *t) {
-  enum { LONGEST = 4 };
+  enum { LONGEST = 4, MOST_WORK = 3000 };
   int votes[LONGEST + 1] = {0}, best = 1;
   VEC_EACH (version, t->flow->versions) {
     int ring = holding_of(t, version)->ring - youngest_age(t, version);
-    if (ring > 1) votes[ring <= LONGEST ? ring : 3] += ring;
+    if (ring > 1) votes[ring <= LONGEST ? ring : 1] += ring;
   }
   for (int ring = 2; ring <= LONGEST; ring++)
     if (votes[ring] > votes[best]) best = ring;
-  return best;
+  return best * thread_work(t) <= MOST_WORK ? best : 1;
 }
 
 static void print_planes(FusedPrinter *p, int count, bool inner) {
@@ -183,7 +198,7 @@ static void print_stream(FusedPrinter *p, int unroll) {
 }
 
 static void print_flat(FusedPrinter *p) {
-  source_line(p->loop, "const i32 t = 0;");
+  source_line(p->loop, "const i32 t = front;");
   source_open(p->loop, "if (t >= inner.low && t <= inner.high)");
   fused_print_plane(p, true);
   source_else(p->loop);
@@ -215,10 +230,10 @@ FusedKernel fused_print(Arena *arena, const Tiling *tiling, Dialect dialect, boo
     (*parts[k])->indent = 1;
   }
 
-  int unroll = tiling->streams ? choose_unroll(tiling) : 1;
+  int unroll = tiling->shape.streams ? choose_unroll(tiling) : 1;
   print_place(&p);
   print_rings(&p);
-  if (tiling->streams)
+  if (tiling->shape.streams)
     print_stream(&p, unroll);
   else
     print_flat(&p);

@@ -23,7 +23,6 @@ typedef struct {
   bool inner;
   int cells, rows;
   VEC(Fetched) fetched; // from other threads
-  bool *unsynced;       // by version: shared since the last barrier
   int names;
 } Plane;
 
@@ -43,18 +42,16 @@ static unsigned bits_at(const Plane *s, int row, int cell, int count) {
 
 // ---- Coordinates and addresses
 
-// `index` is a cell, a row or a lead.
-static const char *unwrapped(Plane *s, int role, int index) {
-  return FORMAT(s->p, "(%c + %d)", "xyt"[role], index);
-}
+static const char *const corners[SPACE_RANK] = {"x", "y", "t"};
 
+// `index` is a cell, a row or a lead.
 static const char *coordinate(Plane *s, int role, int index) {
   FusedPrinter *p = s->p;
-  if (s->inner || !is_periodic(s, role)) return unwrapped(s, role, index);
+  const char *unwrapped = FORMAT(p, "(%s + %d)", corners[role], index);
+  if (s->inner || !is_periodic(s, role)) return unwrapped;
   if (role != STREAM_AXIS && index >= 0 && index < (role == LANE_AXIS ? s->cells : s->rows))
     return FORMAT(p, "%cs[%d]", "xy"[role], index);
-  return FORMAT(p, "in_period(b.at[%d], %d, %s)", fused_box(p, &p->flow->period), role,
-                unwrapped(s, role, index));
+  return FORMAT(p, "in_period(b.at[%d], %d, %s)", fused_box(p, &p->flow->period), role, unwrapped);
 }
 
 static int64_t stride_of(const Plane *s, const Version *version, int role) {
@@ -71,24 +68,29 @@ static const char *stride_word(Plane *s, const Version *version, int role) {
   return fused_word(s->p, "i64", name, argument);
 }
 
+// The corner of the patch, which all accesses share, plus a step from it, which all threads share. Written as
+// one sum, each row would hold registers of its own.
 static const char *address(Plane *s, const Version *version, bool stores, const int index[SPACE_RANK]) {
   FusedPrinter *p = s->p;
   Cell cell = version_field(p->flow, version)->shape.cell;
   int64_t origin = version->slice.offset;
-  Text offset = text_new(p->arena);
-  for (int role = SPACE_RANK - 1; role >= 0; role--) {
-    int64_t stride = stride_of(s, version, role);
+  Text corner = text_new(p->arena), step = text_new(p->arena);
+  for (int role = 0; role < SPACE_RANK; role++) {
     if (s->tiling->axis[role] >= p->flow->space.rank) continue;
+    int64_t stride = stride_of(s, version, role);
     origin -= version->extent.along[s->tiling->axis[role]].low * stride;
-    text_printf(&offset, "%s%s", offset.length ? " + " : "",
-                (stores ? unwrapped : coordinate)(s, role, index[role]));
-    if (role != LANE_AXIS || stride != 1) text_printf(&offset, " * %s", stride_word(s, version, role));
+    const char *times =
+        role == LANE_AXIS && stride == 1 ? "" : FORMAT(p, " * %s", stride_word(s, version, role));
+    bool wraps = !stores && !s->inner && is_periodic(s, role);
+    text_printf(&corner, "%s%s%s", role ? " + " : "",
+                wraps ? coordinate(s, role, index[role]) : corners[role], times);
+    text_printf(&step, "%s%d%s", role ? " + " : "", wraps ? 0 : index[role], times);
   }
   FusedArgument base = {
       stores ? FUSED_TARGET : FUSED_SOURCE, version->slice.field, origin * cell_bytes(cell), {0}};
   const char *type = FORMAT(p, "%s%s *", stores ? "" : "const ", c_cell_type(cell));
   const char *name = FORMAT(p, "%s%d", stores ? "to" : "from", version->id);
-  return FORMAT(p, "%s + (%s)", fused_word(p, type, name, base), offset.data);
+  return FORMAT(p, "%s + (%s) + (%s)", fused_word(p, type, name, base), corner.data, step.data);
 }
 
 // How many cells one access can move.
@@ -133,11 +135,6 @@ static const char *shared_address(Plane *s, Spot at, int by) {
                 warp, shape->lanes, pack);
 }
 
-static void barrier(Plane *s) {
-  source_line(s->out, "__syncthreads();");
-  memset(s->unsynced, 0, s->p->flow->versions.count);
-}
-
 static void share(Plane *s, const Version *version) {
   const Holding *holding = holding_of(s->tiling, version);
   int pack = shared_pack(s, version);
@@ -147,7 +144,6 @@ static void share(Plane *s, const Version *version) {
       Spot at = {version, holding->shared_age, row, cell};
       source_line(s->out, "store_pack<%d>(%s, &%s);", pack, shared_address(s, at, 0), own_cell(s, at));
     }
-  s->unsynced[version->id] = true;
 }
 
 static const char *value_at(Plane *s, Spot at);
@@ -174,7 +170,6 @@ static void fetch_pack(Plane *s, Spot at, int pack, const char *test, const char
 }
 
 static void fetch_from_warp(Plane *s, Spot at) {
-  if (s->unsynced[at.version->id] && at.age == holding_of(s->tiling, at.version)->shared_age) barrier(s);
   int by = (int)floor_div(at.row, s->rows), pack = shared_pack(s, at.version);
   at.cell -= at.cell % pack;
   fetch_pack(s, at, pack, "",
@@ -184,7 +179,7 @@ static void fetch_from_warp(Plane *s, Spot at) {
 // Makes sure that the inner tiles find a cell of the patch's surroundings in the field.
 static void keep_inner_clear(Plane *s, const Version *version, const int index[SPACE_RANK]) {
   const Tiling *t = s->tiling;
-  const Interval patch[] = {{0, s->cells - 1}, {0, s->rows - 1}, {t->least_lead, t->most_lead}};
+  const Interval patch[] = {{0, s->cells - 1}, {0, s->rows - 1}, {0, 0}};
   for (int role = 0; role < SPACE_RANK; role++) {
     int d = t->axis[role];
     Interval cells = version->extent.along[d], *core = &s->p->core.along[d];
@@ -195,7 +190,7 @@ static void keep_inner_clear(Plane *s, const Version *version, const int index[S
 }
 
 static void fetch_from_memory(Plane *s, Spot at) {
-  int pack = load_cells(s, at.version), lead = holding_of(s->tiling, at.version)->lead - at.age;
+  int pack = load_cells(s, at.version), lead = -at.age;
   at.cell = (int)floor_div(at.cell, pack) * pack;
   const int index[] = {at.cell, at.row, lead};
   const char *test = "";
@@ -211,11 +206,12 @@ static void fetch_from_memory(Plane *s, Spot at) {
 }
 
 static const char *value_at(Plane *s, Spot at) {
-  bool direct = is_read_directly(s->tiling, at.version);
+  bool direct = s->tiling->shape.direct;
   // Beyond a lone warp is beyond the tile, where any value will do.
   if (s->tiling->shape.warps == 1 && !direct) at.row = (int)min64(max64(at.row, 0), s->rows - 1);
   bool own_lane = at.cell >= 0 && at.cell < s->cells, own_warp = at.row >= 0 && at.row < s->rows;
-  if ((own_lane && own_warp) || at.version->origin == VERSION_ZERO) return own_cell(s, at);
+  if ((own_lane && own_warp && (!direct || at.age == 0)) || at.version->origin == VERSION_ZERO)
+    return own_cell(s, at);
   VEC_EACH (known, s->fetched) {
     Spot spot = known.spot;
     if (spot.version == at.version && spot.age == at.age && spot.row == at.row && spot.cell == at.cell)
@@ -355,13 +351,15 @@ static void print_load(Plane *s, const Version *version) {
   const char *mask = load_mask(s, version);
   if (mask && !strcmp(mask, "0")) return;
   if (mask) mask = define_mask(s, mask);
-  int pack = load_cells(s, version);
+  int pack = load_cells(s, version), lead = holding_of(s->tiling, version)->lead;
   for (int row = 0; row < s->rows; row++)
     for (int cell = 0; cell < s->cells; cell += pack) {
       const char *test = mask ? FORMAT(s->p, "if (%s & %#x) ", mask, bits_at(s, row, cell, pack)) : "";
-      const char *from = address(s, version, false, (int[]){cell, row, holding_of(s->tiling, version)->lead});
       source_line(s->out, "%sload_pack<%d>(&%s, %s);", test, pack, own_cell(s, (Spot){version, 0, row, cell}),
-                  from);
+                  address(s, version, false, (int[]){cell, row, lead}));
+      if (s->tiling->prefetch && cell == 0)
+        source_line(s->out, "%sprefetch_line(%s);", test,
+                    address(s, version, false, (int[]){cell, row, lead + s->tiling->prefetch}));
     }
 }
 
@@ -404,13 +402,8 @@ static void print_store(Plane *s, const Version *version) {
 void fused_print_plane(FusedPrinter *p, bool inner) {
   const Tiling *t = p->tiling;
   const Dataflow *flow = p->flow;
-  Plane s = {p,
-             t,
-             p->loop,
-             inner,
-             t->shape.cells,
-             t->shape.rows,
-             .unsynced = ARENA_NEW(p->arena, bool, flow->versions.count)};
+  Plane s = {
+      .p = p, .tiling = t, .out = p->loop, .inner = inner, .cells = t->shape.cells, .rows = t->shape.rows};
   VEC_EACH (version, flow->versions)
     if (version->origin == VERSION_LOADED && holding_of(t, version)->ring) print_load(&s, version);
   VEC_EACH (version, flow->versions) {
@@ -418,12 +411,14 @@ void fused_print_plane(FusedPrinter *p, bool inner) {
     share(&s, version);
     print_store(&s, version);
   }
+  const bool *barrier = t->barriers;
   VEC_EACH (piece, flow->pieces) {
+    if (*barrier++) source_line(s.out, "__syncthreads();");
     print_piece(&s, &piece);
     for (int w = 0; w < piece.stencil->writes.count; w++) print_store(&s, piece.results[w]);
   }
-  if (!t->streams) return;
+  if (!t->shape.streams) return;
   VEC_EACH (version, flow->versions)
     if (holding_of(t, version)->ring > 1) source_line(s.out, "age_ring(v%d);", version->id);
-  if (t->shared_bytes) barrier(&s);
+  if (t->shared_bytes) source_line(s.out, "__syncthreads();");
 }

@@ -268,6 +268,14 @@ static const Helper helpers[] = {
    "template <class T> HELPER T from_lane_before(T x, int by) { return __shfl_up(x, by); }\n"},
   {HIP, "from_lane_after", {0},
    "template <class T> HELPER T from_lane_after(T x, int by) { return __shfl_down(x, by); }\n"},
+  {CUDA, "prefetch_line", {0},
+   "// A hint: the address need not be valid.\n"
+   "HELPER void prefetch_line(const void *at) {\n"
+   "#ifdef __CUDA_ARCH__\n"
+   "  asm volatile(\"prefetch.global.L2 [%0];\" : : \"l\"(at));\n"
+   "#endif\n"
+   "}\n"},
+  {HIP, "prefetch_line", {0}, "HELPER void prefetch_line(const void *) {}\n"},
   {GPU, "shared_at", {0},
    "extern __shared__ __align__(16) u8 weft_planes[];\n"
    "template <class T> HELPER T *shared_at(i32 offset) { return (T *)(weft_planes + offset); }\n"},

@@ -70,5 +70,9 @@ void *gpu_cuda_open(GpuDriver *driver, Error *error) {
   if (library && !library_find(library, #name, &name, WEFT_NO_DEVICE, error)) return NULL;
   CUDA_CALLS(X)
 #undef X
+#define X(field, name, parameters)                                                                           \
+  if (library && !library_find(library, #name, &driver->field, WEFT_NO_DEVICE, error)) return NULL;
+  CUDA_GRAPH_CALLS(X)
+#undef X
   return library;
 }

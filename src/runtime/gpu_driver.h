@@ -49,6 +49,25 @@ typedef struct {
      unsigned block_z, unsigned shared_bytes, void *stream, void **parameters, void **extra))
 // clang-format on
 
+// CUDA_KERNEL_NODE_PARAMS, in its first version.
+typedef struct {
+  void *function;
+  unsigned blocks[3], threads[3], shared_bytes;
+  void **parameters, **extra;
+} CudaKernelNode;
+
+// X(field, symbol, parameters). Only CUDA has these; on HIP they are NULL.
+// clang-format off
+#define CUDA_GRAPH_CALLS(X) \
+  X(graph_create,      cuGraphCreate,               (void **recipe, unsigned flags)) \
+  X(graph_add_kernel,  cuGraphAddKernelNode, \
+    (void **node, void *recipe, void *const *after, size_t count, const CudaKernelNode *kernel)) \
+  X(graph_destroy,     cuGraphDestroy,              (void *recipe)) \
+  X(graph_instantiate, cuGraphInstantiateWithFlags, (void **graph, void *recipe, unsigned long long flags)) \
+  X(graph_launch,      cuGraphLaunch,               (void *graph, void *stream)) \
+  X(graph_release,     cuGraphExecDestroy,          (void *graph))
+// clang-format on
+
 // Numbers that the two platforms share.
 enum {
   GPU_OUT_OF_MEMORY = 2,
@@ -76,6 +95,9 @@ typedef struct GpuDriver GpuDriver;
 struct GpuDriver {
 #define X(field, cuda, hip, parameters) int(*field) parameters;
   GPU_DRIVER_CALLS(X)
+#undef X
+#define X(field, cuda, parameters) int(*field) parameters;
+  CUDA_GRAPH_CALLS(X)
 #undef X
 
   // Where the platforms differ.

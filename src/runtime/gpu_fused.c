@@ -5,7 +5,7 @@
 #include "runtime/gpu_fused.h"
 
 #include "codegen/gpu/fused.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu_replay.h"
 #include "runtime/transfer.h"
 #include "schedule/explain.h"
 #include "schedule/gpu/blocking.h"
@@ -26,6 +26,12 @@ typedef struct {
   VEC(Form *) forms;
   VEC(Form *) passes;
   FieldSet fields, shadowed; // in any pass
+
+  // The launches of the latest run, one per pass.
+  GpuStep *steps[2]; // by whether the fields are aligned; NULL until the kernels are built
+  bool aligned;
+  GpuLink link;
+  GpuReplay replay;
 } Passes;
 
 // ---- Planning
@@ -107,7 +113,8 @@ void gpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
 }
 
 void gpu_forget_group(Device *device, const Group *group) {
-  const Passes *passes = group->code;
+  Passes *passes = group->code;
+  gpu_replay_forget(device, &passes->replay);
   VEC_EACH (form, passes->forms)
     for (int aligned = 0; aligned < 2; aligned++) {
       if (form->kernels[aligned]) gpu_kernel_release(device, form->kernels[aligned]);
@@ -117,13 +124,34 @@ void gpu_forget_group(Device *device, const Group *group) {
 
 // ---- Compiling
 
+enum { LINK, WORDS, BOXES, PARAMETER_COUNT };
+
 static void print_unaligned(void *data) {
   Passes *passes = data;
   VEC_EACH (form, passes->forms)
     form->printed[false] = fused_print(&passes->chain->arena, form->verdict.tiling, passes->dialect, false);
 }
 
-static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
+static void make_steps(void *data) {
+  Passes *passes = data;
+  Arena *arena = &passes->chain->arena;
+  GpuStep *steps = ARENA_NEW(arena, GpuStep, passes->passes.count), *step = steps;
+  VEC_EACH (form, passes->passes) {
+    const FusedKernel *printed = &form->printed[passes->aligned];
+    const Tiling *t = form->verdict.tiling;
+    void *parameters[PARAMETER_COUNT] = {&passes->link, ARENA_NEW(arena, Word, printed->words.count),
+                                         printed->boxes.at};
+    GpuGrid grid = {{(unsigned)(t->tiles[0] * t->tiles[1] * t->tiles[2]), 1, 1},
+                    {(unsigned)t->shape.lanes, (unsigned)t->shape.warps, 1},
+                    (unsigned)t->shared_bytes};
+    *step++ =
+        (GpuStep){form->kernels[passes->aligned], grid, arena_copy(arena, parameters, sizeof parameters)};
+  }
+  passes->steps[passes->aligned] = steps;
+}
+
+static bool compile(Device *device, Passes *passes, Error *error) {
+  bool aligned = passes->aligned;
   if (passes->forms.at[0]->kernels[aligned]) return true;
   if (!aligned && !arena_protect(&passes->chain->arena, print_unaligned, passes, error)) return false;
   int count = passes->forms.count;
@@ -135,14 +163,20 @@ static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
   return true;
 }
 
+static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
+  if (aligned != passes->aligned) gpu_replay_forget(device, &passes->replay);
+  passes->aligned = aligned;
+  return passes->steps[aligned] ||
+         (compile(device, passes, error) && arena_protect(&passes->chain->arena, make_steps, passes, error));
+}
+
 // ---- Running
 
 typedef struct {
   Queue *queue;
   const GroupRun *run;
-  bool aligned;
-  Array shadows[CHAIN_MAX_FIELDS]; // of the shadowed fields
-  FieldSet made, away;             // those that have one, and whose cells are in it
+  Array *shadows;      // by field
+  FieldSet made, away; // those that have one, and whose cells are in it
 } Run;
 
 static char *address_of(const Run *r, int field, FieldSet away) {
@@ -162,19 +196,23 @@ static Word word_for(const Run *r, const FusedArgument *argument, int first, Fie
   return (Word){.pointer = address_of(r, (int)(array - r->run->fields), r->away)};
 }
 
-static bool run_pass(Run *r, const Form *form, int first, Error *error) {
-  const FusedKernel *printed = &form->printed[r->aligned];
-  const Tiling *t = form->verdict.tiling;
-  Word words[printed->words.count];
-  for (int k = 0; k < printed->words.count; k++)
-    words[k] = word_for(r, &printed->words.at[k], first, t->flow->shadowed);
-  r->away ^= t->flow->shadowed;
-  GpuGrid grid = {{(unsigned)(t->tiles[0] * t->tiles[1] * t->tiles[2]), 1, 1},
-                  {(unsigned)t->shape.lanes, (unsigned)t->shape.warps, 1},
-                  (unsigned)t->shared_bytes};
-  GpuLink link = gpu_link(r->queue, NULL);
-  return gpu_launch(r->queue, form->kernels[r->aligned], &grid, (void *[]){&link, words, printed->boxes.at},
-                    error);
+static bool run_passes(Run *r, Passes *passes, Error *error) {
+  const GpuStep *steps = passes->steps[passes->aligned], *step = steps;
+  passes->link = gpu_link(r->queue, NULL);
+  bool changed = passes->link.wary;
+  int first = 0;
+  VEC_EACH (form, passes->passes) {
+    Word *words = step++->parameters[WORDS];
+    VEC_EACH (argument, form->printed[passes->aligned].words) {
+      Word word = word_for(r, &argument, first, flow_of(form)->shadowed);
+      changed |= word.i != words->i;
+      *words++ = word;
+    }
+    r->away ^= flow_of(form)->shadowed;
+    first += flow_of(form)->count;
+  }
+  if (changed) gpu_replay_forget(r->queue->device, &passes->replay);
+  return gpu_replay(r->queue, &passes->replay, steps, passes->passes.count, error);
 }
 
 static bool can_move(const Array *field) {
@@ -215,19 +253,16 @@ bool gpu_foresee_group(Device *device, const GroupRun *run, Error *error) {
 
 bool gpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   Passes *passes = run->group->code;
-  Run r;
-  r.queue = queue, r.run = run, r.aligned = true, r.made = r.away = 0;
+  bool aligned = true;
   for (FieldSet set = passes->fields; set; set &= set - 1)
-    r.aligned &= (uintptr_t)array_address(&run->fields[__builtin_ctzll(set)]) % PACK_BYTES == 0;
-  bool ok = build(queue->device, passes, r.aligned, error);
+    aligned &= (uintptr_t)array_address(&run->fields[__builtin_ctzll(set)]) % PACK_BYTES == 0;
+  bool ok = build(queue->device, passes, aligned, error);
+
+  Array shadows[CHAIN_MAX_FIELDS];
+  Run r = {queue, run, shadows, 0, 0};
   for (FieldSet set = passes->shadowed; set && ok; set &= set - 1)
     ok = make_shadow(&r, __builtin_ctzll(set), error);
-
-  int first = 0;
-  VEC_EACH (form, passes->passes) {
-    ok = ok && run_pass(&r, form, first, error);
-    first += flow_of(form)->count;
-  }
+  ok = ok && run_passes(&r, passes, error);
   for (FieldSet set = r.away; set && ok; set &= set - 1) ok = bring_home(&r, __builtin_ctzll(set), error);
   for (FieldSet set = r.made; set; set &= set - 1) buffer_release(r.shadows[__builtin_ctzll(set)].buffer);
   return ok;

@@ -133,8 +133,11 @@ constexpr Kernel describe(void (*)(Parameters...), int max_threads) {
   struct Call { // braces evaluate from left to right
     Call(Parameters... values) { kernel(values...); }
   };
-  return {[](void **next) { Call{argument<Parameters>(*next++)...}; }, &machine, emulated_shared,
-          (sizeof(Parameters) + ... + 0), max_threads};
+  return {[](void **next) { Call{argument<Parameters>(*next++)...}; },
+          &machine,
+          emulated_shared,
+          {sizeof(Parameters)...},
+          max_threads};
 }
 
 #define FIRST(first, ...) first

@@ -238,10 +238,12 @@ int cuLaunchKernel(Module *function, unsigned grid_x, unsigned grid_y, unsigned 
   NEEDS_CONTEXT;
   const Kernel *kernel = function->kernel;
   uint64_t threads = (uint64_t)block_x * block_y * block_z;
+  size_t argument_bytes = 0;
+  for (const size_t *bytes = kernel->argument_bytes; *bytes; bytes++) argument_bytes += *bytes;
   bool grid_fits = grid_x - 1 < INT32_MAX && grid_y - 1 < 65535 && grid_z - 1 < 65535;
   bool block_fits = threads - 1 < 1024 && threads <= (uint64_t)kernel->max_threads && block_z <= 64;
   if (!grid_fits || !block_fits || shared_bytes > function->shared_limit ||
-      kernel->argument_bytes > MAX_ARGUMENT_BYTES || extra)
+      argument_bytes > MAX_ARGUMENT_BYTES || extra)
     return INVALID_VALUE;
   pthread_mutex_lock(&lock);
   run_grid(kernel, (Index){grid_x, grid_y, grid_z}, (Index){block_x, block_y, block_z}, shared_bytes,
@@ -249,4 +251,70 @@ int cuLaunchKernel(Module *function, unsigned grid_x, unsigned grid_y, unsigned 
   memory_check_margins();
   pthread_mutex_unlock(&lock);
   return SUCCESS;
+}
+
+// ---- Graphs: a line of launches, each with a copy of its arguments
+
+typedef struct {
+  Module *function;
+  unsigned blocks[3], threads[3], shared_bytes;
+  void **arguments, **extra;
+} Launch;
+
+typedef struct Node {
+  Launch launch;
+  void *arguments[EMULATED_MAX_ARGUMENTS];
+  char bytes[MAX_ARGUMENT_BYTES];
+  struct Node *next;
+} Node;
+
+typedef struct {
+  Node *first, *last;
+  int users; // the graph, and its instance
+} Graph;
+
+int cuGraphCreate(Graph **graph, unsigned flags) {
+  *graph = calloc(1, sizeof **graph);
+  return *graph ? give(&(*graph)->users, 1) : OUT_OF_MEMORY;
+}
+
+int cuGraphAddKernelNode(Node **added, Graph *graph, Node *const *after, size_t count, const Launch *launch) {
+  NEEDS_CONTEXT;
+  if ((count ? *after : NULL) != graph->last) misuse("a graph leaves the order of its kernels open");
+  Node *node = *added = calloc(1, sizeof *node);
+  if (!node) return OUT_OF_MEMORY;
+  node->launch = *launch;
+  const size_t *bytes = launch->function->kernel->argument_bytes;
+  for (size_t k = 0, at = 0; bytes[k]; at += bytes[k++])
+    node->arguments[k] = memcpy(node->bytes + at, launch->arguments[k], bytes[k]);
+  *(graph->last ? &graph->last->next : &graph->first) = node;
+  graph->last = node;
+  return SUCCESS;
+}
+
+int cuGraphInstantiateWithFlags(Graph **instance, Graph *graph, unsigned long long flags) {
+  *instance = graph;
+  return give(&graph->users, graph->users + 1);
+}
+
+int cuGraphDestroy(Graph *graph) {
+  if (--graph->users) return SUCCESS;
+  for (Node *next; graph->first; graph->first = next) {
+    next = graph->first->next;
+    free(graph->first);
+  }
+  free(graph);
+  return SUCCESS;
+}
+
+int cuGraphExecDestroy(Graph *instance) { return cuGraphDestroy(instance); }
+
+int cuGraphLaunch(Graph *instance, void *stream) {
+  int code = SUCCESS;
+  for (Node *node = instance->first; node && !code; node = node->next) {
+    const Launch *l = &node->launch;
+    code = cuLaunchKernel(l->function, l->blocks[0], l->blocks[1], l->blocks[2], l->threads[0], l->threads[1],
+                          l->threads[2], l->shared_bytes, stream, node->arguments, NULL);
+  }
+  return code;
 }

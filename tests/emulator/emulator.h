@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { EMULATED_MAX_LANES = 64, EMULATED_SHARED_BYTES = 227 * 1024 };
+enum { EMULATED_MAX_LANES = 64, EMULATED_MAX_ARGUMENTS = 512, EMULATED_SHARED_BYTES = 227 * 1024 };
 
 typedef struct {
   unsigned x, y, z;
@@ -26,8 +26,8 @@ typedef struct {
 typedef struct {
   void (*run)(void **arguments);
   Machine *machine;
-  unsigned char *shared; // the dynamic kind
-  size_t argument_bytes;
+  unsigned char *shared;                             // the dynamic kind
+  size_t argument_bytes[EMULATED_MAX_ARGUMENTS + 1]; // ends with 0
   int max_threads;
 } Kernel;
 

@@ -58,3 +58,10 @@ foreach name : emulator.length() > 0 ? on_emulator : []
     protocol: 'tap', suite: 'emulated', env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda'},
     depends: [product, emulator], workdir: meson.project_source_root(), timeout: 300)
 endforeach
+
+if emulator.length() > 0
+  test('lua-gpu_fusion-emulated-wide', lua,
+    args: [lua_runner, files('test_gpu_fusion.lua'), 'heat', 'wrapped and clamped', 'staggered, with sources'],
+    protocol: 'tap', suite: 'emulated', depends: [product, emulator], workdir: meson.project_source_root(),
+    env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda', 'EMULATED_WIDE_WARPS': '1'}, timeout: 300)
+endif

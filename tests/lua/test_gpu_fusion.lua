@@ -1,5 +1,6 @@
 -- Every shape of fused GPU kernel gives the bits of the unfused run. The grids are large enough to have inner
--- tiles as well as edges. WEFT_TEST_ROUNDS and WEFT_TEST_SEED give a longer or another run.
+-- tiles as well as edges. WEFT_TEST_ROUNDS and WEFT_TEST_SEED give a longer or another run, and arguments
+-- pick cases by name.
 local t = require "harness"
 local weft = require "weft"
 
@@ -80,14 +81,14 @@ case("life, and a count", {
 local function pick(...) return (select(math.random(select("#", ...)), ...)) end
 
 local function random_schedule()
-  local flat = pick(true, false)
+  local flat, direct = pick(true, false), pick(false, false, true)
   return {
-    depth = pick(1, 2, 2, 3),
+    depth = direct and 1 or pick(1, 2, 2, 3),
     tile_x = pick(32, 64, 64, 128),
     rows = flat and pick(1, 2, 3) or nil,
     block_y = flat and pick(4, 7, 12) or nil,
-    tile_z = pick(nil, 3, 17, 1000),
-    exchange = pick(true, true, false),
+    tile_z = not direct and pick(nil, 1, 3, 17, 1000) or nil,
+    exchange = not direct,
   }
 end
 
@@ -99,7 +100,9 @@ local function random_grid(ranges, type)
   local names, sizes = { "x", "y", "z", "w" }, { x = 1, y = 1, z = 1, w = 1, q = 3 }
   local other = pick(1, math.random(rank))
   names[1], names[other] = names[other], names[1]
-  for n, most in ipairs(EXTENTS[rank]) do sizes[names[n]] = pick(most, math.random(most), math.random(most // 2, most)) end
+  for n, most in ipairs(EXTENTS[rank]) do
+    sizes[names[n]] = pick(most, math.random(most), math.random(most // 2, most))
+  end
   table.insert(names, pick(1, 5, 5), "q")
   return sizes, { order = table.concat(names, " "), type = type }
 end
@@ -131,7 +134,10 @@ local function run(case_, schedule, grid, start, steps)
   return outcome
 end
 
-for _, each in ipairs(cases) do
+local chosen = {}
+for n, name in ipairs(arg) do chosen[n] = cases[name] end
+
+for _, each in ipairs(#chosen > 0 and chosen or cases) do
   t.test(each.name, function()
     for _ = 1, ROUNDS do
       local sizes, options = random_grid(each.ranges[1], pick("f64", "f64", "f32"))
@@ -142,3 +148,56 @@ for _, each in ipairs(cases) do
     end
   end)
 end
+
+if #chosen > 0 then return end
+
+t.test("a call that comes again, with the same numbers and with others", function()
+  local outcomes = {}
+  for n, schedule in ipairs { { fuse = false }, { depth = 1, tile_x = 32 } } do
+    local u = weft.grid { x = 70 }:field(x)
+    local relax = weft.kernel "relax" {
+      field = { x },
+      function(field, rate)
+        for _ = 1, 10 do
+          for i in weft.each(x:inner(1)) do field[i] = rate * (field[i - 1] + field[i + 1]) + 1 end
+        end
+      end,
+    }:with { schedule = schedule }
+    for _, rate in ipairs { 0.5, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.5 } do relax(u, rate) end
+    outcomes[n] = u:totable()
+  end
+  t.equal(outcomes[2], outcomes[1])
+end)
+
+t.test("a view that is not aligned gets its cells back, and keeps its surroundings", function()
+  local outcomes = {}
+  for n, schedule in ipairs { { fuse = false }, { depth = 2, tile_x = 128 } } do
+    local whole = weft.grid { x = 700 }:field(x)
+    whole:fill(function(i) return i % 7 end)
+    local line = cases.line.kernel:with { schedule = schedule }
+    line(whole[weft.range(2, 699)], 6)
+    line(whole[weft.range(1, 699)], 6)
+    outcomes[n] = whole:totable()
+  end
+  t.equal(outcomes[2], outcomes[1])
+end)
+
+t.test("a time loop is blocked by default, and a lone loop that would not gain is not", function()
+  local folder <close> = t.scratch()
+  local path = folder.path .. "/steps.lua"
+  assert(io.open(path, "w")):write [[
+    local weft = require "weft"
+    local x = weft.dims "x"
+    local u = weft.grid { x = 3000 }:field(x)
+    weft.kernel "steps" { u = { x }, function(u, steps)
+      for _ = 1, steps do
+        for i in weft.each(x:inner(1)) do u[i] = u[i - 1] + u[i + 1] end
+      end
+    end } (u, 16)
+    weft.kernel "once" { u = { x }, function(u) for i in weft.each(x) do u[i] = 2 * u[i] end end } (u)
+  ]]:close()
+  local report = t.output_of { t.build .. "/weft", "explain", path }
+  for _, words in ipairs { "16 steps a pass", "'u' trades places with a shadow", "tiles would not be faster" } do
+    assert(report:find(words, 1, true), report)
+  end
+end)

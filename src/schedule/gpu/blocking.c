@@ -3,10 +3,21 @@
 
 #include <math.h>
 
-enum { MAX_STAGES = 128, MAX_UNREPEATED = 24, MAX_PIECES = 256 };
+enum { MAX_STAGES = 128, MAX_UNREPEATED = 24, MAX_PIECES = 256, MAX_WORK = 6500, MANY_PASSES = 16 };
 
 // Few depths, so that few kernels serve every step count.
 static const int depths[] = {1, 2, 3, 4, 6, 8, 12, 16};
+
+typedef struct {
+  int count, at[8];
+} Choices;
+
+typedef struct {
+  Choices cells, rows, warps;
+} Menu;
+
+static const Menu short_menu = {{3, {1, 2, 4}}, {2, {1, 4}}, {2, {4, 12}}};
+static const Menu full_menu = {{4, {1, 2, 4, 8}}, {6, {1, 2, 3, 4, 6, 8}}, {6, {4, 8, 12, 16, 32, 1}}};
 
 typedef struct {
   int count;
@@ -27,10 +38,33 @@ typedef struct {
   double alone[MAX_STAGES + 1]; // the time of the first n stages
   int known;                    // stages whose stencils have been found
   const char *obstacle;         // the first that was met
+  const Menu *menu;
   Candidate best;
 } Search;
 
+static bool is_forced(const Schedule *schedule) { return schedule->fuse > 0 || schedule->depth > 0; }
+
 // ---- Stages
+
+static bool never_recurs(const Chain *chain, const Stage *stage) {
+  int like_it = 0;
+  for (const Stage *other = chain->stages; other < chain->stages + chain->stage_count; other++) {
+    if (other != stage && other->survey == stage->survey) return false;
+    like_it += other->task == stage->task;
+  }
+  return like_it > MANY_PASSES;
+}
+
+// Where subscripts follow the step number, each stretch of the time loop is planned afresh. Only a large grid
+// repays that.
+static bool costs_more_to_plan(const Search *s) {
+  enum { REPAYING_CELLS = 1 << 24 };
+  double cells = 1;
+  for (int g = 0; g < s->chain->rank; g++) cells *= (double)s->chain->extent[g];
+  for (int k = 0; k < s->period && cells < REPAYING_CELLS && !is_forced(&s->options->schedule); k++)
+    if (never_recurs(s->chain, &s->chain->stages[s->first + k])) return true;
+  return false;
+}
 
 static const Stencils *find_stencils(Search *s, int index) {
   const Stage *stages = s->chain->stages + s->first, *stage = &stages[index];
@@ -60,10 +94,6 @@ static bool build_flow(Search *s, int count, Dataflow *flow) {
 
 // ---- Shapes
 
-typedef struct {
-  int count, at[8];
-} Choices;
-
 static Choices unless_given(int given, Choices usual) { return given > 0 ? (Choices){1, {given}} : usual; }
 
 // A patch is a power of two wide, so that it can be loaded in aligned packs.
@@ -79,28 +109,39 @@ static void try_shape(Search *s, const Dataflow *flow, TileShape shape, Candidat
   if (shape.cells * shape.rows > MAX_PATCH || (int64_t)shape.lanes * shape.warps > MAX_BLOCK_THREADS ||
       !tiling_make(&tiling, s->arena, flow, shape))
     return;
-  double share = estimate_tiled(s->chip, &tiling, given->tile_z) / s->alone[flow->count];
+  // Longer code gains little, and takes seconds to compile.
+  if (thread_work(&tiling) > MAX_WORK && shape.cells * shape.rows > 1 && !given->tile_x) return;
+  bool replayed = s->period && s->chain->stage_count >= MANY_PASSES * flow->count;
+  double share = estimate_tiled(s->chip, &tiling, given->tile_z, replayed) / s->alone[flow->count];
   if (share < best->share) *best = (Candidate){flow->count, shape, (int)tiling.step[STREAM_AXIS], share};
 }
 
-static void try_shapes(Search *s, const Dataflow *flow, bool turned, bool direct, Candidate *best) {
-  const Schedule *given = &s->options->schedule;
-  int lanes = s->chip->lanes, y = 1 + turned, given_rows = (int)min64(given->rows, MAX_PATCH);
-  Choices cells = unless_given(cells_for(given->tile_x, lanes), (Choices){4, {1, 2, 4, 8}});
-  Choices rows = unless_given(given_rows, (Choices){6, {1, 2, 3, 4, 6, 8}});
-  Choices warps = unless_given(given->block_y, (Choices){6, {1, 4, 8, 12, 16, 32}});
-  if (!flow->halo.along[y].low && !flow->halo.along[y].high)
-    warps = unless_given(given->block_y, (Choices){1, {1}});
+// In two dimensions, the knobs for a second axis ask for flat tiles, and that for a third for streaming ones.
+static bool is_allowed(const Schedule *given, int rank, TileShape kind) {
+  if (given->exchange && kind.direct != (given->exchange < 0)) return false;
+  if (rank == 1) return !kind.turned && !kind.streams;
+  if (rank == 3) return kind.streams || given->tile_z <= 1;
   bool flat_asked = given->rows > 1 || given->block_y > 1 || given->tile_y > 1;
-  if (flow->space.rank == 1 && turned) return;
-  if (flow->space.rank == 2 && (turned ? flat_asked : given->tile_z > 0 && !flat_asked)) return;
+  return kind.turned == kind.streams && (kind.streams ? !flat_asked : flat_asked || given->tile_z <= 0);
+}
+
+static void try_sizes(Search *s, const Dataflow *flow, TileShape shape, Candidate *best) {
+  const Schedule *given = &s->options->schedule;
+  int y = 1 + shape.turned, given_rows = (int)min64(given->rows, MAX_PATCH);
+  Choices cells = unless_given(cells_for(given->tile_x, shape.lanes), s->menu->cells);
+  Choices rows = unless_given(given_rows, s->menu->rows),
+          warps = unless_given(given->block_y, s->menu->warps);
+  if (!flow->halo.along[y].low && !flow->halo.along[y].high)
+    warps = unless_given(given->block_y, (Choices){1, {shape.streams ? 1 : 4}});
   if (y >= flow->space.rank) rows = warps = (Choices){1, {1}};
   for (int c = 0; c < cells.count; c++)
     for (int r = 0; r < rows.count; r++) {
       if (given->tile_y > 0 && given->block_y <= 0 && y < flow->space.rank)
         warps = (Choices){1, {(int)ceil_div(given->tile_y, rows.at[r])}};
-      for (int w = 0; w < warps.count; w++)
-        try_shape(s, flow, (TileShape){lanes, cells.at[c], warps.at[w], rows.at[r], turned, direct}, best);
+      for (int w = 0; w < warps.count; w++) {
+        shape.cells = cells.at[c], shape.rows = rows.at[r], shape.warps = warps.at[w];
+        try_shape(s, flow, shape, best);
+      }
     }
 }
 
@@ -109,20 +150,34 @@ static double try_count(Search *s, int count) {
   Candidate best = {.share = INFINITY};
   Dataflow flow;
   if (count > s->usable || !build_flow(s, count, &flow)) return INFINITY;
-  int exchange = s->options->schedule.exchange;
-  for (int turned = 0; turned < 2; turned++) {
-    if (exchange >= 0) try_shapes(s, &flow, turned, false, &best);
-    if (exchange <= 0) try_shapes(s, &flow, turned, true, &best);
+  for (int bits = 0; bits < 8; bits++) {
+    TileShape kind = {.lanes = s->chip->lanes, .turned = bits & 1, .direct = bits & 2, .streams = bits & 4};
+    if (is_allowed(&s->options->schedule, s->space.rank, kind)) try_sizes(s, &flow, kind, &best);
   }
-  bool deepest_wins = s->options->schedule.depth > 0;
-  if (best.count && (best.share < s->best.share || deepest_wins)) s->best = best;
+  // Within a step, a pass that stops early tends to leave an awkward rest.
+  bool within_step = !s->period || count <= s->period;
+  double allowance = within_step && s->best.count ? pow((double)count / s->best.count, 0.25) : 1;
+  if (best.count && (best.share < allowance * s->best.share || s->options->schedule.depth > 0))
+    s->best = best;
   return best.share;
+}
+
+// Many counts are possible here, so only the winner gets the full menu.
+static void try_within_step(Search *s) {
+  enum { PATIENCE = 4 };
+  int most = s->period ? s->period : MAX_UNREPEATED;
+  s->menu = &short_menu;
+  for (int count = 1; count <= most && count <= s->best.count + PATIENCE; count++) try_count(s, count);
+  int winner = s->best.count;
+  s->menu = &full_menu;
+  try_count(s, winner ? winner : 1);
+  if (s->period > 1 && s->period != winner) try_count(s, s->period);
 }
 
 static void search(void *data) {
   Search *s = data;
   int depth = s->options->schedule.depth;
-  for (int count = 1; count <= (s->period ? s->period : MAX_UNREPEATED); count++) try_count(s, count);
+  try_within_step(s);
   if (!s->period) return;
   for (int k = 1; k < COUNT_OF(depths) && (depth <= 0 || depths[k] < depth); k++)
     if (try_count(s, depths[k] * s->period) > 1.25 * s->best.share && depth <= 0) return;
@@ -136,7 +191,7 @@ static void tell_tuner(const Search *s, const Tiling *t) {
   schedule_chosen((Schedule){.fuse = 1,
                              .depth = s->period ? t->flow->count / s->period : 0,
                              .tile_x = t->shape.lanes * t->shape.cells,
-                             .tile_z = t->streams ? (int)t->step[STREAM_AXIS] : 0,
+                             .tile_z = t->axis[STREAM_AXIS] < s->space.rank ? (int)t->step[STREAM_AXIS] : 0,
                              .block_y = has_rows ? t->shape.warps : 0,
                              .rows = has_rows ? t->shape.rows : 0,
                              .exchange = t->shape.direct ? -1 : 1});
@@ -152,7 +207,7 @@ static const char *describe(Arena *arena, const Search *s, const Tiling *t) {
   text_printf(&note, " a pass, in tiles of %d", shape->lanes * shape->cells);
   if (t->axis[WARP_AXIS] < s->space.rank) text_printf(&note, "x%d", shape->warps * shape->rows);
   text_printf(&note, " cells, %dx%d a thread", shape->cells, shape->rows);
-  if (t->streams)
+  if (t->shape.streams)
     text_printf(&note, ", that stream %d cells along the %s axis", (int)t->step[STREAM_AXIS],
                 shape->turned ? "second" : "third");
   if (shape->direct) text_printf(&note, "; threads load their own neighbours");
@@ -181,6 +236,8 @@ Verdict blocking_choose(Chain *chain, const Chip *chip, const Options *options, 
   Search s = {&scratch, chain, chip, options, first, chain_period(chain, first), .best.share = INFINITY};
   int limit = (int)min64(min64(most, MAX_STAGES), chain->stage_count - first);
   while (s.usable < limit && !chain->stages[first + s.usable].alone) s.usable++;
+  if (costs_more_to_plan(&s))
+    return (Verdict){NULL, limit, "subscripts change at every step, and the grid is small"};
   s.space = space_of(chain, first, s.usable);
   if (!s.space.rank) return (Verdict){NULL, s.usable, "tiles need one, two or three long axes"};
 
@@ -190,9 +247,8 @@ Verdict blocking_choose(Chain *chain, const Chip *chip, const Options *options, 
   if (!searched) arena_raise(&chain->arena, error.status, "%s", error.message);
 
   int considered = (int)min64(s.known + 1, limit);
-  bool forced = options->schedule.fuse > 0 || options->schedule.depth > 0;
   if (!s.best.count) return (Verdict){NULL, considered, s.usable ? "no tile fits the chip" : s.obstacle};
-  if (s.best.share > worthwhile && !forced) {
+  if (s.best.share > worthwhile && !is_forced(&options->schedule)) {
     schedule_chosen((Schedule){.fuse = -1});
     return (Verdict){NULL, considered, "tiles would not be faster"};
   }

@@ -13,11 +13,6 @@ typedef struct {
   const char *obstacle;
 } Builder;
 
-Box operand_reach(const Stencil *stencil, int operand) {
-  const Operand *o = &stencil->operands.at[operand];
-  return o->kind == OPERAND_READ ? stencil->reads.at[o->index].reach : (Box){.rank = SPACE_RANK};
-}
-
 // ---- Forwards: versions
 
 static Version *new_version(Builder *b, Slice slice) {
@@ -167,11 +162,11 @@ static Interval wrapped_hull(Interval cells, Interval period) {
 
 static void want_operand(Builder *b, const Piece *piece, int k, Box points, bool shared) {
   const Operand *operand = &piece->stencil->operands.at[k];
-  Box reach = operand_reach(piece->stencil, k);
   for (int d = 0; d < SPACE_RANK; d++) {
-    points.along[d].low += reach.along[d].low;
-    points.along[d].high += reach.along[d].high;
-    shared |= reach.along[d].low || reach.along[d].high;
+    Interval reach = operand_reach(piece->stencil, k, d);
+    points.along[d].low += reach.low;
+    points.along[d].high += reach.high;
+    shared |= reach.low || reach.high;
     if (operand->kind == OPERAND_READ && piece->stencil->reads.at[operand->index].wraps[d])
       points.along[d] = wrapped_hull(points.along[d], b->flow->period.along[d]);
   }
@@ -282,14 +277,12 @@ static void find_domain(Builder *b) {
 typedef struct {
   int axis;
   bool high;
-  bool loads; // the step to a loaded cell counts
 } Side;
 
 static int64_t reach_to(const Piece *piece, int operand, Side side) {
   const Version *source = piece->sources[operand];
-  if (!source || source->origin == VERSION_ZERO || (source->origin == VERSION_LOADED && !side.loads))
-    return 0;
-  Interval reach = operand_reach(piece->stencil, operand).along[side.axis];
+  if (!source || source->origin == VERSION_ZERO) return 0;
+  Interval reach = operand_reach(piece->stencil, operand, side.axis);
   return max64(0, side.high ? reach.high : -reach.low);
 }
 
@@ -333,11 +326,12 @@ static int64_t halo_to(Builder *b, Side side) {
   return min64(length, at_most);
 }
 
-static Box find_halo(Builder *b, bool loads) {
-  Box halo = {.rank = SPACE_RANK};
-  for (int d = 0; d < b->flow->space.rank; d++)
-    halo.along[d] = (Interval){-halo_to(b, (Side){d, false, loads}), halo_to(b, (Side){d, true, loads})};
-  return halo;
+static void find_halo(Builder *b) {
+  Dataflow *flow = b->flow;
+  flow->halo.rank = SPACE_RANK;
+  for (int d = 0; d < flow->space.rank; d++)
+    flow->halo.along[d] = (Interval){-halo_to(b, (Side){d, false}), halo_to(b, (Side){d, true})};
+  VEC_EACH (version, flow->versions) flow->layered |= version->origin == VERSION_COMPUTED && version->shared;
 }
 
 const char *dataflow_build(Dataflow *flow, Arena *arena, const Chain *chain, const Space *space, int first,
@@ -357,7 +351,6 @@ const char *dataflow_build(Dataflow *flow, Arena *arena, const Chain *chain, con
   if (b.obstacle) return b.obstacle;
   drop_unwanted(&b);
   find_domain(&b);
-  flow->halo = find_halo(&b, true);
-  flow->computed_halo = find_halo(&b, false);
+  find_halo(&b);
   return b.obstacle;
 }

@@ -36,7 +36,7 @@ typedef struct {
   VEC(Piece) pieces; // those whose results are wanted
   Box domain;        // holds all that is stored
   Box halo;          // the distances from any stored cell to the cells that it depends on
-  Box computed_halo; // the same, counting only cells that are computed
+  bool layered;      // some point needs a result from another point, and not just loaded cells
   bool periodic[SPACE_RANK];
   Box period;
   // Fields in which a tile would overwrite what another still has to read. They are stored whole, to other
@@ -47,9 +47,6 @@ typedef struct {
 // `stencils` is per stage from `first`, and none has an obstacle. Gives why they cannot run as one, or NULL.
 const char *dataflow_build(Dataflow *flow, Arena *arena, const Chain *chain, const Space *space, int first,
                            int count, const Stencils *const *stencils);
-
-// The distances from a piece's point to the cells that an operand stands for.
-Box operand_reach(const Stencil *stencil, int operand);
 
 static inline bool region_is_empty(const Region *region) { return !region->boxes.count; }
 static inline bool version_is_wanted(const Version *version) { return !region_is_empty(&version->wanted); }

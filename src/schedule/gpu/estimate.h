@@ -16,4 +16,5 @@ double estimate_alone(const Chip *chip, const Chain *chain, const Stage *stage, 
 int estimate_registers(const Tiling *tiling); // per thread
 
 // Cuts the tiling along z into the tiles that suit it best, or into those of `planes` if that is positive.
-double estimate_tiled(const Chip *chip, Tiling *tiling, int planes);
+// The host spends no time on a pass that is `replayed` as one of many.
+double estimate_tiled(const Chip *chip, Tiling *tiling, int planes, bool replayed);

@@ -75,6 +75,11 @@ int64_t space_stride(const Space *space, const Field *field, int axis);
 Stencils stencils_of(Arena *arena, const Chain *chain, const Space *space, const Stage *stage,
                      bool unchecked);
 
+// The distances along an axis from a point to the cells that an operand stands for.
+static inline Interval operand_reach(const Stencil *stencil, int operand, int axis) {
+  const Operand *o = &stencil->operands.at[operand];
+  return o->kind == OPERAND_READ ? stencil->reads.at[o->index].reach.along[axis] : (Interval){0, 0};
+}
 static inline int64_t wrapped(int64_t value, Interval span) {
   return value - floor_div(value - span.low, interval_length(span)) * interval_length(span);
 }

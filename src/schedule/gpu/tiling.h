@@ -18,7 +18,8 @@ typedef struct {
   int lanes, cells; // along x: the lanes of a warp, and the cells of each
   int warps, rows;  // along y: the warps of a block, and the rows of each
   bool turned;      // z is the second axis of space, and y the third
-  bool direct;      // a thread loads the cells around its patch by itself, so they need no halo
+  bool streams;     // else a tile is a single plane
+  bool direct;      // threads exchange nothing: each loads the cells around its patch, and there is no halo
 } TileShape;
 
 // Where a version is kept. A plane's age counts the iterations since it was made.
@@ -37,18 +38,21 @@ typedef struct {
   const Dataflow *flow;
   TileShape shape;
   int axis[SPACE_RANK]; // of space, for each of x, y and z
-  bool streams;
-  Holding *holdings; // by version
+  Holding *holdings;    // by version
+  bool *barriers;       // by piece: it reads rows that other warps have shared since the last barrier
   int least_lead, most_lead;
-  int warm_up; // the iterations before a tile's first plane is stored
+  int prefetch; // how many planes ahead of its loads a thread asks the cache for cells; 0 for none
+  int warm_up;  // the iterations before a tile's first plane is stored
   int64_t shared_bytes;
   // Along x, y and z. Tile n owns `step` cells from first + n * step, and computes `margin` more before them.
   int64_t first[SPACE_RANK], step[SPACE_RANK], margin[SPACE_RANK], tiles[SPACE_RANK];
 } Tiling;
 
-// False if the halo leaves such a tile nothing. Along z there is one tile, until tiling_cut.
+// False if no such tile can do the work. Along z there is one tile, until tiling_cut.
 bool tiling_make(Tiling *tiling, Arena *arena, const Dataflow *flow, TileShape shape);
 void tiling_cut(Tiling *tiling, int64_t planes);
+
+int64_t thread_work(const Tiling *tiling); // in one iteration of an inner tile
 
 // A box that covers most of the domain. Inner tiles lie inside all such boxes, and outside all others.
 bool box_is_bulk(const Dataflow *flow, const Box *box);
@@ -61,10 +65,7 @@ static inline int piece_lead(const Tiling *tiling, const Piece *piece) {
 }
 // Loads run an iteration ahead of their first use.
 static inline int youngest_age(const Tiling *tiling, const Version *version) {
-  return tiling->streams && version->origin == VERSION_LOADED;
-}
-static inline bool is_read_directly(const Tiling *tiling, const Version *version) {
-  return tiling->shape.direct && version->origin == VERSION_LOADED;
+  return tiling->shape.streams && version->origin == VERSION_LOADED;
 }
 // Registers hold narrow integers widened.
 static inline IrType version_type(const Dataflow *flow, const Version *version) {
