@@ -5,7 +5,7 @@ import os
 
 # The other contestants need the GPU's memory between this one's turns.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.25")
+os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.3")
 
 import arrays
 import jax
@@ -17,7 +17,8 @@ jax.config.update("jax_enable_x64", True)
 
 class Library:
     xp = jnp
-    roll, arange, scan = staticmethod(jnp.roll), staticmethod(jnp.arange), staticmethod(jax.lax.scan)
+    roll, arange = staticmethod(jnp.roll), staticmethod(jnp.arange)
+    scan = staticmethod(functools.partial(jax.lax.scan, unroll=8))
 
     def __init__(self, dtype):
         self.dtype = dtype
