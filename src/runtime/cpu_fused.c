@@ -12,6 +12,14 @@ static double iteration_cycles(const Stage *stage) {
   return code->cost / 3.0 / code->lanes; // a core does about three things at once
 }
 
+static bool has_near_cache(void) {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 static void variant_counts(const Stage *stage, int64_t count[MAX_RANK]) {
   for (int a = 0; a < stage_rank(stage); a++) count[a] = stage->survey->count[stage->survey->recipe.order[a]];
 }
@@ -39,7 +47,11 @@ void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
     if (last == &chain->stages[group->first]) return;
   }
   CpuCaches caches = cpu_caches();
-  Machine machine = {cpu_threads(&options->schedule), caches.core, caches.shared, iteration_cycles,
+  Machine machine = {cpu_threads(&options->schedule),
+                     caches.core,
+                     caches.shared,
+                     has_near_cache(),
+                     iteration_cycles,
                      sum_block};
   wavefront_plan(chain, &machine, &options->schedule, group);
 }

@@ -5,11 +5,12 @@
 
 // In cycles.
 static const double CALL = 250, BARRIER = 600, BARRIER_PER_THREAD = 300; // a team costs two barriers
-static const double ROW = 20, ROW_END_ITERATIONS = 12;
+static const double ROW = 40, ROW_END_ITERATIONS = 16;
 // In cycles per byte, for each thread.
-static const double FROM_CORE = 0.035, FROM_SHARED = 0.12, FROM_MEMORY = 0.3, POCKET_COPY = 0.25;
+static const double FROM_CORE = 0.035, FROM_NEAR_CACHE = 0.04, FROM_FAR_CACHE = 0.12, FROM_MEMORY = 0.3,
+                    POCKET_COPY = 0.25;
 // The share of each cache that a tile can count on. Other threads and programs want the rest.
-static const double CORE_SHARE = 0.45, SHARED_SHARE = 0.15;
+static const double CORE_SHARE = 0.45, NEAR_SHARE = 0.3, FAR_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
 static const double RUN_START = 3072;
 
@@ -187,11 +188,17 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
 // The share of a working set that a cache fails to keep.
 static double misses(double bytes, double capacity) { return fmin(1, fmax(0, (bytes / capacity - 1) / 2)); }
 
+static double shared_price(const Machine *machine) {
+  return machine->shared_is_near ? FROM_NEAR_CACHE : FROM_FAR_CACHE;
+}
+
 // Cycles for each byte that comes round again after every thread has been through that many.
 static double byte_price(const Machine *machine, double bytes, int threads) {
   double core = CORE_SHARE * (double)machine->core_cache;
-  double shared = core + SHARED_SHARE * (double)machine->shared_cache / threads;
-  return FROM_SHARED * misses(bytes, core) + (FROM_MEMORY - FROM_SHARED) * misses(bytes, shared);
+  double shared =
+      core + (machine->shared_is_near ? NEAR_SHARE : FAR_SHARE) * (double)machine->shared_cache / threads;
+  return shared_price(machine) * misses(bytes, core) +
+         (FROM_MEMORY - shared_price(machine)) * misses(bytes, shared);
 }
 
 static double barrier_price(const Machine *machine) {
@@ -350,7 +357,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
     barriers = 3 * barrier_price(machine);
     tiles.count = (double)choice->pairs * (parallel == choice->stream ? 1 : 2);
     tiles.width[parallel] = (double)extent[parallel] / tiles.count;
-    add_seams(load, parallel, 2 * (double)choice->pairs, fmax(outer, FROM_SHARED), &tiles);
+    add_seams(load, parallel, 2 * (double)choice->pairs, fmax(outer, shared_price(machine)), &tiles);
   }
   double inside = 0,
          overlap = 0; // for pockets: as the innermost cut finds them, and the share that it slides
@@ -483,7 +490,7 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   if (!period || (valleys && (!skew->cuttable || room <= skew->reach))) return;
   double phases = valleys ? 2 * (double)ceil_div(spread + 1, room) : 1 + skew->crossings;
   double thickness = (phases - 1) * (double)skew->reach / (1 + valleys) + (valleys ? (double)spread : 0);
-  double exchange = load->traffic / 2 * thickness / (double)extent * FROM_SHARED;
+  double exchange = load->traffic / 2 * thickness / (double)extent * shared_price(load->machine);
   Tiles tiles = whole_grid(load, threads);
   tiles.width[axis] = (double)period;
   double moved =
