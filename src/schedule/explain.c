@@ -104,16 +104,21 @@ static void remark_alone(const Task *task, const Survey *survey, const char *why
   }
 }
 
-// Lists the lines of a group's loops, all but one.
-static void write_partners(const Stage *stages, int count, const IrSite *own) {
-  const char *joint = " with line ";
+// The first line after `line` that has a loop of the group, other than its own; or 0.
+static int next_partner(const Stage *stages, int count, int own, int line) {
+  int next = 0;
   for (int s = 0; s < count; s++) {
-    const IrSite *site = task_site(stages[s].task);
-    int earlier = 0;
-    while (task_site(stages[earlier].task)->line != site->line) earlier++;
-    if (earlier < s || site->line == own->line) continue;
-    text_printf(&record.text, "%s%d", joint, site->line);
-    joint = ", ";
+    int other = task_site(stages[s].task)->line;
+    if (other > line && other != own && (!next || other < next)) next = other;
+  }
+  return next;
+}
+
+static void write_partners(const Stage *stages, int count, const IrSite *own) {
+  for (int line = 0, before = 0; (line = next_partner(stages, count, own->line, line)); before = line) {
+    bool is_last = !next_partner(stages, count, own->line, line);
+    const char *joint = before ? (is_last ? " and" : ",") : is_last ? " with line" : " with lines";
+    text_printf(&record.text, "%s %d", joint, line);
   }
 }
 

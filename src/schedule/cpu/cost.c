@@ -276,6 +276,7 @@ typedef struct {
   double count;
   double fetched; // how often each cell comes into some tile
   double inside;  // the share of cells that lie on no seam but the innermost cut's
+  double held;    // bytes in use while it passes
   double moving;  // cycles
 } Tiles;
 
@@ -300,7 +301,7 @@ static double run_bytes(const Workload *load, const Tiles *tiles) {
 }
 
 static Tiles whole_grid(const Workload *load, int threads) {
-  Tiles tiles = {.threads = threads, .count = 1, .fetched = 1, .inside = 1};
+  Tiles tiles = {.threads = threads, .held = load->bytes / threads, .count = 1, .fetched = 1, .inside = 1};
   for (int g = 0; g < load->chain->rank; g++) tiles.width[g] = (double)load->chain->extent[g];
   return tiles;
 }
@@ -336,8 +337,11 @@ static void add_serial_cut(const Workload *load, int axis, double width, Tiles *
   double share = width / (width + lean);
   Tiles leaning = *tiles;
   leaning.width[axis] += (1 - share) * lean;
-  double held = tile_bytes(load, &leaning, share);
-  add_seams(load, axis, ceil(extent / width) - 1, byte_price(load->machine, held, tiles->threads), tiles);
+  tiles->held = tile_bytes(load, &leaning, share);
+  double price_of_byte = byte_price(load->machine, tiles->held, tiles->threads);
+  add_seams(load, axis, ceil(extent / width) - 1, price_of_byte, tiles);
+  // The last tile takes a whole wedge of the skew.
+  tiles->moving += load->touched * fmin(1, lean / extent * (skew->periodic ? 2 : 0.5)) * price_of_byte;
 }
 
 static double price(const Workload *load, const Choice *choice, bool *pockets) {
@@ -368,7 +372,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
     add_serial_cut(load, axes[c], (double)choice->width[axes[c]], &tiles);
   }
   // From one sweep to the next. The rows that a stencil reaches beyond a tile also miss the first cache.
-  double held = tile_bytes(load, &tiles, 0), inner = byte_price(machine, held, tiles.threads);
+  double inner = byte_price(machine, tile_bytes(load, &tiles, 0), tiles.threads);
   tiles.moving += fmax(0, load->touched - load->traffic) * inner + layers_price(load, tiles);
   double saved = load->passing * (inside * (outer - inner) - (overlap + 2 * (1 - inside)) * POCKET_COPY);
   *pockets = saved > 0;
@@ -378,8 +382,9 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
 
   double rows = load->rows * ceil((double)extent[0] / tiles.width[0]);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
-  double margin = 1 + 0.01 * log2(1 + held / (double)machine->core_cache);
-  return margin * share * (load->work + rows + tiles.count * load->sweeps * CALL + moving) + barriers;
+  double margin = 0.3 * FROM_CORE * log2(1 + tiles.held / (double)machine->core_cache);
+  return share * (load->work + rows + tiles.count * load->sweeps * CALL + moving + margin * load->touched) +
+         barriers;
 }
 
 // ---- Search
