@@ -25,11 +25,11 @@ local function run_in_scratch(name, code, ...)
   return t.output_of(words)
 end
 
-for _, page in ipairs { "tutorial.md", "language.md" } do
+for _, page in ipairs { "README.md", "docs/tutorial.md", "docs/language.md" } do
   t.test(page .. " prints what it says", function()
-    local code, expected = code_of("docs/" .. page, "lua"), {}
+    local code, expected = code_of(page, "lua"), {}
     for line in code:gmatch "%-%-> ([^\n]*\n)" do expected[#expected + 1] = line end
-    t.equal(run_in_scratch(page, code, "weft", "run"):gsub("\t", " "), table.concat(expected))
+    t.equal(run_in_scratch(page:match "[^/]*$", code, "weft", "run"):gsub("\t", " "), table.concat(expected))
   end)
 end
 
