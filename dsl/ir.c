@@ -252,6 +252,19 @@ static int build_operands(lua_State *L, IrFunction *f) {
   return 1;
 }
 
+static int build_array_type(lua_State *L, IrFunction *f) {
+  const IrArray *array = check_value(L, f, 2, IR_VOID)->array;
+  luaL_argcheck(L, array, 2, "not an array");
+  lua_createtable(L, array->rank, 1);
+  lua_pushstring(L, cell_name(array->cell));
+  lua_setfield(L, -2, "cell");
+  for (int axis = 0; axis < array->rank; axis++) {
+    lua_pushinteger(L, array->dimension[axis]);
+    lua_rawseti(L, -2, axis + 1);
+  }
+  return 1;
+}
+
 static int build_report(lua_State *L, IrFunction *f) {
   Error error;
   fault_report(&(Fault){.site = check_site(L, f, 2)}, &error);
@@ -273,12 +286,23 @@ static int build_text(lua_State *L, IrFunction *f) {
 }
 
 static const Method methods[] = {
-    {"param", build_param},       {"pure", build_pure},       {"statement", build_statement},
-    {"name", build_name},         {"counter", build_counter}, {"carry", build_carry},
-    {"set_next", build_set_next}, {"close", build_close},     {"mark", build_mark},
-    {"rollback", build_rollback}, {"result", build_result},   {"operands", build_operands},
-    {"report", build_report},     {"verify", build_verify},   {"text", build_text},
+    {"param", build_param},
+    {"pure", build_pure},
+    {"statement", build_statement},
+    {"name", build_name},
+    {"counter", build_counter},
+    {"carry", build_carry},
+    {"set_next", build_set_next},
+    {"close", build_close},
+    {"mark", build_mark},
+    {"rollback", build_rollback},
+    {"result", build_result},
+    {"operands", build_operands},
+    {"report", build_report},
+    {"verify", build_verify},
+    {"text", build_text},
     {"reduce", build_reduce},
+    {"array_type", build_array_type},
 };
 
 // ---- The builder

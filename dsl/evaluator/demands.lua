@@ -69,12 +69,12 @@ function demands.insist(value)
   if trace(value, sources) then learn(sources) end
 end
 
---- The same, where there is another way: it unrolls only counted loops, and only to so many copies.
+--- The same, where there is another way: it only unrolls counted loops, and only to so many copies.
 ---@param value Number
 ---@param copies integer
 function demands.prefer(value, copies)
   local sources = { seen = {}, loops = {}, histories = {} }
-  if not trace(value, sources) then return end
+  if not trace(value, sources) or next(sources.histories) then return end
   local needed = 1.0
   for loop in pairs(sources.loops) do
     if not loop.count then return end

@@ -109,7 +109,7 @@ local function begin(definition, lessons)
   session.outside, session.classes = {}, {}
   session.branches, session.choices, session.restrictions = {}, {}, {}
   session.condition_count, session.cell_count, session.dimension_count, session.demoted_count = 0, 0, 0, 0
-  session.clock, session.unrolled, session.suspect_call = 0, 1, false
+  session.view_count, session.clock, session.unrolled, session.suspect_call = 0, 0, 1, false
   kernels.activate(definition)
 end
 
@@ -149,7 +149,7 @@ end
 ---@return Specialisation
 local function attempt_until_done(kernel, given)
   local definition = core.kernel_definition(kernel) --[[@as KernelDefinition]]
-  local lessons = { unroll = {}, fix = {}, cells = {}, columns = {} }
+  local lessons = { unroll = {}, fix = {}, cells = {}, constants = {} }
   histories[kernel], session.steps = histories[kernel] or captures.new_history(), 0
   while true do
     begin(definition, lessons)

@@ -1,10 +1,10 @@
 -- Calls of kernels, the outermost and those inside it: fields meet their declarations, and dimensions get sizes.
 local captures = require "weft.evaluator.captures"
+local constants = require "weft.evaluator.constants"
 local core = require "weft.core"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
-local lookups = require "weft.evaluator.lookups"
 local operations = require "weft.evaluator.operations"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -75,6 +75,7 @@ local function redeclare(view, name, declaration, bindings)
   end
   local declared = storage.with_axes(view, axes, 1)
   declared.name = name
+  storage.identify(declared)
   return declared
 end
 
@@ -151,7 +152,7 @@ function kernels.run(body, arguments)
   bound.n = arguments.n
   bind_sizes(bindings)
   session.activation.float = float_type(bound)
-  if not session.frame.caller then lookups.store_all() end
+  if not session.frame.caller then constants.make_all() end
   return operations.call(body, bound)
 end
 

@@ -237,6 +237,15 @@ local function order(op, a, b)
 end
 operations.order = order
 
+---@param a Slice
+---@param b Slice
+---@return Condition
+local function same_view(a, b)
+  local are_known = conditions.both(numbers.compare("lt", 0, a.identity), numbers.compare("lt", 0, b.identity))
+  emit.require(are_known, "only a kernel's parameters, and the temps that it makes outside loops, can be compared")
+  return numbers.compare("eq", a.identity, b.identity)
+end
+
 ---@param a Value # not a union
 ---@param b Value
 ---@return Condition
@@ -251,7 +260,7 @@ local function raw_equal(a, b)
   if (a_kind == "record" or b_kind == "record") and a.frozen_by and b.frozen_by then
     tables.require_unfrozen(a_kind == "record" and a or b, "compared")
   end
-  if a_kind == "view" and b_kind == "view" then errors.refuse("fields cannot be compared in a kernel") end
+  if a_kind == "view" and b_kind == "view" then return same_view(a, b) end
   if a_kind == b_kind and (a_kind == "captured" or a_kind == "closure") then
     captures.pin(a)
     captures.pin(b)

@@ -98,7 +98,12 @@ function reductions.begin(reduction)
     reduction.head = conditions.for_reduction(reduction.name)
     return reduction.head, function(value) return values.kind_of(value) == "boolean" end
   end
-  if values.kinds[kind].type ~= "number" then return first, function() return false end end
+  if values.kinds[kind].type ~= "number" then
+    return first, function()
+      return errors.refuse("'%s' comes from outside the parallel loop, and only a number or a boolean can be " ..
+        "reduced. If each iteration needs its own, declare it inside with 'local'", reduction.name)
+    end
+  end
 
   reduction.head = partial(reduction, { false, false, session.ir:carry("i64", 0), session.ir:carry("f64", 0.0) })
   return reduction.head, function(value) return values.class_of(value) == reduction end

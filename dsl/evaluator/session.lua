@@ -39,7 +39,7 @@
 ---@field unroll table<Instruction, string> # loops, each with the reason
 ---@field fix table<History, true> # captured numbers that must be known after all
 ---@field cells table<function, table<string, true>> # per kernel, the types of the fields that it captures
----@field columns table<integer|string, Column> # in order, and by their contents
+---@field constants table<integer|string, Constant> # in order, and by their contents
 ---@field exact boolean? # an inner kernel asks for it
 
 ---@class Session
@@ -57,6 +57,7 @@
 ---@field condition_count integer
 ---@field clock integer # rises at every fork
 ---@field cell_count integer
+---@field view_count integer
 ---@field dimension_count integer
 ---@field demoted_count integer
 ---@field classes table # a trie, by their traits

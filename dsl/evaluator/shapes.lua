@@ -1,7 +1,7 @@
 -- How a variable or a table slot goes round a sequential loop: which classes of value it may hold at the head,
 -- and which parts of each change from round to round. Only those become carries.
 local conditions = require "weft.evaluator.conditions"
-local errors = require "weft.evaluator.errors"
+local constants = require "weft.evaluator.constants"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 local values = require "weft.evaluator.values"
@@ -30,16 +30,6 @@ local PLACEHOLDER = { bool = false, i64 = 0, f32 = 0.0, f64 = 0.0 }
 ---@return boolean
 local function is_from_outside(part)
   return type(part) ~= "table" or part.kind ~= "boolean" and part.depth < session.scope.depth
-end
-
---- An array from before the loop that this one may be.
----@param array Node
----@return Node?
-local function earlier_array(array)
-  if is_from_outside(array) then return array end
-  for _, operand in ipairs(session.ir:operands(array) or {}) do
-    if values.kind_of(operand) == "array" then return earlier_array(operand --[[@as Node]]) end
-  end
 end
 
 ---@param shape Shape
@@ -98,7 +88,6 @@ function shapes.widen(shape, value)
       local part, steady = parts[n], form.steady[n]
       if part ~= nil and not form.varies[n] and not same(part, steady) then
         if steady == nil and is_from_outside(part) then form.steady[n] = part else form.varies[n] = true end
-        if steady == nil and form.types[n] == "array" then form.steady[n] = earlier_array(part) end
         grew = true
       end
     end
@@ -133,8 +122,7 @@ end
 ---@return Operand
 local function placeholder(form, n)
   if form.types[n] ~= "array" then return PLACEHOLDER[type_of(form, n)] end
-  return form.steady[n] or earlier_array(form.kind.parts(form.model, form.model)[n]) or
-    errors.refuse("a temp made in this loop can only leave it in a variable that held a field of its type before")
+  return constants.empty_like(form.kind.parts(form.model, form.model)[n])
 end
 
 ---@param form Form

@@ -20,6 +20,7 @@ local values = require "weft.evaluator.values"
 ---@field axes Axis[] # one for each of the array's; a private temp's array is flat
 ---@field rank integer # how many of them are not fixed
 ---@field cursor integer # the one that the next index is for
+---@field identity Integer # tells apart the views that Lua would; 0 if that is not known
 ---@field strides Integer[]? # of a private temp
 ---@field owner Scope? # of a private temp: the parallel loop that it is private to
 ---@field born integer? # of a private temp
@@ -49,6 +50,7 @@ local function with_axes(view, axes, from)
     axes = axes,
     rank = rank,
     cursor = cursor,
+    identity = 0,
     strides = view.strides,
     owner = view.owner,
     born = view.born,
@@ -66,7 +68,14 @@ function storage.whole(array, cell, name, spans)
   for position, span in ipairs(spans) do
     axes[position] = { offset = 0, step = 1, first = span.first, count = span.count, dimension = span.dimension }
   end
-  return { kind = "view", array = array, cell = cell, name = name, axes = axes, rank = #axes, cursor = 1 }
+  return { kind = "view", array = array, cell = cell, name = name, axes = axes, rank = #axes, cursor = 1, identity = 0 }
+end
+
+--- Marks a view as an object that no other is equal to. One made in a loop would be many objects.
+---@param view Slice
+function storage.identify(view)
+  session.view_count = session.view_count + 1
+  view.identity = session.scope.depth == 0 and session.view_count or 0
 end
 
 --- The IR's number for a dimension of the current kernel.
@@ -123,12 +132,12 @@ end
 
 function kind.types(view)
   local types = { "array" }
-  for n = 1, #view.axes * #AXIS_PARTS do types[n + 1] = "i64" end
+  for n = 2, 2 + #view.axes * #AXIS_PARTS do types[n] = "i64" end
   return types
 end
 
 function kind.parts(view)
-  local parts, n = { view.array }, 1
+  local parts, n = { view.array, view.identity }, 2
   for _, axis in ipairs(view.axes) do
     for _, key in ipairs(AXIS_PARTS) do
       n = n + 1
@@ -139,7 +148,7 @@ function kind.parts(view)
 end
 
 function kind.rebuild(model, parts)
-  local axes, n = {}, 1
+  local axes, n = {}, 2
   for position, axis in ipairs(model.axes) do
     axes[position] = { dimension = axis.dimension }
     for _, key in ipairs(AXIS_PARTS) do
@@ -148,7 +157,8 @@ function kind.rebuild(model, parts)
     end
   end
   local view = with_axes(model, axes, model.cursor)
-  view.array, view.name = parts[1], parts[1] == model.array and model.name or parts[1].variable or "the field"
+  view.array, view.identity = parts[1], parts[2]
+  view.name = parts[1] == model.array and model.name or parts[1].variable or "the field"
   return view
 end
 

@@ -1,13 +1,13 @@
 -- Raw access to tables: those made in the kernel, which dissolve into cells, and captured ones, which are read-only.
 local captures = require "weft.evaluator.captures"
 local conditions = require "weft.evaluator.conditions"
+local constants = require "weft.evaluator.constants"
 local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
 local key_order = require "weft.key_order"
 local limits = require "weft.evaluator.limits"
-local lookups = require "weft.evaluator.lookups"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -158,7 +158,7 @@ local function get_unknown(t, key)
   local is_long_list = are_known and #keys > LONGEST_SEARCH and keys[#keys] - keys[1] == #keys - 1
   local entry
   if is_long_list then
-    entry = lookups.get(entries, integers.sub(index, keys[1]))
+    entry = constants.look_up(entries, integers.sub(index, keys[1]))
   else
     entry = search(t, index, keys, 1, #keys)
   end

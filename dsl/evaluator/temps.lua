@@ -67,6 +67,7 @@ function temps.new(cell, name, all)
     view = storage.whole(emit.harmless("temp", errors.site(), array_type, table.unpack(counts)), cell, name, all)
   end
   session.ir:name(view.array, name)
+  storage.identify(view)
   return view
 end
 

@@ -96,6 +96,10 @@ function Builder:result(value) end
 ---@return Operand[]? # nil for a parameter or a statement
 function Builder:operands(node) end
 
+---@param array Node
+---@return ArrayType
+function Builder:array_type(array) end
+
 --- Words an error found when compiling as one found when running would be.
 ---@param site Site
 ---@return string

@@ -161,7 +161,7 @@ t.test("reductions keep the kind that Lua gives them", function()
   local kernel = weft.kernel "kinds" { u = { x }, reduce }
   local function kinds(...) return table.concat({ ... }, " ") end
   t.equal(kinds(kernel(field { 2, 5, -1 })), "3 5.0 7.0 0")
-  t.equal(kinds(kernel(field { -2, 0 })), "3 0 0 0")
+  t.equal(kinds(kernel(field { -2, -1 })), "3 0 0 0")
   t.equal(kinds(kernel(field {})), "inf 0 0 0")
 end)
 
@@ -199,6 +199,47 @@ t.test("fields and private temps are chosen and swapped in each iteration", func
     end
   end } (odd, even)
   t.equal({ odd:totable(), even:totable() }, { { 3, 2, 9, 4 }, { 10, 42, 30, 84 } })
+end)
+
+t.test("a swapped field can be told from the one that came in", function()
+  local kernel = weft.kernel "double" { u = { x }, function(u, steps)
+    local old, new = u, weft.temp(x)
+    for _ = 1, steps do
+      for i in weft.each(x) do new[i] = 2 * old[i] end
+      old, new = new, old
+    end
+    if old ~= u then u:copy(old) end
+    return old == u
+  end }
+  local cells = field { 1, 2 }
+  t.equal({ kernel(cells, 3), cells:totable() }, { false, { 8, 16 } })
+  t.equal({ kernel(cells, 2), cells:totable() }, { true, { 32, 64 } })
+end)
+
+t.test("each step makes a temp from that of the last, if any", function()
+  local kernel = weft.kernel "chain" { function(steps)
+    local previous
+    for step = 1, steps do
+      local current = weft.temp(3)
+      for i in weft.each(3) do current[i] = (previous and previous[i] or 0) + i * step end
+      previous = current
+    end
+    return previous and previous[2]
+  end }
+  t.equal({ kernel(0), kernel(1), kernel(4) }, { nil, 2, 20 })
+end)
+
+t.test("a captured index into a table changes with no new compile", function()
+  local weights, at = { 3, 5, 7, 9 }, 1
+  local kernel, cells = weft.kernel "scale" { u = { x }, function(u)
+    for i in weft.each(x) do u[i] = u[i] * weights[at] end
+  end }, field { 1 }
+  local compiles
+  for n = 1, 4 do
+    at, compiles = n, weft.stats().compiles
+    kernel(cells)
+  end
+  t.equal({ cells[1], weft.stats().compiles }, { 945, compiles })
 end)
 
 t.test("a range shrinks from one step to the next", function()

@@ -87,6 +87,10 @@ for i in weft.each(x) do
   if seen then u[i][2] = 1 end
 end]])
 
+fails("a reduction that starts as nil", 3, "only a number or a boolean can be reduced", [[
+local any
+for i in weft.each(x) do any = any or u[i][1] > 0 end]])
+
 fails("atomics and a load of one field", 4, "uses atomics on u", [[
 for i in weft.each(x) do
   weft.atomic_add(u, 1, 1, i)
