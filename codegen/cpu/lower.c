@@ -6,6 +6,8 @@ enum {
   ASSUMED_ROUNDS = 64,   // of a loop whose count is not a constant
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
+  HEAVIEST_JAMMED = 300,
+  LEAST_LOADS_SAVED = 3, // for each row
   HIGHEST_COST = 1 << 24,
 };
 
@@ -71,6 +73,31 @@ static IrFunction *arrange_loops(Lowered *code, const IrFunction *flat, CpuIsa i
   return code->simd.has_loops && code->halves ? pass_strip(f, &code->simd) : f;
 }
 
+static bool can_jam(const Lowered *code, const IrFunction *flat) {
+  const IrNode *loop = find_each(flat);
+  if (!loop || loop->count < 2 || loop->loop->carries.count || code->simd.has_loops) return false;
+  VEC_EACH (statement, loop->loop->body)
+    if (statement->op != IR_LOAD && statement->op != IR_STORE) return false;
+  return code->cost <= HEAVIEST_JAMMED;
+}
+
+static int count_loads(const IrFunction *f) {
+  const int *uses = ir_count_uses(f);
+  int count = 0;
+  VEC_EACH (node, f->nodes) count += node->op == IR_LOAD && uses[node->id];
+  return count;
+}
+
+// Several rows at once are several times the code, which only a stencil with many loads in common repays.
+static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  int rows = code->simd.rows = SIMD_MOST_ROWS;
+  IrFunction *jammed = pass_forward_loads(arrange_loops(code, flat, isa));
+  int alone = count_loads(flat), saved = (rows + 1) * alone - count_loads(jammed);
+  if (saved >= LEAST_LOADS_SAVED * rows && 4 * saved >= rows * alone) return jammed;
+  code->simd.rows = 1;
+  return arrange_loops(code, flat, isa);
+}
+
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   Lowered code = {.reductions = ARENA_NEW(variant->arena, IrReduction, variant->results.count)};
   const IrNode *loop = find_each(variant);
@@ -99,6 +126,9 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
     code.cost *= 2;
     f = arrange_loops(&code, flat, request->isa);
   }
+  // With 16 registers and dear masks, the rows would cost more than they save.
+  if (has_vectors && request->isa == ISA_AVX512 && request->lane_axis == 0 && can_jam(&code, flat))
+    f = jam_if_it_pays(&code, flat, request->isa);
   code.function = pass_rebase(pass_vectorise(f, &code.simd), &code.simd);
   code.varying = find_varying(code.function, &code.simd);
   ir_verify(code.function);

@@ -10,11 +10,12 @@
 
 #include "ir/ir.h"
 
-enum { SIMD_WIDEST_STRIP = 512 };
+enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4 };
 
-// Marks in the imm of an access.
+// Marks in the imm of a statement.
 enum {
   SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
+  SIMD_JAMMED = 3,     // an EACH that does several rows at once
   SIMD_LEADING = 2,    // a LOAD that is the first to reach its cache lines
 };
 
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
   int lanes;             // a power of two; 1 gives scalar code
   int lane_axis;         // the axis of the loop that vectors lie along
+  int rows;              // along axis 1 to do at once, so that they can share loads. Only for a plain body
   int widest_strip;      // a multiple of the lanes, and at most SIMD_WIDEST_STRIP
   bool has_loops;        // the body has loops or LOCALs, so it runs in strips
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy

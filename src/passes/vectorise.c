@@ -194,7 +194,7 @@ static void copy_each(IrRewriter *r, IrNode *each) {
   VEC_EACH (carry, each->loop->carries)
     if (r->uses[carry->id]) r->map[carry->id] = ir_mapped(r, carry->in[0]);
 
-  if (simd->lanes > 1 && !simd->is_light && !is_tiny(r, each)) {
+  if (simd->lanes > 1 && (each->imm.i == SIMD_JAMMED || (!simd->is_light && !is_tiny(r, each)))) {
     copy_vectors(r, each, ir_binary(f, IR_SHR, ir_binary(f, IR_ADD, length, spare), shift), length);
     return;
   }

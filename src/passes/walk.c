@@ -20,11 +20,18 @@ typedef struct {
   IrNode **lines;  // by old id of a LOCAL: its cells for a whole strip, as [subscript][width]
   IrNode *width;   // the longest run, if the body has loops
   IrNode **totals; // per carry of the loop: its value so far
-  Run run;
+  // The rows that are being done together.
+  int row_count;
+  IrNode *rows[SIMD_MOST_ROWS]; // their counters along axis 1
+  Run runs[SIMD_MOST_ROWS];
+  Run run;      // of the one whose body is being copied
   IrNode *step; // along the run
 } Walk;
 
 static IrNode *input(Walk *p, SimdInput source, const char *name) {
+  for (int k = p->r.from->params.count; k < p->simd->inputs.count; k++)
+    if (p->simd->inputs.at[k].what == source.what && p->simd->inputs.at[k].index == source.index)
+      return p->r.to->params.at[k];
   VEC_PUSH(p->r.to->arena, p->simd->inputs, source);
   IrNode *param = ir_param(p->r.to, IR_I64, NULL);
   param->name = name;
@@ -118,14 +125,34 @@ static void end_totals(Walk *p, IrNode **own, IrNode *again) {
     if (own[k]) p->totals[k] = ir_unary(p->r.to, IR_FINAL, own[k]);
 }
 
+static void choose_row(Walk *p, int row) {
+  if (p->row_count > 1) p->r.map[p->loop->loop->counter[1]->id] = p->rows[row];
+}
+
+// Operation by operation, so that the rows' chains of arithmetic overlap.
+static void copy_in_lockstep(Walk *p) {
+  IrRewriter rows[SIMD_MOST_ROWS];
+  for (int row = 0; row < p->row_count; row++) {
+    choose_row(p, row);
+    rows[row] = p->r;
+    rows[row].map = arena_copy(p->r.to->arena, p->r.map, sizeof(IrNode *) * (size_t)p->r.from->nodes.count);
+  }
+  for (int id = p->loop->id + 1; id < p->loop->loop->end; id++)
+    for (int row = 0; row < p->row_count; row++) {
+      p->run = p->runs[row];
+      ir_rewrite_span(&rows[row], id, id + 1);
+    }
+}
+
 static void walk_run(Walk *p, IrNode *start, IrNode *length) {
   IrRewriter *r = &p->r;
   const IrLoop *loop = p->loop->loop;
-  p->step = ir_statement(r->to, (IrNode){.op = IR_EACH, .count = 1, .in = &length})->loop->counter[0];
+  IrNode each = {.op = IR_EACH, .count = 1, .in = &length, .imm.i = p->row_count > 1 ? SIMD_JAMMED : 0};
+  p->step = ir_statement(r->to, each)->loop->counter[0];
   if (start) r->map[loop->counter[p->simd->lane_axis]->id] = ir_binary(r->to, IR_ADD, start, p->step);
   IrNode **own = begin_totals(p);
   for (int k = 0; k < loop->carries.count; k++) r->map[loop->carries.at[k]->id] = own[k];
-  ir_copy_body(r, p->loop);
+  p->row_count > 1 ? copy_in_lockstep(p) : ir_copy_body(r, p->loop);
   for (int k = 0; k < loop->carries.count; k++)
     if (own[k]) p->totals[k] = ir_mapped(r, loop->carries.at[k]->in[1]);
   end_totals(p, own, NULL);
@@ -171,11 +198,31 @@ static void walk_row(Walk *p, IrNode *low, IrNode *high) {
   ir_statement(f, (IrNode){.op = IR_FOR});
   IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
   start->name = "run_start";
-  p->run = run_measure(&p->r, p->simd, p->loop, start, ir_binary(f, IR_SUB, high, start));
-  IrNode *length = p->width ? ir_binary(f, IR_MIN, p->run.length, p->width) : align_run(p, p->run.length);
+  IrNode *length = ir_binary(f, IR_SUB, high, start);
+  for (int row = 0; row < p->row_count; row++) {
+    choose_row(p, row);
+    p->run = p->runs[row] = run_measure(&p->r, p->simd, p->loop, start, length);
+    length = p->run.length;
+  }
+  length = p->width ? ir_binary(f, IR_MIN, length, p->width) : align_run(p, length);
   walk_run(p, start, length);
   ir_set_next(start, ir_binary(f, IR_ADD, start, length));
   end_totals(p, own, ir_binary(f, IR_LT, start->in[1], high));
+}
+
+static void walk_axes(Walk *p, int axis);
+
+// `count` groups of `rows` counters each.
+static void walk_groups(Walk *p, int axis, IrNode *low, IrNode *count, int rows) {
+  IrFunction *f = p->r.to;
+  IrNode *level = ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count});
+  IrNode *first = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, level->loop->counter[0], ir_int(f, rows)));
+  p->r.map[p->loop->loop->counter[axis]->id] = first;
+  for (int row = 0; row < rows; row++) p->rows[row] = ir_binary(f, IR_ADD, first, ir_int(f, row));
+  p->row_count = rows;
+  IrNode **own = begin_totals(p);
+  walk_axes(p, axis - 1);
+  end_totals(p, own, NULL);
 }
 
 // Walks the axes from `axis` down, leaving the lanes' axis till last.
@@ -190,11 +237,13 @@ static void walk_axes(Walk *p, int axis) {
     return;
   }
   IrNode *count = ir_binary(f, IR_SUB, high, low);
-  IrNode *level = ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count});
-  p->r.map[p->loop->loop->counter[axis]->id] = ir_binary(f, IR_ADD, low, level->loop->counter[0]);
-  IrNode **own = begin_totals(p);
-  walk_axes(p, axis - 1);
-  end_totals(p, own, NULL);
+  if (axis == 1 && p->simd->rows > 1) {
+    IrNode *rows = ir_int(f, p->simd->rows), *groups = ir_binary(f, IR_IDIV, count, rows);
+    walk_groups(p, axis, low, groups, p->simd->rows);
+    low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, rows));
+    count = ir_binary(f, IR_SUB, high, low);
+  }
+  walk_groups(p, axis, low, count, 1);
 }
 
 static IrNode *rewrite_loop(IrRewriter *r, IrNode *node) {
@@ -218,7 +267,10 @@ static IrNode *rewrite_loop(IrRewriter *r, IrNode *node) {
 }
 
 IrFunction *pass_walk(const IrFunction *f, Simd *simd) {
-  Walk p = {.simd = simd, .loop = find_each(f), .lines = ARENA_NEW(f->arena, IrNode *, f->nodes.count)};
+  Walk p = {.simd = simd,
+            .row_count = 1,
+            .loop = find_each(f),
+            .lines = ARENA_NEW(f->arena, IrNode *, f->nodes.count)};
   p.r = ir_rewriter(f, ir_function(f->arena, f->name), rewrite_loop, &p);
   p.totals = ARENA_NEW(f->arena, IrNode *, p.loop ? p.loop->loop->carries.count : 0);
   VEC_EACH (param, f->params) {

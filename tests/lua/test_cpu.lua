@@ -107,6 +107,27 @@ t.test("short rows are joined only where they meet", function()
   end
 end)
 
+t.test("rows that are done together give what they would alone", function()
+  local blur = weft.kernel "blur" {
+    u = { x, y },
+    function(u)
+      for i, j in weft.each(x, y) do
+        local sum = 0
+        for b = -2, 2 do
+          for a = -1, 1 do sum = sum + u[x:wrap(i + a)][y:clamp(j + b)] / 16 end
+        end
+        if i > j then u[i][j] = sum end
+      end
+    end,
+  }
+  for ny = 1, 10 do
+    local u, expected = noisy(43, ny), noisy(43, ny, { device = "reference" })
+    blur(u)
+    blur(expected)
+    t.equal(u:totable(), expected:totable())
+  end
+end)
+
 t.test("recurrences along the fastest axis, forwards and backwards", function()
   local function sweep(column)
     for k = 2, #column do column[k] = column[k] + column[k - 1] / 2 end
