@@ -63,7 +63,8 @@ agree("in place, with ghosts, wrapping, clamping and temps", kernel(function(u, 
 end))
 
 agree("reductions steer a loop", kernel(function(u, v)
-  local rounds, total, low = 0, nil, nil
+  local rounds = 0
+  local total, low
   repeat
     total, low, rounds = 0, math.huge, rounds + 1
     for i, j in weft.each(x, y) do

@@ -1,0 +1,103 @@
+-- What tuning gains and costs on WEFT_DEVICE, as Markdown.
+-- usage: tuning.lua [search] [overhead] [reorder] [SECONDS]     SECONDS is the short search's budget, by default 10
+local here = arg[0]:match "^(.*)/" or "."
+package.path = here .. "/?.lua;" .. package.path
+local jobs = require "driver.jobs"
+local problem = require "problem"
+local weft = require "weft"
+
+require "weft.core".override("WEFT_TUNE", "on")
+require "weft.core".override("WEFT_TUNE_FILE", "/dev/null")
+
+local asked, budget = {}, 10
+for _, word in ipairs(arg) do
+  if tonumber(word) then budget = tonumber(word) else asked[word] = true end
+end
+local function wants(part) return asked[part] or not next(asked) end
+
+local on_gpu = (os.getenv "WEFT_DEVICE" or "cpu") ~= "cpu"
+local CASES = {
+  { name = "heat3d", extents = on_gpu and { 600, 500, 450 } or { 300, 280, 260 }, steps = 24 },
+  { name = "fdtd", extents = on_gpu and { 9000, 7000, 1 } or { 3000, 2500, 1 }, steps = 24 },
+  { name = "physics", extents = on_gpu and { 900, 700, 60 } or { 250, 200, 60 } },
+}
+
+-- Gives the kernel and its arguments.
+local function prepare(case)
+  local entry = jobs.case(case.name)
+  local kernel, shape_noise = dofile(("%s/weft/%s.lua"):format(here, case.name))
+  local arguments = problem.allocate(entry, case.extents, {})
+  problem.fill(entry, arguments)
+  if shape_noise then shape_noise(arguments[1], arguments[2]) end
+  arguments[#arguments + 1] = case.steps
+  return kernel, arguments
+end
+
+local function seconds_of(action, ...)
+  local start = weft.clock()
+  action(...)
+  return weft.clock() - start
+end
+
+-- The best time of each, taken in turns.
+local function best_times(actions, ...)
+  local best = {}
+  for _ = 1, 8 do
+    for n, action in ipairs(actions) do best[n] = math.min(best[n] or math.huge, seconds_of(action, ...)) end
+  end
+  return table.unpack(best)
+end
+
+if wants "search" then
+  print(("| case | gain in %g s | trials | gain in %g s | trials | short / long |"):format(budget, 10 * budget))
+  print "| --- | --- | --- | --- | --- | --- |"
+  for _, case in ipairs(CASES) do
+    local kernel, arguments = prepare(case)
+    local kernels, counts = { kernel:with { schedule = { threads = 0 } } }, {}
+    for n, seconds in ipairs { budget, 10 * budget } do
+      arguments[#arguments + 1] = { seconds = seconds }
+      local trials = kernel:tune(table.unpack(arguments))
+      arguments[#arguments] = nil
+      kernels[n + 1], counts[n] = kernel:with { schedule = trials[1].schedule }, #trials
+    end
+    require "weft.core".override("WEFT_TUNE", "off")
+    local default, short, long = best_times(kernels, table.unpack(arguments))
+    require "weft.core".override("WEFT_TUNE", "on")
+    print(("| %s | %.2fx | %d | %.2fx | %d | %.0f%% |")
+      :format(case.name, default / short, counts[1], default / long, counts[2], 100 * long / short))
+    io.stdout:flush()
+  end
+  print()
+end
+
+-- Time lost is that above the usual call's, so a gain that tuning finds does not hide what it has cost.
+if wants "overhead" then
+  local kernel, arguments = prepare(CASES[3])
+  local times, total = {}, 0
+  seconds_of(kernel, table.unpack(arguments))
+  while total < 6 * budget do
+    times[#times + 1] = seconds_of(kernel, table.unpack(arguments))
+    total = total + times[#times]
+  end
+  table.sort(times)
+  print(("Over %.0f s of self-tuning calls of the column physics, the mean call took %.1f%% longer than the median.\n")
+    :format(total, 100 * (total / #times / times[#times // 2 + 1] - 1)))
+end
+
+if wants "reorder" then
+  local x, y, z = weft.dims("x", "y", "z")
+  local sizes = on_gpu and { x = 700, y = 600, z = 500 } or { x = 400, y = 350, z = 300 }
+  local function field(order) return weft.grid(sizes, { order = order }):field(x, y, z):fill(1) end
+  local from, alike = field "x y z", field "x y z"
+  print '| from "x y z" to | share of a plain copy: into a field | `reorder` there and back |\n| --- | --- | --- |'
+  for _, order in ipairs { "x z y", "y x z", "z x y", "z y x", "x:16 z x y" } do
+    local to = field(order)
+    local plain, copy, reorder = best_times {
+      function() alike:copy(from) end,
+      function() to:copy(from) end,
+      function() from:reorder(order):reorder "x y z" end,
+    }
+    print(('| "%s" | %.0f%% | %.0f%% |'):format(order, 100 * plain / copy, 200 * plain / reorder))
+    collectgarbage()
+  end
+end
