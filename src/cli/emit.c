@@ -6,6 +6,7 @@
 #include "codegen/cpu/listing.h"
 #include "dsl/kernel.h"
 #include "export/export.h"
+#include "schedule/derived.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -111,6 +112,8 @@ static void write_variants(lua_State *L, const char *target, const Task *task) {
       if (strcmp(format->target, target) == 0) write_variant(L, format, stem, variant);
     lua_pop(L, 1);
   }
+  for (const Task *derived = NULL; (derived = derived_next(task, derived));)
+    write_variants(L, target, derived);
 }
 
 static void write_export(lua_State *L, const struct Export *export, const Routine *routine,

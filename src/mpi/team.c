@@ -115,6 +115,12 @@ const weft_team *weft_mpi_team(MPI_Comm communicator) {
   MPI_Comm_set_errhandler(made->communicator, MPI_ERRORS_RETURN);
   MPI_Comm_rank(made->communicator, &made->team.rank);
   MPI_Comm_size(made->communicator, &made->team.size);
+  MPI_Comm node;
+  made->team.on_this_node = 1;
+  if (MPI_Comm_split_type(made->communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) == MPI_SUCCESS) {
+    MPI_Comm_size(node, &made->team.on_this_node);
+    MPI_Comm_free(&node);
+  }
   return &made->team;
 }
 

@@ -1,6 +1,7 @@
 // Runs one variant over its whole box: picks the axis for vectors, cuts the box into tiles, and decides
 // whether threads and streaming stores will pay.
 #include "runtime/cpu_device.h"
+#include "split/team.h"
 
 #include "passes/simd.h"
 
@@ -47,7 +48,7 @@ CpuCaches cpu_caches(void) {
     shared = third > 0 ? third : 16 << 20;
     core = second > 0 ? second : 512 << 10;
   }
-  return (CpuCaches){core, shared};
+  return (CpuCaches){core, shared / (team_in_use() ? team_in_use()->on_this_node : 1)};
 }
 
 typedef struct {

@@ -59,7 +59,7 @@ static void move_to_front(Memo *memo, int k) {
   memo->entry[0] = moved;
 }
 
-Survey *memo_find(Memo *memo, const Word *inputs) {
+static Survey *find(Memo *memo, const Word *inputs) {
   MemoKey *wanted = &memo->wanted;
   wanted->length = write_key(memo->task, inputs, wanted->words);
   for (int k = 0; k < MEMO_ENTRIES && memo->entry[k].survey; k++) {
@@ -73,7 +73,7 @@ Survey *memo_find(Memo *memo, const Word *inputs) {
   return NULL;
 }
 
-bool memo_add(Memo *memo, Survey *survey, Error *error) {
+static bool add(Memo *memo, Survey *survey, Error *error) {
   size_t bytes = sizeof(int64_t) * (size_t)memo->wanted.length;
   int64_t *words = malloc(bytes + 1);
   if (!words) {
@@ -85,4 +85,11 @@ bool memo_add(Memo *memo, Survey *survey, Error *error) {
   memo->entry[0].key = (MemoKey){memcpy(words, memo->wanted.words, bytes), memo->wanted.length};
   memo->entry[0].survey = survey;
   return true;
+}
+
+Survey *memo_survey(Memo *memo, const Word *inputs, const Options *options, Error *error) {
+  Survey *survey = find(memo, inputs);
+  if (survey) return survey;
+  survey = survey_new(memo->task, inputs, options, error);
+  return survey && add(memo, survey, error) ? survey : NULL;
 }

@@ -22,6 +22,5 @@ typedef struct {
 Memo memo_new(Arena *arena, Task *task);
 void memo_free(Memo *memo);
 
-Survey *memo_find(Memo *memo, const Word *inputs);
-// After a memo_find that missed. Takes over the caller's reference, even if it fails.
-bool memo_add(Memo *memo, Survey *survey, Error *error);
+// The survey for these inputs, made if need be. It lasts until the memo has seen MEMO_ENTRIES others.
+Survey *memo_survey(Memo *memo, const Word *inputs, const Options *options, Error *error);

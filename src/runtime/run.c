@@ -32,20 +32,9 @@ static bool build(Run *run, Variant *variant) {
   return variants_build(run->plan->device, &variant, 1, run->error);
 }
 
-static Survey *find_survey(Run *run, Memo *memo, const Word *inputs) {
-  Survey *survey = memo_find(memo, inputs);
-  if (survey) return survey;
-  survey = survey_new(memo->task, inputs, &run->plan->options, run->error);
-  if (survey && !survey->empty && !build(run, survey->variant)) {
-    survey_release(survey);
-    return NULL;
-  }
-  return survey && memo_add(memo, survey, run->error) ? survey : NULL;
-}
-
 static bool submit(Run *run, Memo *memo, const Word *inputs) {
-  Survey *survey = find_survey(run, memo, inputs);
-  if (!survey) return false;
+  Survey *survey = memo_survey(memo, inputs, &run->plan->options, run->error);
+  if (!survey || (!survey->empty && !build(run, survey->variant))) return false;
   run->probe->work += survey->iterations;
   if (!survey->empty && !run->rehearsal)
     return window_submit(run->window, &(Launch){memo->task, survey, inputs, run->results}, run->error);

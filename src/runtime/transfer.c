@@ -4,6 +4,7 @@
 
 #include "base/floats.h"
 #include "runtime/blocked.h"
+#include "schedule/overlap.h"
 #include "split/bulk.h"
 
 #include <inttypes.h>
@@ -155,15 +156,7 @@ static bool share_memory(const Array *a, const Array *b) {
   return device_of(a) == device_of(b) || (on_host(a) && on_host(b));
 }
 
-static bool spans_overlap(const Array *a, const Array *b) {
-  int64_t a_low, a_high, b_low, b_high;
-  array_span(a, &a_low, &a_high);
-  array_span(b, &b_low, &b_high);
-  int64_t distance = (int64_t)((uintptr_t)array_address(b) - (uintptr_t)array_address(a));
-  int64_t a_bytes = cell_bytes(a->cell), b_bytes = cell_bytes(b->cell);
-  return distance + b_low * b_bytes < (a_high + 1) * a_bytes &&
-         a_low * a_bytes < distance + (b_high + 1) * b_bytes;
-}
+static bool spans_overlap(const Array *a, const Array *b) { return arrays_are_near(a, b, &(int64_t){0}); }
 
 static bool copy_alike(const Array *to, const Array *from, Error *error);
 

@@ -7,6 +7,7 @@
 
 #include "runtime/profile.h"
 #include "schedule/explain.h"
+#include "schedule/overlap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -151,23 +152,12 @@ static int find_field(const Trace *trace, const Array *array) {
   return -1;
 }
 
-static bool may_overlap(const Array *a, const Array *b) {
-  if (a->buffer != b->buffer && a->buffer->kind != BUFFER_BORROWED && b->buffer->kind != BUFFER_BORROWED)
-    return false;
-  int64_t a_low, a_high, b_low, b_high;
-  if (!array_span(a, &a_low, &a_high) || !array_span(b, &b_low, &b_high)) return false;
-  uintptr_t a_at = (uintptr_t)array_address(a), b_at = (uintptr_t)array_address(b);
-  int a_bytes = cell_bytes(a->cell), b_bytes = cell_bytes(b->cell);
-  return a_at + a_low * a_bytes < b_at + (b_high + 1) * b_bytes &&
-         b_at + b_low * b_bytes < a_at + (a_high + 1) * a_bytes;
-}
-
 // Gives -1 if the trace is full, or if the array overlaps another field: a chain could not describe that.
 static int add_field(Window *window, const Array *array) {
   Trace *trace = &window->trace;
   if (trace->field_count == CHAIN_MAX_FIELDS) return -1;
   for (int f = 0; f < trace->field_count; f++)
-    if (trace->fields[f].buffer && may_overlap(&trace->fields[f], array)) return -1;
+    if (trace->fields[f].buffer && arrays_are_near(&trace->fields[f], array, &(int64_t){0})) return -1;
   trace->fields[trace->field_count] = *array;
   buffer_retain(array->buffer);
   return trace->field_count++;

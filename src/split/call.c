@@ -323,17 +323,10 @@ static bool run_portion(Job *job) {
   return run_the_rest(job);
 }
 
-static Survey *survey_whole(Run *run, Memo *memo) {
-  Survey *survey = memo_find(memo, run->inputs);
-  if (survey) return survey;
-  survey = survey_new(memo->task, run->inputs, &run->plan->options, run->error);
-  return survey && memo_add(memo, survey, run->error) ? survey : NULL;
-}
-
 bool split_launch(Run *run, int number) {
   TaskState *state = &run->splitter->tasks[number];
   Task *task = state->memo.task;
-  Survey *survey = survey_whole(run, &state->memo);
+  Survey *survey = memo_survey(&state->memo, run->inputs, &run->plan->options, run->error);
   if (!survey) return false;
   task_first_values(task, run->inputs, run->results);
   if (survey->empty) return true;

@@ -28,6 +28,7 @@ typedef struct weft_team Team;
 struct weft_team {
   char version[16]; // of the weft that it was built with
   int rank, size;
+  int on_this_node; // processes, which share its last cache
   // Parcels between two processes match in order. `meanwhile` may be NULL; it is called while they travel.
   bool (*exchange)(const Team *team, const Parcel *parcels, int count, void (*meanwhile)(void *data),
                    void *data);
