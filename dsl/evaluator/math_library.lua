@@ -131,6 +131,7 @@ builtins.standard(math.tointeger, {
   folds = true,
   run = function(a)
     if operations.noun(a) ~= "number" then return nil end
+    if a.is_rounded and session.frame.proto.internal then return numbers.to_integer(a) end -- an index for a range
     local is_whole, integer = numbers.as_integer(a)
     return values.join(is_whole, integer, nil)
   end,

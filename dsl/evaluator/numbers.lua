@@ -16,6 +16,7 @@ local math_type = math.type
 ---@field integer Integer # unspecified while it is a float
 ---@field float Float
 ---@field is_rounded boolean? # it is a float only if math.floor or its kin met a number too large for an integer
+---@field otherwise Float? # equal to `float` while it is a float, and cheaper
 
 ---@alias Float number|Node
 ---@alias Number number|Node|Mixed
@@ -76,6 +77,11 @@ local function to_float(a, float)
 end
 numbers.to_float = to_float
 
+--- Its value if it is not an integer.
+---@param a any
+---@return Number
+local function if_float(a) return type(a) == "table" and a.kind == "mixed" and (a.otherwise or a.float) or a end
+
 ---@param is_integer Condition
 ---@param integer Integer?
 ---@param float Float
@@ -96,9 +102,12 @@ local function is_integral(a) return integer_part(a) == true or type(a) == "tabl
 ---@param result any
 ---@param a Number
 ---@param b Number
+---@param otherwise Number?
 ---@return Number
-local function derived(result, a, b)
-  if type(result) == "table" and result.kind == "mixed" then result.is_rounded = is_integral(a) and is_integral(b) end
+local function derived(result, a, b, otherwise)
+  if type(result) == "table" and result.kind == "mixed" then
+    result.is_rounded, result.otherwise = is_integral(a) and is_integral(b), otherwise
+  end
   return result
 end
 numbers.derived = derived
@@ -216,7 +225,9 @@ numbers.by_kind = by_kind
 ---@return boolean
 local function floats_agree(op, a, b, result)
   if type(a) == "number" and type(b) == "number" then return numbers.same(KNOWN[op](a * 1.0, b * 1.0), result * 1.0) end
-  return (op == "add" or op == "sub") and integers.is_small(a) and integers.is_small(b)
+  if not (integers.is_small(a) and integers.is_small(b) and integers.is_small(result)) then return false end
+  local a_low, b_low = integers.bounds(a), (integers.bounds(b))
+  return op == "add" or op == "sub" or op == "mul" and (a_low > 0 or b_low > 0 or a_low == 0 and b_low == 0)
 end
 
 ---@param op string # the name of its metamethod, without the underscores
@@ -238,8 +249,8 @@ function numbers.arithmetic(op, a, b)
   local integer = integers[op](i, j)
   if are_integers == true then return integer end
   local float = float_arithmetic(op, a, b)
-  if floats_agree(op, i, j, integer) then return derived(mixed(are_integers, integer, float), a, b) end
-  return derived(by_kind(are_integers, integer, float), a, b)
+  local result = (floats_agree(op, i, j, integer) and mixed or by_kind)(are_integers, integer, float)
+  return derived(result, a, b, (a == i or b == j) and float_arithmetic(op, if_float(a), if_float(b)) or nil)
 end
 
 ---@param a Number
@@ -263,6 +274,22 @@ local function compare_across_kinds(op, a, b, float)
   local too_large = op ~= "eq" and b == float
   local if_tied = choose(compare_floats("lt", float, TWO_TO_63, "f64"), integers.compare(op, i, j), too_large)
   return choose(compare_floats("eq", a, b, "f64"), if_tied, compare_floats(op, a, b, "f64"))
+end
+
+--- The same, with the work done on the integer, for when that is outside a parallel loop: it lies between two
+--- neighbouring floats, or is one.
+---@param op string
+---@param a Number
+---@param b Number
+---@param integer Integer # whichever of the two it is
+---@return Condition
+local function compare_with_neighbours(op, a, b, integer)
+  local near = to_float(integer)
+  local low = select_float(compare_across_kinds("lt", integer, near, near), apply("nextafter", near, -math.huge), near)
+  local high = select_float(compare_across_kinds("lt", near, integer, near), apply("nextafter", near, math.huge), near)
+  if op == "eq" then return both(compare_floats(op, low, high), compare_floats(op, a, b)) end
+  if a == integer then return compare_floats(op, op == "lt" and low or high, b) end
+  return compare_floats(op, a, op == "lt" and high or low)
 end
 
 ---@param integer Integer?
@@ -290,6 +317,13 @@ local function type_for_comparing(a, b)
   if (is_small or is_exact_as(i, "f64") and is_exact_as(j, "f64")) and not has_lost_bits then return "f64" end
 end
 
+---@param value any
+---@return boolean
+local function varies_in_parallel(value)
+  local outermost = session.scope.outermost
+  return outermost ~= nil and type(value) == "table" and value.depth >= outermost.depth
+end
+
 ---@param op "lt"|"le"|"eq"
 ---@param a any
 ---@param b any
@@ -300,13 +334,18 @@ local function compare(op, a, b)
   local b_is_integer, j = integer_part(b)
   if a_is_integer == true and b_is_integer == true then return integers.compare(op, i, j) end
   local float = type_for_comparing(a, b)
+  if float == session.scope.float then return compare_floats(op, a, b) end
+  local integer, other = a == i and not j and a or b == j and not i and b, a == i and b or a
+  if type(integer) == "table" and varies_in_parallel(other) and not varies_in_parallel(integer) then
+    return compare_with_neighbours(op, a, b, integer)
+  end
   if float then return compare_floats(op, a, b, float) end
 
   local result
   if type(a_is_integer) == "table" then
-    result = choose(a_is_integer, compare(op, i, b), compare(op, a.float, b))
+    result = choose(a_is_integer, compare(op, i, b), compare(op, if_float(a), b))
   elseif type(b_is_integer) == "table" then
-    result = choose(b_is_integer, compare(op, a, j), compare(op, a, b.float))
+    result = choose(b_is_integer, compare(op, a, j), compare(op, a, if_float(b)))
   else
     result = compare_across_kinds(op, a, b, a_is_integer and b or a)
   end
@@ -325,8 +364,21 @@ function numbers.extreme(op, a, b)
   local b_is_integer, j = integer_part(b)
   if a_is_integer == true and b_is_integer == true then return integers[op](i, j) end
   if not (i or j) then return apply(op, a, b) end
-  local beaten
-  if op == "min" then beaten = compare("lt", b, a) else beaten = compare("lt", a, b) end
+  local function beats(second, first)
+    if op == "min" then return compare("lt", second, first) end
+    return compare("lt", first, second)
+  end
+  if b == j and is_integral(a) then -- an index being clamped
+    local is_integer = either(a_is_integer, beats(b, if_float(a)))
+    local result = mixed(is_integer, integers.select(a_is_integer, integers[op](i, j), j), apply(op, a, b))
+    return derived(result, a, b, if_float(a))
+  end
+  if a == i and is_integral(b) then
+    local is_integer = either(b_is_integer, negate(beats(if_float(b), a)))
+    local result = mixed(is_integer, integers.select(b_is_integer, integers[op](i, j), i), apply(op, a, b))
+    return derived(result, a, b, if_float(b))
+  end
+  local beaten = beats(b, a)
   local integer = i and j and integers.select(beaten, j, i) or i or j
   return derived(mixed(choose(beaten, b_is_integer, a_is_integer), integer, apply(op, a, b)), a, b)
 end

@@ -119,8 +119,10 @@ static IrNode *fold_select(IrFunction *f, IrNode *c, IrNode *yes, IrNode *no) {
   return NULL;
 }
 
-static IrNode *fold_convert(IrType type, IrNode *a) {
+static IrNode *fold_convert(IrFunction *f, IrType type, IrNode *a) {
   if (a->type == type) return a;
+  if (a->op == IR_SELECT && is_const(a->in[1]) && is_const(a->in[2]))
+    return ir_select(f, a->in[0], ir_convert(f, type, a->in[1]), ir_convert(f, type, a->in[2]));
   bool widened = a->op == IR_CONVERT && a->type == IR_F64 && a->in[0]->type == IR_F32;
   return widened && type == IR_F32 ? a->in[0] : NULL;
 }
@@ -157,8 +159,8 @@ IrNode *ir_fold(IrFunction *f, IrOp op, IrType type, IrNode **in) {
   case IR_FINAL: return fold_final(a);
   case IR_EXTENT: return NULL;
   case IR_SELECT: return fold_select(f, a, b, in[2]);
-  case IR_CONVERT:
-  case IR_BITCAST: return fold_convert(type, a);
+  case IR_CONVERT: return fold_convert(f, type, a);
+  case IR_BITCAST: return a->type == type ? a : NULL;
   case IR_MIN:
   case IR_MAX: return a == b || (a->op == op && a->in[1] == b) ? a : NULL;
   default: break;

@@ -148,6 +148,25 @@ agree("rounded floats as keys and as floats", function(v)
   return ({ 10, 20, 30 })[math.max(1, math.min(math.floor(v) + 1, 3))] + math.ceil(v) * 2
 end, { -1e300, -0.5, 0.0, 1.5, 2.0, 1e300, math.huge })
 
+t.test("an integer argument compares exactly with the floats in a field", function()
+  local floats = { 2.0 ^ 53, 2.0 ^ 53 + 2, 2.0 ^ 63, -2.0 ^ 63, 3, 0 / 0 }
+  local function relations(v, n)
+    return (v < n and 1 or 0) + (v <= n and 2 or 0) + (n < v and 4 or 0) + (n <= v and 8 or 0) + (v == n and 16 or 0)
+  end
+  local kernel = weft.kernel "relate" { u = { x }, function(u, n)
+    for i in weft.each(x) do u[i] = relations(u[i], n) end
+  end }
+  for _, cell in ipairs { "f64", "f32" } do
+    for _, n in ipairs { 3, 1 << 53, (1 << 53) + 1, (1 << 53) + 3, math.maxinteger, math.mininteger } do
+      local cells = field(floats, cell)
+      local want = cells:totable()
+      for i, v in ipairs(want) do want[i] = relations(v, n) end
+      kernel(cells, n)
+      t.equal(cells:totable(), want)
+    end
+  end
+end)
+
 t.test("reductions keep the kind that Lua gives them", function()
   local function reduce(u)
     local low, high, sum, none = math.huge, 0, 0, 0

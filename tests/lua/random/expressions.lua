@@ -119,6 +119,10 @@ end
 local function rounding(w, type, depth)
   local a, bits = operand(w, "num", depth)
   if chance(0.25) then return ("(math.tointeger(%s / 2) or 5)"):format(a), math.max(bits, 3) end
+  if type == "num" and chance(0.3) then
+    local clamped = pick { "math.min(math.max(%s, -3), %s)", "math.max(-3, math.min(%s, %s))" }
+    return clamped:format(("math.floor(%s) + 1"):format(a), (operand(w, "int", 0))), MOST_BITS
+  end
   if type == "int" and w.traits.exact then return nil end -- the floor of a huge float is a float
   return pick { "math.floor(%s / 4)", "math.ceil(%s * 0.5)", "(math.modf(%s / 2))" }:format(a), bits
 end
