@@ -457,6 +457,15 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
   }
 }
 
+// Planning takes time for each block of a cut, and a block adds to the skew of each sweep that crosses it.
+static CutShape coarsened(const Workload *load, CutShape shape) {
+  int64_t width = shape.across ? load->chain->extent[shape.axis] / shape.across : shape.width;
+  shape.grain = 1;
+  while (64 * shape.grain * (1 + load->skews[shape.axis].crossings) <= width) shape.grain *= 2;
+  if (shape.across && shape.width) shape.width = max64(shape.width, 2 * (shape.grain - 1));
+  return shape;
+}
+
 static Estimate describe(const Workload *load, const Best *best) {
   const Choice *choice = &best->choice;
   Estimate estimate = {.cycles = best->cycles, .pockets = best->pockets};
@@ -464,12 +473,13 @@ static Estimate describe(const Workload *load, const Best *best) {
     const Skew *skew = &load->skews[choice->parallel];
     // At an open end the first peak does not narrow, nor the last valley grow.
     int64_t shift = skew->periodic ? 0 : (skew->spread[0] + skew->spread[1]) / 4;
-    estimate.cuts[estimate.cut_count++] =
-        (CutShape){choice->parallel, valley_width(load, choice), (int)choice->pairs, shift};
+    estimate.cuts[estimate.cut_count++] = coarsened(
+        load, (CutShape){choice->parallel, valley_width(load, choice), (int)choice->pairs, shift, 1});
   }
   int axes[MAX_RANK];
   for (int c = 0, cuts = serial_axes(load, choice, axes); c < cuts; c++)
-    estimate.cuts[estimate.cut_count++] = (CutShape){.axis = axes[c], .width = choice->width[axes[c]]};
+    estimate.cuts[estimate.cut_count++] =
+        coarsened(load, (CutShape){.axis = axes[c], .width = choice->width[axes[c]]});
   return estimate;
 }
 
@@ -505,7 +515,9 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
                   (phases + 1) * barrier_price(load->machine) + exchange;
   int64_t shift = valleys && !skew->periodic ? min64(spread, room) / 4 : 0;
-  if (cycles < best->cycles) *best = (Estimate){cycles, exchange, 1, {{axis, width, threads, shift}}, false};
+  if (cycles < best->cycles)
+    *best =
+        (Estimate){cycles, exchange, 1, {coarsened(load, (CutShape){axis, width, threads, shift, 1})}, false};
 }
 
 static Estimate best_in_parallel(const Workload *load, const Schedule *schedule) {

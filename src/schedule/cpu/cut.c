@@ -28,13 +28,13 @@ int64_t cut_grain(int64_t extent) {
   return grain;
 }
 
-Ruler ruler_for(const Script *script, const Profile *profiles, int grid_axis) {
-  Interval all = {0, script->chain->extent[grid_axis] - 1};
+Ruler ruler_for(const Script *script, const Profile *profiles, const CutShape *shape) {
+  Interval all = {0, script->chain->extent[shape->axis] - 1};
   for (int i = 0; i < script->sweeps.count; i++) {
     all = interval_hull(all, profiles[i].places);
     VEC_EACH (trail, profiles[i].trails) all = interval_hull(all, trail.range);
   }
-  Ruler ruler = {.shift = __builtin_ctzll((uint64_t)cut_grain(interval_length(all)))};
+  Ruler ruler = {.shift = __builtin_ctzll((uint64_t)max64(shape->grain, cut_grain(interval_length(all))))};
   ruler.first = all.low >> ruler.shift;
   ruler.count = (all.high >> ruler.shift) - ruler.first + 1;
   return ruler;
@@ -96,13 +96,16 @@ static void follow(Labeller *labeller, const Profile *profile, const Trail *trai
            within = trail->edge == EDGE_NONE ? trail->range : interval_meet(trail->range, trail->span);
   Interval inner =
       interval_meet(places, (Interval){within.low - trail->rest.low, within.high - trail->rest.high});
-  if (trail->slope != 1 || labeller->ruler.shift || blocks_at_once(labeller, trail) > 1 ||
-      !interval_length(inner))
+  const Ruler *ruler = &labeller->ruler;
+  int64_t grain = (int64_t)1 << ruler->shift;
+  inner = (Interval){round_up(inner.low, grain), round_up(inner.high + 2, grain) - grain - 1};
+  if (trail->slope != 1 || blocks_at_once(labeller, trail) > 1 || !interval_length(inner))
     return follow_slowly(labeller, trail, places, cells, marking);
   follow_slowly(labeller, trail, (Interval){places.low, inner.low - 1}, cells, marking);
   follow_slowly(labeller, trail, (Interval){inner.high + 1, places.high}, cells, marking);
-  int64_t first = inner.low - labeller->ruler.first, count = interval_length(inner);
-  for (int64_t offset = trail->rest.low; offset <= trail->rest.high; offset++) {
+  int64_t first = ruler_blocks(ruler, inner).low, count = interval_length(inner) >> ruler->shift;
+  for (int64_t offset = floor_div(trail->rest.low, grain); offset <= ceil_div(trail->rest.high, grain);
+       offset++) {
     Label *iterations = labeller->iterations + first, *touched = cells + first + offset;
     Label *to = marking ? touched : iterations, *from = marking ? iterations : touched;
 #pragma omp simd
@@ -184,7 +187,7 @@ static void deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile,
 
 bool cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
                 Cut *cut) {
-  Labeller labeller = {.scratch = scratch, .ruler = ruler_for(script, profiles, shape.axis)};
+  Labeller labeller = {.scratch = scratch, .ruler = ruler_for(script, profiles, &shape)};
   const Ruler *ruler = &labeller.ruler;
   int64_t extent = script->chain->extent[shape.axis], grain = (int64_t)1 << ruler->shift;
   labeller.seeds = ARENA_NEW(scratch, Label, ruler->count);

@@ -17,6 +17,7 @@ typedef struct {
   // 0 leaves no valleys. Whenever two tiles of a phase would meet, the same seeds begin a new round.
   int across;
   int64_t shift; // moves its seeds down the axis
+  int64_t grain; // a power of two: it is cut only between blocks of this many cells, or more
 } CutShape;
 
 // Some iterations of one sweep.
@@ -52,7 +53,7 @@ typedef struct {
   int shift;
 } Ruler;
 
-Ruler ruler_for(const Script *script, const Profile *profiles, int grid_axis);
+Ruler ruler_for(const Script *script, const Profile *profiles, const CutShape *shape);
 
 static inline Interval ruler_blocks(const Ruler *ruler, Interval places) {
   return (Interval){(places.low >> ruler->shift) - ruler->first,

@@ -83,7 +83,7 @@ static bool plan_round(Arena *arena, Arena *scratch, const Script *script, const
   round->axis = placing_find(&field->placing, field->shape.rank, cut->shape.axis);
   if (round->axis == NO_AXIS) return false;
   round->visits = ARENA_NEW(arena, Visit, cut->tiles.count);
-  Visitors visitors = {.ruler = ruler_for(script, profiles, cut->shape.axis)};
+  Visitors visitors = {.ruler = ruler_for(script, profiles, &cut->shape)};
   visitors.first = ARENA_NEW(scratch, int, visitors.ruler.count);
   visitors.last = ARENA_NEW(scratch, int, visitors.ruler.count);
   for (int t = 0; t < cut->tiles.count; t++) {
