@@ -26,8 +26,8 @@
 
 local BOTH = { "f64", "f32" }
 local STENCIL_PEERS = "numba halide devito pystencils torch jax"
-local DEPTHS_2D = { cpu = "depth=4/12", gpu = "depth=4/8" }
-local DEPTHS_3D = { cpu = "depth=3/6", gpu = "depth=2/3" }
+local DEPTHS_2D = { cpu = "depth=12/24,tile_x=1024,tile_y=16", gpu = "depth=4/8" }
+local DEPTHS_3D = { cpu = "depth=6/12,tile_y=12,tile_z=1/3", gpu = "depth=2/3" }
 local SHALLOW = { cpu = "depth=2/4", gpu = "depth=1/2" }
 
 local function input(axes, least, width) return { axes, least or 0, width or 1 } end

@@ -10,9 +10,12 @@ static const double ROW = 40, ROW_END_ITERATIONS = 16;
 static const double FROM_CORE = 0.035, FROM_NEAR_CACHE = 0.04, FROM_FAR_CACHE = 0.12, FROM_MEMORY = 0.3,
                     POCKET_COPY = 0.25;
 // The share of each cache that a tile can count on. Other threads and programs want the rest.
-static const double CORE_SHARE = 0.45, NEAR_SHARE = 0.3, FAR_SHARE = 0.15;
+static const double CORE_SHARE = 0.55, NEAR_SHARE = 0.3, FAR_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
 static const double RUN_START = 3072;
+
+// Threads that split each row between them share pages and cache lines, and are this much slower.
+static const double SPLIT_ROWS = 1.4;
 
 enum { MOST_PAIRS = 4096 };
 
@@ -23,6 +26,7 @@ typedef struct {
   bool periodic;     // one end depends on the other
   int64_t spread[2]; // how far a tile of a later phase grows, down and up, from the first sweep to the last
   int64_t reach;     // the widest stencil, less one
+  int64_t busy;      // places that the longest sweep runs over
   int crossings;     // sweeps that must wait for other parts of the axis
 } Skew;
 
@@ -133,6 +137,8 @@ static Skew find_skew(Arena *scratch, const Script *script, int axis, const doub
     if (near && !thin) advance(&fronts, &profiles[i], cut_grain(extent), &skew);
     bool far = !near || (thin && interval_length(all) > extent / 2);
     skew.crossings += far || skew.spread[0] + skew.spread[1] > before;
+    skew.busy =
+        max64(skew.busy, script->sweeps.at[i].kind == SWEEP_STAGE ? interval_length(profiles[i].places) : 1);
     skew.cuttable &= near;
     skew.periodic |= far;
     uncut_work += thin ? work[i] : 0;
@@ -354,10 +360,10 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   if (parallel != NO_AXIS) {
     const Skew *skew = &load->skews[parallel];
     int64_t period = extent[parallel] / choice->pairs;
-    if (period - valley_width(load, choice) <= skew->spread[0] + skew->spread[1] + skew->reach)
-      return INFINITY;
+    if (period - valley_width(load, choice) <= skew->spread[0] + skew->spread[1]) return INFINITY;
     share =
         (double)ceil_div(choice->pairs, machine->threads) / (double)choice->pairs * (1 + 1 / (double)period);
+    if (parallel == 0 && load->chain->rank > 1) share *= SPLIT_ROWS;
     barriers = 3 * barrier_price(machine);
     tiles.count = (double)choice->pairs * (parallel == choice->stream ? 1 : 2);
     tiles.width[parallel] = (double)extent[parallel] / tiles.count;
@@ -511,7 +517,7 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   double moved =
       load->touched * byte_price(load->machine, load->bytes / threads, threads) + layers_price(load, tiles);
   moved *= 1 + RUN_START / run_bytes(load, &tiles);
-  double share = (double)ceil_div(extent, threads) / (double)extent;
+  double share = fmin(1, (double)ceil_div(extent, threads) / (double)skew->busy);
   double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
                   (phases + 1) * barrier_price(load->machine) + exchange;
   int64_t shift = valleys && !skew->periodic ? min64(spread, room) / 4 : 0;
