@@ -174,3 +174,34 @@ t.test("the fault reported is the one that the plain order meets first", functio
     t.equal(t.raises("early in time", blocked, u), t.raises("early in time", plain, u))
   end
 end)
+
+t.test("explain names what was fused, each hidden copy, and why a loop ran alone", function()
+  if t.device ~= "cpu" then t.skip "the wording is the CPU's" end
+  local scratch <close> = t.scratch()
+  local script = scratch.path .. "/explained.lua"
+  assert(io.open(script, "w")):write [[
+    local weft = require "weft"
+    local x, y = weft.dims("x", "y")
+    local kernel = weft.kernel "explained" { u = { x, y }, bins = { 2 }, function(u, bins)
+      local twice, flux = weft.temp(x, y), weft.temp(x, y:halo(0, 1))
+      for i, j in weft.each(x, y) do twice[i][j] = 2 * u[i][j] end
+      for i, j in weft.each(x, y:inner(1, 0)) do flux[i][j] = math.exp(twice[i][j - 1]) end
+      for i, j in weft.each(x, y) do u[i][j] = u[x:wrap(i - 1)][j] + flux[i][j + 1] - flux[i][j] end
+      for _ in weft.each(x) do weft.atomic_add(bins, 1, 1) end
+    end }
+    local grid = weft.grid { x = 3000, y = 2000 }
+    kernel:with { schedule = { depth = 1, tile_x = 3000, tile_y = 16 } } (grid:field(x, y), grid:field(2))
+  ]]:close()
+  local report = t.output_of { t.build .. "/weft", "explain", script }
+  for _, words in ipairs {
+    "computes the temp 'twice' of line 5",
+    "fused with line 7",
+    "the temp 'flux' stays in the cache",
+    "zeroes 6000 cells of 'flux'",
+    "'u' is updated in place, by way of a shadow that stays in the cache",
+    "copies 6000000 cells of 'u' back from its shadow",
+    "not fused: it has atomics",
+  } do
+    assert(report:find(words, 1, true), words .. " is not in:\n" .. report)
+  end
+end)

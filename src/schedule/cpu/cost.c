@@ -10,7 +10,7 @@ static const double ROW = 40, ROW_END_ITERATIONS = 16;
 static const double FROM_CORE = 0.035, FROM_NEAR_CACHE = 0.04, FROM_FAR_CACHE = 0.12, FROM_MEMORY = 0.3,
                     POCKET_COPY = 0.25;
 // The share of each cache that a tile can count on. Other threads and programs want the rest.
-static const double CORE_SHARE = 0.55, NEAR_SHARE = 0.3, FAR_SHARE = 0.15;
+static const double CORE_SHARE = 0.5, NEAR_SHARE = 0.3, FAR_SHARE = 0.15;
 // The prefetcher starts slowly: each unbroken run of memory costs as much as this many more bytes.
 static const double RUN_START = 3072;
 
