@@ -22,8 +22,7 @@ static bool is_shared(const LuaField *field) {
 static Trace *trace_of(lua_State *L, LuaField *field, int64_t cell) {
   const Array *array = &field->array;
   int64_t lowest, highest;
-  Array plain = array->blocking.size ? array_unblocked(array) : *array;
-  array_span(&plain, &lowest, &highest);
+  array_span(array, &lowest, &highest);
   if (!field->trace) field->trace = calloc(highest - lowest + 1, sizeof(Trace));
   if (!field->trace) session_raise(L, "not enough memory to check this field for races");
   const Progress *progress = &field->session->progress;
