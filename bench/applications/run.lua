@@ -25,7 +25,7 @@ local function example(file, ...)
     output = table.concat(lines, "\n")
     best = math.min(best, tonumber(output:match " in ([%d.]+) s"))
     collectgarbage()
-    if best > 5 then break end
+    if best > 2 then break end
   end
   return best, output
 end

@@ -9,7 +9,7 @@ local APPLICATIONS = {
   { "cloverleaf.lua", "1", orders = { "x y" }, draws = true },
   { "cloverleaf.lua", "small", orders = { "y x" }, draws = true, compiled_only = true },
   { "navier_stokes/main.lua", 16, orders = { "" }, draws = true, compiled_only = true },
-  { "fmm.lua", 700, 5, 3, orders = { "" }, compiled_only = true },
+  { "fmm.lua", 700, 6, 3, orders = { "" }, compiled_only = true },
 }
 
 for _, application in ipairs(APPLICATIONS) do
