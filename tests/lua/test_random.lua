@@ -3,7 +3,7 @@ local programs = require "random.programs"
 local t = require "harness"
 local trial = require "random.trial"
 
-local SEEDS, clean_calls = 24, 0
+local SEEDS, clean_calls = 60, 0
 
 if t.device == "reference" then
   return t.test("random programs", function() t.skip "this is the device that the others are compared with" end)
@@ -17,4 +17,4 @@ for seed = 1, SEEDS do
   end)
 end
 
-t.test("most calls get as far as comparing values", function() assert(clean_calls > 2 * SEEDS) end)
+t.test("most calls get as far as comparing values", function() assert(clean_calls > SEEDS * 3 // 4) end)

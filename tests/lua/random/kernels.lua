@@ -203,7 +203,7 @@ function time_loop(w)
   w:block({ in_time = true, in_loop = true, label = false }, function()
     local a, b = alike(w)
     w:declare { name = step, type = "int" }
-    for _ = 1, math.random(0, 2) do writer.one_of(STAGES, w) end
+    for _ = 1, math.random(0, w.traits.is_large and 2 or 1) do writer.one_of(STAGES, w) end
     parallel_loop(w, a)
     if not w.traits.is_plain then statements.some(w, 2) end
     if a and chance(0.7) then swap(w, a, b) end

@@ -7,7 +7,7 @@ local chance, joined, pick = writer.chance, writer.joined, writer.pick
 
 local programs = {}
 
-local CALLS = 3
+local LARGE_EVERY = 12 -- most programs are small, since compiling is what takes the time
 local CELLS = { "f64", "f32", "i64", "i32", "u8" }
 local KNOBS = {
   { "depth", 1, 2, 3, 5 }, { "tile_x", 4, 16, 32, 64 }, { "tile_y", 1, 3, 8 }, { "tile_z", 1, 2, 5 },
@@ -16,7 +16,7 @@ local KNOBS = {
 }
 local LARGEST = { 300, 45, 18 } -- by rank
 
-local function choose_traits(shares_libm)
+local function choose_traits(shares_libm, is_large)
   local is_plain = chance(0.35)
   return {
     exact = chance(0.5),
@@ -26,7 +26,8 @@ local function choose_traits(shares_libm)
     dimensions = { table.unpack({ "x", "y", "z" }, 1, pick { 1, 2, 2, 2, 3, 3 }) },
     edge = is_plain and pick { "wrap", "clamp" } or nil,
     edge_chance = is_plain and pick { 0, 0, 0.4 } or 0.15,
-    lines = 60,
+    is_large = is_large,
+    lines = is_large and 60 or 18,
   }
 end
 
@@ -108,7 +109,7 @@ local function write_call(w, fields, layouts)
   local traits, sizes, owned = w.traits, {}, {}
   local largest = LARGEST[#traits.dimensions] // (traits.is_plain and 1 or 2)
   for _, dimension in ipairs(traits.dimensions) do
-    sizes[dimension] = chance(0.12) and math.random(0, 3) or math.random(3, largest)
+    sizes[dimension] = chance(0.08) and math.random(0, 3) or math.random(3, largest)
   end
   local arguments = joined(fields, function(field, n)
     local layout = layouts[n]
@@ -122,13 +123,13 @@ local function write_call(w, fields, layouts)
   w:line('local bins = weft.grid({}, { device = device }):field(6, { type = "%s" })', traits.bins)
   w:line("gain = %d.0", math.random(-2, 3))
   w:line("record(table.pack(pcall(main, %s, bins, %d, %d.0, %s)), bins, %s)", arguments,
-    math.random(0, traits.is_plain and 9 or 3), math.random(-5, 5), chance(0.5), table.concat(owned, ", "))
+    chance(0.05) and 0 or math.random(traits.is_plain and 9 or 3), math.random(-5, 5), chance(0.5), table.concat(owned, ", "))
 end
 
 -- `shares_libm` says that the device has the interpreter's own exp, sin and so on.
 function programs.generate(seed, shares_libm)
   math.randomseed(seed)
-  local traits = choose_traits(shares_libm)
+  local traits = choose_traits(shares_libm, seed % LARGE_EVERY == 0)
   local w, fields = writer.new(traits), choose_fields(traits)
   traits.bins = pick { "i64", "i32", fields[1].cell }
   w:line "local device, filled, record = ..."
@@ -137,12 +138,12 @@ function programs.generate(seed, shares_libm)
   w:line "local primes, weights, gain = { 2, 3, 5, 7, 11 }, { 1.0, -2, 4.0, 0, 3.0 }, nil"
   w:line "local ramp = {}; for n = -9, 20 do ramp[n] = 20 - n end"
   w:line "local function second(...) return select('#', ...) > 1 and select(2, ...) or ... end"
-  if chance(0.25) then kernels.write(w, "helper", fields, 1) end
+  if traits.is_large and chance(0.6) then kernels.write(w, "helper", fields, 1) end
   traits.lines = #w.lines + traits.lines
-  kernels.write(w, "main", fields, math.random(2))
+  kernels.write(w, "main", fields, traits.is_large and 2 or 1)
   w:line("main = main:with { %s }", choose_options(traits))
   local layouts = choose_layouts(fields, traits.dimensions)
-  for _ = 1, CALLS do
+  for _ = 1, traits.is_large and 3 or 1 do
     w:line "do"
     w:block({}, function() write_call(w, fields, layouts) end)
   end
