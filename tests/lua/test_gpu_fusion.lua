@@ -1,6 +1,6 @@
 -- Every shape of fused GPU kernel gives the bits of the unfused run. The grids are large enough to have inner
 -- tiles as well as edges. WEFT_TEST_ROUNDS and WEFT_TEST_SEED give a longer or another run, and arguments
--- pick cases by name.
+-- pick cases by name, or else just the random ones.
 local t = require "harness"
 local weft = require "weft"
 
@@ -95,13 +95,14 @@ end
 -- By rank, the most cells along each axis, fastest first.
 local EXTENTS = { { 3000 }, { 300, 90 }, { 200, 50, 24 }, { 70, 20, 10, 5 } }
 
-local function random_grid(ranges, type)
+local function random_grid(each, type)
+  local ranges = each.ranges[1]
   local rank = ranges[#ranges] == q and #ranges - 1 or #ranges
   local names, sizes = { "x", "y", "z", "w" }, { x = 1, y = 1, z = 1, w = 1, q = 3 }
   local other = pick(1, math.random(rank))
   names[1], names[other] = names[other], names[1]
   for n, most in ipairs(EXTENTS[rank]) do
-    sizes[names[n]] = pick(most, math.random(most), math.random(most // 2, most))
+    sizes[names[n]] = pick(most, math.random(math.min(each.least or 1, most), most), math.random(most // 2, most))
   end
   table.insert(names, pick(1, 5, 5), "q")
   return sizes, { order = table.concat(names, " "), type = type }
@@ -134,22 +135,32 @@ local function run(case_, schedule, grid, start, steps)
   return outcome
 end
 
+local function check(each)
+  local sizes, options = random_grid(each, pick("f64", "f64", "f32"))
+  local grid, schedule, start = weft.grid(sizes, options), random_schedule(), {}
+  local steps = schedule.depth * pick(1, 2, 3) + pick(0, 0, 1)
+  local what = ("%s, %s %s, %d steps, %s: "):format(each.name, describe(sizes), describe(options), steps,
+    describe(schedule))
+  t.equal(run(each, schedule, grid, start, steps), run(each, { fuse = false }, grid, start, steps), what)
+end
+
 local chosen = {}
 for n, name in ipairs(arg) do chosen[n] = cases[name] end
 
-for _, each in ipairs(#chosen > 0 and chosen or cases) do
+for _, each in ipairs(#arg > 0 and chosen or cases) do
   t.test(each.name, function()
-    for _ = 1, ROUNDS do
-      local sizes, options = random_grid(each.ranges[1], pick("f64", "f64", "f32"))
-      local grid, schedule, start = weft.grid(sizes, options), random_schedule(), {}
-      local steps = schedule.depth * pick(1, 2, 3) + pick(0, 0, 1)
-      local what = ("%s %s, %d steps, %s: "):format(describe(sizes), describe(options), steps, describe(schedule))
-      t.equal(run(each, schedule, grid, start, steps), run(each, { fuse = false }, grid, start, steps), what)
-    end
+    for _ = 1, ROUNDS do check(each) end
   end)
 end
 
-if #chosen > 0 then return end
+if #chosen == 0 then
+  t.test("random time loops", function()
+    local random_case = dofile "tests/lua/random_loops.lua"
+    for _ = 1, 3 * ROUNDS do check(random_case()) end
+  end)
+end
+
+if #arg > 0 then return end
 
 t.test("a call that comes again, with the same numbers and with others", function()
   local outcomes = {}
