@@ -135,13 +135,23 @@ local function run(case_, schedule, grid, start, steps)
   return outcome
 end
 
+-- Much quicker than t.equal, which is left to describe a difference.
+local function same(a, b)
+  if type(a) ~= "table" then return a == b end
+  for key, value in pairs(a) do
+    if value ~= b[key] and not same(value, b[key]) then return false end
+  end
+  return true
+end
+
 local function check(each)
   local sizes, options = random_grid(each, pick("f64", "f64", "f32"))
   local grid, schedule, start = weft.grid(sizes, options), random_schedule(), {}
   local steps = schedule.depth * pick(1, 2, 3) + pick(0, 0, 1)
   local what = ("%s, %s %s, %d steps, %s: "):format(each.name, describe(sizes), describe(options), steps,
     describe(schedule))
-  t.equal(run(each, schedule, grid, start, steps), run(each, { fuse = false }, grid, start, steps), what)
+  local fused, plain = run(each, schedule, grid, start, steps), run(each, { fuse = false }, grid, start, steps)
+  if not same(plain, fused) then t.equal(fused, plain, what) end
 end
 
 local chosen = {}

@@ -131,7 +131,8 @@ static void try_sizes(Search *s, const Dataflow *flow, TileShape shape, Candidat
   Choices cells = unless_given(cells_for(given->tile_x, shape.lanes), s->menu->cells);
   Choices rows = unless_given(given_rows, s->menu->rows),
           warps = unless_given(given->block_y, s->menu->warps);
-  if (!flow->halo.along[y].low && !flow->halo.along[y].high)
+  // Warps that share nothing gain nothing from a large block.
+  if (shape.direct || (!flow->halo.along[y].low && !flow->halo.along[y].high))
     warps = unless_given(given->block_y, (Choices){1, {shape.streams ? 1 : 4}});
   if (y >= flow->space.rank) rows = warps = (Choices){1, {1}};
   for (int c = 0; c < cells.count; c++)
@@ -149,7 +150,7 @@ static void try_sizes(Search *s, const Dataflow *flow, TileShape shape, Candidat
 static double try_count(Search *s, int count) {
   Candidate best = {.share = INFINITY};
   Dataflow flow;
-  if (count > s->usable || !build_flow(s, count, &flow)) return INFINITY;
+  if (count > s->usable || !build_flow(s, count, &flow) || box_is_empty(&flow.domain)) return INFINITY;
   for (int bits = 0; bits < 8; bits++) {
     TileShape kind = {.lanes = s->chip->lanes, .turned = bits & 1, .direct = bits & 2, .streams = bits & 4};
     if (is_allowed(&s->options->schedule, s->space.rank, kind)) try_sizes(s, &flow, kind, &best);
@@ -247,7 +248,7 @@ Verdict blocking_choose(Chain *chain, const Chip *chip, const Options *options, 
   if (!searched) arena_raise(&chain->arena, error.status, "%s", error.message);
 
   int considered = (int)min64(s.known + 1, limit);
-  if (!s.best.count) return (Verdict){NULL, considered, s.usable ? "no tile fits the chip" : s.obstacle};
+  if (!s.best.count) return (Verdict){NULL, considered, s.usable ? "no tile suits it" : s.obstacle};
   if (s.best.share > worthwhile && !is_forced(&options->schedule)) {
     schedule_chosen((Schedule){.fuse = -1});
     return (Verdict){NULL, considered, "tiles would not be faster"};

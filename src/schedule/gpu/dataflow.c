@@ -262,7 +262,6 @@ static void find_domain(Builder *b) {
     VEC_EACH (box, version->stored.boxes) flow->domain = box_hull(&flow->domain, &box);
     VEC_EACH (box, version->wanted.boxes) all = box_hull(&all, &box);
   }
-  if (box_is_empty(&flow->domain)) b->obstacle = "nothing reads its results";
   for (int d = 0; d < SPACE_RANK; d++) {
     Interval period = flow->period.along[d];
     if (flow->periodic[d] && (all.along[d].low < period.low || all.along[d].high > period.high))

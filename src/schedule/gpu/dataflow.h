@@ -34,7 +34,7 @@ typedef struct {
   int lookahead; // how many later stages had a say in what is stored
   VEC(Version *) versions;
   VEC(Piece) pieces; // those whose results are wanted
-  Box domain;        // holds all that is stored
+  Box domain;        // holds all that is stored; empty if later stages overwrite it all
   Box halo;          // the distances from any stored cell to the cells that it depends on
   bool layered;      // some point needs a result from another point, and not just loaded cells
   bool periodic[SPACE_RANK];

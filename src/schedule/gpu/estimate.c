@@ -18,7 +18,7 @@ enum {
   MEMORY_LATENCY = 1000,
   CACHE_LATENCY = 750,
   START_CYCLES = 4200,  // from one kernel to the next
-  LAUNCH_CYCLES = 7500, // that the host spends on one, meanwhile
+  LAUNCH_CYCLES = 8500, // that the host spends on one, meanwhile
 };
 
 // Nearly the larger, but a limit that is close behind still shows.
