@@ -1,5 +1,5 @@
 -- Three flows with known answers, for the solver in scheme.lua: Sod's shock tube, a decaying Taylor-Green vortex,
--- and a smooth wave that shows the order of convergence. The picture is the vortex's pressure.
+-- and a smooth wave that shows the order of convergence. The picture is the vortex's energy.
 -- usage: main.lua [CELLS_PER_SIDE] [PICTURE]
 local weft = require "weft"
 local advance = dofile((arg[0]:match "^.*/" or "") .. "scheme.lua")
