@@ -180,7 +180,7 @@ static int bulk_reorder(lua_State *L) {
 static const char *check_path(lua_State *L) {
   size_t length;
   const char *path = luaL_checklstring(L, 2, &length);
-  luaL_argcheck(L, strlen(path) == length, 2, "a file name cannot hold a zero byte");
+  if (strlen(path) != length) session_raise(L, "a file name cannot hold a zero byte");
   return path;
 }
 

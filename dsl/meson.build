@@ -10,6 +10,7 @@ dsl_sources += files(
   'module.c',
   'routine.c',
   'session.c',
+  'source.c',
   'specialisation.c',
   'trace.c',
   'tuning.c',

@@ -3,6 +3,7 @@
 #include "base/floats.h"
 #include "dsl/kernel.h"
 #include "dsl/session.h"
+#include "dsl/source.h"
 
 #include <locale.h>
 #include <lualib.h>
@@ -167,14 +168,13 @@ static int run_chunk(lua_State *L, int loaded) {
 static int load_file(lua_State *L) {
   const Source *source = lua_touserdata(L, 1);
   if (!source->name) session_raise(L, "the path is NULL");
-  return run_chunk(L, luaL_loadfilex(L, source->name, "t"));
+  return run_chunk(L, source_load_file(L, source->name));
 }
 
 static int load_string(lua_State *L) {
   const Source *source = lua_touserdata(L, 1);
   if (!source->text) session_raise(L, "the source is NULL");
-  const char *name = lua_pushfstring(L, "=%s", source->name ? source->name : "(string)");
-  return run_chunk(L, luaL_loadbufferx(L, source->text, strlen(source->text), name, "t"));
+  return run_chunk(L, source_load_text(L, source->text, source->name ? source->name : "(string)"));
 }
 
 weft_status weft_load_file(weft_context *context, const char *path) {

@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 ssize_t file_read(int file, void *data, size_t bytes) {
@@ -25,6 +28,16 @@ bool file_write(int file, const void *data, size_t bytes) {
     if (put > 0) done += (size_t)put;
   }
   return true;
+}
+
+bool folder_make(const char *path, mode_t mode) {
+  char above[PATH_MAX];
+  for (size_t end = 1; end < strlen(path) && end < sizeof above; end++) {
+    if (path[end] != '/') continue;
+    snprintf(above, end + 1, "%s", path);
+    mkdir(above, mode);
+  }
+  return mkdir(path, mode) == 0 || errno == EEXIST;
 }
 
 bool draft_begin(Draft *draft, int folder, mode_t mode) {

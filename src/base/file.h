@@ -7,6 +7,8 @@
 ssize_t file_read(int file, void *data, size_t bytes); // fewer only at the end of the file; -1 on failure
 bool file_write(int file, const void *data, size_t bytes);
 
+bool folder_make(const char *path, mode_t mode); // and those above it, unless they are there
+
 #define DRAFT_PREFIX ".weft-draft-"
 
 // A new file, written aside until it is complete.

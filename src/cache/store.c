@@ -59,15 +59,10 @@ static bool find_path(Setting *path) {
          path_under("HOME", ".cache/weft", path);
 }
 
-static int open_folder(char *path) {
+static int open_folder(const char *path) {
   int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC, folder = open(path, flags);
   if (folder >= 0 || errno != ENOENT) return folder;
-  for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-    *slash = '\0';
-    mkdir(path, 0700);
-    *slash = '/';
-  }
-  mkdir(path, 0700);
+  folder_make(path, 0700);
   return open(path, flags);
 }
 

@@ -2,6 +2,7 @@
 // each of its loops, or a whole that stands alone, or both.
 // Files are written after every call, because a script may end in os.exit.
 #include "codegen/gpu/emit.h"
+#include "base/file.h"
 #include "cli/cli.h"
 #include "codegen/cpu/listing.h"
 #include "dsl/kernel.h"
@@ -12,7 +13,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct {
   const char *target, *extension;
@@ -164,7 +164,7 @@ int command_emit(const Request *request) {
     return complain(EXIT_USAGE,
                     "there is no target '%s'; there are cpu, cuda, hip, openmp, openmp-target and openacc",
                     request->target);
-  if (mkdir(request->out, 0777) != 0 && errno != EEXIST)
+  if (!folder_make(request->out, 0777))
     return complain(EXIT_FAILURE, "cannot make the folder %s: %s", request->out, strerror(errno));
   Request on_cpu = *request;
   on_cpu.device = "cpu";

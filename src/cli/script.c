@@ -3,6 +3,8 @@
 // No signal handler is installed, so Ctrl-C ends the process at once, even in the middle of a kernel.
 #include "cli/cli.h"
 
+#include "dsl/source.h"
+
 #include <lualib.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,23 +49,9 @@ static int push_arguments(lua_State *L, char **operands) {
   return count - 1;
 }
 
-// Lets the script require the modules that lie beside it.
-static void search_beside(lua_State *L, const char *script) {
-  const char *slash = strrchr(script, '/');
-  if (!slash || strpbrk(script, ";?")) return;
-  lua_getglobal(L, "package");
-  lua_getfield(L, -1, "path");
-  lua_pushliteral(L, ";");
-  lua_pushlstring(L, script, slash - script);
-  lua_pushliteral(L, "/?.lua");
-  lua_concat(L, 4);
-  lua_setfield(L, -2, "path");
-  lua_pop(L, 1);
-}
-
 int script_push(lua_State *L, const Request *request) {
   const char *file = request->operands[0];
-  if (luaL_loadfilex(L, strcmp(file, "-") == 0 ? NULL : file, "t") != LUA_OK) return lua_error(L);
+  if (source_load_file(L, strcmp(file, "-") == 0 ? NULL : file) != LUA_OK) return lua_error(L);
   return push_arguments(L, request->operands);
 }
 
@@ -76,7 +64,6 @@ static int run_job(lua_State *L) {
   const Job *job = lua_touserdata(L, 1);
   luaL_openlibs(L);
   luaL_requiref(L, "weft", luaopen_weft, false);
-  search_beside(L, job->request->operands[0]);
   lua_pushcfunction(L, job->body);
   lua_pushlightuserdata(L, (void *)job->request);
   lua_call(L, 1, 0);

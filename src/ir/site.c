@@ -4,18 +4,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 // The line without its indentation, or "" if the file can no longer be read.
 static void read_source_line(const IrSite *site, char *out, size_t room) {
   *out = '\0';
-  FILE *file = site->path ? fopen(site->path, "re") : NULL;
+  struct stat facts; // a pipe or a terminal would keep us waiting
+  bool is_regular = site->path && stat(site->path, &facts) == 0 && S_ISREG(facts.st_mode);
+  FILE *file = is_regular ? fopen(site->path, "re") : NULL;
   if (!file) return;
   char *line = NULL;
   size_t capacity = 0;
   int number = 0;
   while (number < site->line && getline(&line, &capacity, file) >= 0) number++;
   if (line && number == site->line) {
-    const char *text = line + strspn(line, " \t");
+    static const char mark[] = "\xEF\xBB\xBF"; // of byte order
+    const char *text = line + (strncmp(line, mark, strlen(mark)) == 0 ? strlen(mark) : 0);
+    text += strspn(text, " \t");
     snprintf(out, room, "\n  %d | %.*s", number, (int)strcspn(text, "\r\n"), text);
   }
   free(line);

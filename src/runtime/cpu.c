@@ -1,4 +1,5 @@
 // The CPU as a Device.
+#include "base/forked.h"
 #include "runtime/cpu_device.h"
 #include "runtime/cpu_fused.h"
 #include "runtime/transfer.h"
@@ -138,7 +139,7 @@ static const DeviceOps cpu_ops = {
 Device *cpu_open(Error *error) {
   static Cpu levels[ISA_COUNT];
   CpuIsa isa;
-  if (!cpu_choose_isa(&isa, error)) return NULL;
+  if (!cpu_choose_isa(&isa, error) || !(watch_for_forks() || fail_memory(error))) return NULL;
 #ifdef __x86_64__
   bool has_fma = isa >= ISA_AVX2;
 #else

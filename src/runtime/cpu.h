@@ -19,7 +19,7 @@ typedef struct {
 
 typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
 
-// How many threads a parallel run may use here: 1 inside a host's parallel region.
+// How many threads a parallel run may use here: 1 inside a host's parallel region, or after a fork.
 int cpu_threads(const Schedule *schedule);
 
 // As cpu_parallel, several times over in one team, with a barrier in between. Items are numbered on from

@@ -1,6 +1,7 @@
 // The threads of a queue, and how they share out numbered items of work.
 #include "base/clock.h"
 #include "base/floats.h"
+#include "base/forked.h"
 #include "runtime/cpu_device.h"
 
 #include <math.h>
@@ -81,7 +82,7 @@ static bool enlist(Team *team, int threads, Error *error) {
 }
 
 int cpu_threads(const Schedule *schedule) {
-  if (omp_in_parallel()) return 1;
+  if (omp_in_parallel() || was_forked()) return 1;
   int most = omp_get_max_threads();
   return schedule->threads > 0 ? (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs()))
                                : most;

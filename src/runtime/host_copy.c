@@ -3,6 +3,7 @@
 // The work goes in tiles over two axes: along the target's rows, and across them, the way that the source
 // runs. A large copy gathers a few rows at a time in the nearest cache and streams them out, while it
 // prefetches the next tile's source in the order of memory.
+#include "base/forked.h"
 #include "runtime/transfer.h"
 
 #include <stdalign.h>
@@ -298,7 +299,7 @@ static void run(const Copy *copy) {
     for (int64_t tile = 0; tile < tiles; tile++) copy_tile(copy, tile);
     return;
   }
-#pragma omp parallel
+#pragma omp parallel if (!was_forked())
   {
 #pragma omp for schedule(static) nowait
     for (int64_t tile = 0; tile < tiles; tile++) copy_tile(copy, tile);

@@ -3,6 +3,7 @@
 #include "runtime/transfer.h"
 
 #include "base/floats.h"
+#include "base/forked.h"
 #include "runtime/blocked.h"
 #include "schedule/overlap.h"
 #include "split/bulk.h"
@@ -276,7 +277,7 @@ static bool convert(const Array *to, const Array *from, Error *error) {
   const int64_t longest = 1 << 14, cells = array_cells(to);
   int64_t run = min64(run_length(to, from), run_length(from, from));
   int64_t pieces = ceil_div(run, longest), misfit = cells;
-#pragma omp parallel reduction(min : misfit) if (cells > 1 << 16)
+#pragma omp parallel reduction(min : misfit) if (cells > 1 << 16 && !was_forked())
   {
     Floats host;
     floats_enter(&host);

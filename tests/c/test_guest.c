@@ -52,6 +52,40 @@ static int compiles_of(pid_t child) {
   return WEXITSTATUS(status);
 }
 
+Test(guest, a_child_forked_after_a_parallel_run_does_not_wait_for_threads) {
+  need_cpu();
+  weft_context *context = open_with(KERNELS);
+  weft_array u, v;
+  OK(weft_allocate(&u, NULL, WEFT_F64, EXTENTS(1000, 1000), NULL));
+  OK(weft_allocate(&v, NULL, WEFT_I32, EXTENTS(1000, 1000), NULL));
+  weft_value arguments[] = {weft_field(&u), weft_integer(2)};
+  OK(run_once(context, "smooth", NULL, 2, arguments, NULL));
+  OK(weft_copy(&v, &u));
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(run_once(context, "smooth", NULL, 2, arguments, NULL) || weft_copy(&v, &u) ? 255 : 0);
+  }
+  cr_assert_eq(compiles_of(child), 0);
+  weft_free(&u);
+  weft_free(&v);
+  weft_close(context);
+}
+
+Test(guest, scripts_load_as_editors_save_them) {
+  weft_context *context = open_with("\xEF\xBB\xBF#!/usr/bin/env lua\r\nanswer = 42\r\n");
+  REFUSED(weft_load_string(context, "#!lua\nerror(answer .. '')", "k"), WEFT_INVALID, "k:2: 42");
+  REFUSED(weft_load_string(context, "\xFF\xFEl", NULL), WEFT_INVALID, "UTF-16");
+
+  cr_assert_eq(mkdir("my model", 0700), 0);
+  OK(weft_load_string(context,
+                      "io.open('my model/physics.lua', 'w'):write('return 7'):close()\n"
+                      "io.open('my model/main.lua', 'w'):write('assert(require [[physics]] == 7)'):close()",
+                      NULL));
+  OK(weft_load_file(context, "my model/main.lua"));
+  weft_close(context);
+}
+
 Test(guest, thirty_two_processes_start_on_one_cold_cache) {
   need_cpu();
   pid_t children[32];

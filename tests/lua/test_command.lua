@@ -53,6 +53,19 @@ t.test("help, version and bad usage", function()
   has(failure_of { WEFT, "run", "--device", "cuda:99", smooth }, "smooth.lua:2:")
 end)
 
+t.test("an error quotes its line without a byte order mark, and never waits on a pipe", function()
+  local text = 'local weft = require "weft"; weft.kernel "k" { function(n) assert(n > 1) end }(1)\r\n'
+  local marked = script("marked.lua", "\u{FEFF}" .. text)
+  has(failure_of { WEFT, "run", marked }, "\n  1 | local weft")
+  local through_pipe = 'mkfifo "$1.fifo"; cat "$1" >"$1.fifo" & timeout 60 "$0" run "$1.fifo"'
+  has(failure_of { "sh", "-c", through_pipe, WEFT, marked }, "fifo:1: assertion failed")
+end)
+
+t.test("emit makes the folders above its own", function()
+  t.output_of { WEFT, "emit", "--target", "openmp", "--out", folder.path .. "/a b/c", smooth }
+  has(t.output_of { "ls", folder.path .. "/a b/c" }, ".c\n")
+end)
+
 t.test("run passes on its options and the script's arguments", function()
   t.equal(t.output_of { WEFT, "run", smooth }, "cpu\tx y\ttrue\n")
   t.equal(t.output_of { WEFT, "run", "--device=reference", "--order", "y x", smooth, "--order", "b c" },
