@@ -75,7 +75,7 @@ static IrFunction *arrange_loops(Lowered *code, const IrFunction *flat, CpuIsa i
 
 static bool can_jam(const Lowered *code, const IrFunction *flat) {
   const IrNode *loop = find_each(flat);
-  if (!loop || loop->count < 2 || loop->loop->carries.count || code->simd.has_loops) return false;
+  if (!loop || loop->count < 2 || loop->loop->carries.count || code->simd.lane_axis != 0) return false;
   VEC_EACH (statement, loop->loop->body)
     if (statement->op != IR_LOAD && statement->op != IR_STORE) return false;
   return code->cost <= HEAVIEST_JAMMED;
@@ -98,40 +98,52 @@ static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa 
   return arrange_loops(code, flat, isa);
 }
 
+// Tries the arrangements that the code may gain from, and gives the last that it does.
+static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, CpuIsa isa, bool has_vectors) {
+  code->packs_narrow = has_vectors && is_mostly_f32(flat);
+  code->halves = code->packs_narrow ? 2 : has_vectors;
+  IrFunction *f = arrange_loops(code, flat, isa);
+  if (code->halves == 1 && gains_from_pairs(f)) {
+    code->halves = 2;
+    code->cost *= 2;
+    return arrange_loops(code, flat, isa);
+  }
+  // With 16 registers and dear masks, more rows would cost more than they save.
+  return isa == ISA_AVX512 && can_jam(code, flat) ? jam_if_it_pays(code, flat, isa) : f;
+}
+
+static void describe(Lowered *code, const IrFunction *flat) {
+  code->reductions = ARENA_NEW(flat->arena, IrReduction, flat->results.count);
+  for (int k = 0; k < flat->results.count; k++)
+    if (flat->results.at[k]->op == IR_FINAL)
+      code->reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
+  Placement whole = place(flat);
+  code->cost = (int)max64(cost_of(&whole.body), 1);
+  code->simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);
+  code->simd.is_light = !code->simd.has_loops && code->cost <= LIGHT_CYCLES;
+}
+
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
-  Lowered code = {.reductions = ARENA_NEW(variant->arena, IrReduction, variant->results.count)};
   const IrNode *loop = find_each(variant);
-  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count,
-       is_strided = sweeps_unit_axis(variant);
+  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count;
+  bool is_strided = sweeps_unit_axis(variant);
+  Lowered code = {.simd = {.lane_axis = request->lane_axis,
+                           .widest_strip = is_strided ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP}};
+
   IrFunction *f = pass_hoist_loads(variant);
   // In a strip of consecutive cells, a carry would go through memory just the same.
   if (!has_vectors || is_strided) f = pass_carry_stores(f);
-  IrFunction *flat = pass_flatten(pass_mark_leading_loads(f), &code.bindings);
-  for (int k = 0; k < flat->results.count; k++)
-    if (flat->results.at[k]->op == IR_FINAL)
-      code.reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
+  // While subscripts still show their axes.
+  f = pass_mark_leading_loads(f);
+  f = pass_flatten(f, &code.bindings);
+  describe(&code, f);
+  f = choose_arrangement(&code, f, request->isa, has_vectors);
+  f = pass_vectorise(f, &code.simd);
+  // Last, since only now are all the loops there.
+  code.function = pass_rebase(f, &code.simd);
 
-  Placement whole = place(flat);
-  code.cost = (int)max64(cost_of(&whole.body), 1);
-  code.simd.lane_axis = request->lane_axis;
-  code.simd.widest_strip = is_strided ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP;
-  code.simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);
-  code.simd.is_light = !code.simd.has_loops && code.cost <= LIGHT_CYCLES;
-
-  code.packs_narrow = has_vectors && is_mostly_f32(flat);
-  code.halves = code.packs_narrow ? 2 : has_vectors;
-  f = arrange_loops(&code, flat, request->isa);
-  if (code.halves == 1 && gains_from_pairs(f)) {
-    code.halves = 2;
-    code.cost *= 2;
-    f = arrange_loops(&code, flat, request->isa);
-  }
-  // With 16 registers and dear masks, the rows would cost more than they save.
-  if (has_vectors && request->isa == ISA_AVX512 && request->lane_axis == 0 && can_jam(&code, flat))
-    f = jam_if_it_pays(&code, flat, request->isa);
-  code.function = pass_rebase(pass_vectorise(f, &code.simd), &code.simd);
-  code.varying = find_varying(code.function, &code.simd);
   ir_verify(code.function);
+  code.varying = find_varying(code.function, &code.simd);
   code.placement = place(code.function);
   return code;
 }

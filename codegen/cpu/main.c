@@ -18,10 +18,10 @@ static void link_libraries(Jit *j) {
   gcc_jit_context_add_driver_option(j->context, "-nostdlib");
   gcc_jit_context_add_driver_option(j->context, "-fno-use-linker-plugin");
   gcc_jit_context_add_driver_option(j->context, "-Wl,-z,noseparate-code,--build-id=none");
-  bool scalar = false, vector = false;
-  VEC_EACH (import, j->imports) *(strncmp(import.name, "_ZGV", 4) == 0 ? &vector : &scalar) = true;
-  if (vector) gcc_jit_context_add_driver_option(j->context, "-l:libmvec.so.1");
-  if (scalar) gcc_jit_context_add_driver_option(j->context, "-l:libm.so.6");
+  VEC_EACH (import, j->imports) {
+    bool is_vector = strncmp(import.name, "_ZGV", 4) == 0;
+    gcc_jit_context_add_driver_option(j->context, is_vector ? "-l:libmvec.so.1" : "-l:libm.so.6");
+  }
 }
 
 static void write_code(Jit *j, CpuOutput output) {

@@ -1,7 +1,7 @@
 // Pure operations on one value. Each means what ir/evaluate.c says, and none can trap.
 #include "codegen/cpu/ops.h"
 
-// libgccjit has no conditional expression. GCC turns both of these forms into conditional moves.
+// libgccjit has no conditional expression, but GCC turns this branch into a conditional move.
 static Value choose(Jit *j, IrType type, Value condition, Value yes, Value no) {
   if (type == IR_BOOL)
     return JIT_OP(j, BITWISE_OR, JIT_OP(j, BITWISE_AND, condition, yes),
@@ -56,8 +56,8 @@ static Value shift(Jit *j, enum gcc_jit_binary_op op, Value a, Value amount) {
 
 static Value call_libm(Jit *j, IrOp op, IrType type, Value a, Value b, Value c) {
   const char *name = text_format(j->arena, "%s%s", ir_ops[op].name, type == IR_F32 ? "f" : "");
-  bool is_instruction = op == IR_SQRT || op == IR_COPYSIGN ||
-                        (j->isa >= ISA_AVX2 && op >= IR_FMA && op <= IR_RINT && op != IR_ROUND);
+  bool came_with_avx2 = op == IR_FMA || op == IR_FLOOR || op == IR_CEIL || op == IR_TRUNC || op == IR_RINT;
+  bool is_instruction = op == IR_SQRT || op == IR_COPYSIGN || (came_with_avx2 && j->isa >= ISA_AVX2);
   if (is_instruction) return jit_builtin(j, text_format(j->arena, "__builtin_%s", name), VALUES(a, b, c));
   if (op != IR_LGAMMA) return jit_call(j, name, j->scalar[type], VALUES(a, b, c));
   Value sign =

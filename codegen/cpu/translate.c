@@ -147,7 +147,9 @@ static void translate_access(Translator *t, const IrNode *node) {
   }
   Operand mask = access.is_private && t->is_only_clipped ? (Operand){0} : t->mask;
   bool is_regular = access.subscript.base && (node->in[1]->in[1]->op == IR_CONST || t->code->simd.has_loops);
-  bool leads = is_regular && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
+  // A loop over bytes takes so long over each line that the hardware keeps up.
+  bool leads =
+      is_regular && access.cell != CELL_U8 && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
   Value loaded[2] = {0};
   for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
        part++) {

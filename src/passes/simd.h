@@ -15,8 +15,8 @@ enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4 };
 // Marks in the imm of a statement.
 enum {
   SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
-  SIMD_JAMMED = 3,     // an EACH that does several rows at once
   SIMD_LEADING = 2,    // a LOAD that is the first to reach its cache lines
+  SIMD_JAMMED = 3,     // an EACH that does several rows at once
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.
