@@ -2,7 +2,8 @@
 #include "export/exporter.h"
 
 const GpuLoop *export_gpu_kernel(Exporter *e, const ExportLoop *loop) {
-  const GpuLoop *kernel = gpu_lower(e->arena, &loop->variant, (GpuShape){.most_threads = GPU_USUAL_THREADS, .wide = true});
+  const GpuLoop *kernel =
+      gpu_lower(e->arena, &loop->variant, (GpuShape){.most_threads = GPU_USUAL_THREADS, .wide = true});
   gpu_print_kernel(e->source, kernel,
                    text_format(e->arena, "static __global__ void __launch_bounds__(%d) %s_kernel",
                                kernel->most_threads, loop->name));

@@ -7,7 +7,7 @@ local heat = weft.kernel "heat" { u = { x, y, z }, function(u, alpha, steps)
   for _ = 1, steps do
     for i, j, k in weft.each(x:inner(1), y:inner(1), z) do
       u[i][j][k] = u[i][j][k] +
-      alpha * (u[i - 1][j][k] + u[i + 1][j][k] + u[i][j - 1][k] + u[i][j + 1][k] - 4 * u[i][j][k])
+        alpha * (u[i - 1][j][k] + u[i + 1][j][k] + u[i][j - 1][k] + u[i][j + 1][k] - 4 * u[i][j][k])
     end
   end
 end }
