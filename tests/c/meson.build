@@ -18,10 +18,10 @@ c_test_dep = declare_dependency(link_whole: locate, dependencies: [api_dep, crit
 
 foreach name : names
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: c_test_dep)
-  test('c-' + name, program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'c', env: test_env,
+  test('c-' + name, program, args: ['--tap=-'], protocol: 'tap', suite: 'c', env: test_env,
     depends: helpers, timeout: 300)
   if name == 'gpu' and emulator.length() > 0
-    test('c-gpu-emulated', program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'emulated',
+    test('c-gpu-emulated', program, args: ['--tap=-'], protocol: 'tap', suite: 'emulated',
       env: test_env + emulator_env, depends: emulator, timeout: 300)
   endif
 endforeach
@@ -39,11 +39,11 @@ foreach name, diverted : through_the_api
   endforeach
   program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: c_test_dep, link_args: link_args)
   foreach device : ['cpu', 'cuda']
-    test('c-@0@-@1@'.format(name, device), program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'c',
+    test('c-@0@-@1@'.format(name, device), program, args: ['--tap=-'], protocol: 'tap', suite: 'c',
       env: test_env + {'WEFT_DEVICE': device}, depends: helpers, timeout: 300)
   endforeach
   if name == 'api' and emulator.length() > 0
-    test('c-api-emulated', program, args: ['--tap=-', '--quiet'], protocol: 'tap', suite: 'emulated',
+    test('c-api-emulated', program, args: ['--tap=-'], protocol: 'tap', suite: 'emulated',
       env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda'}, depends: [helpers, emulator], timeout: 300)
   endif
 endforeach

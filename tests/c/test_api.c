@@ -261,7 +261,7 @@ Test(api, tuning_and_reordering_keep_the_cells) {
   REFUSED(weft_reorder(&u, (int[]){0, 1, 2}, 16), WEFT_INVALID, "the blocked one twice");
   REFUSED(weft_reorder(&host, (int[]){0, 1}, 0), WEFT_INVALID, "weft allocated");
   OK(weft_reorder(&u, (int[]){0, 1, 0}, 16));
-  REFUSED(weft_pin(&u), WEFT_INVALID, "without blocks");
+  REFUSED(weft_pin(&u), WEFT_INVALID, "blocked");
   OK(weft_run(call, 1, arguments, 0, NULL));
   OK(weft_pull(&u));
   for (int k = 0; k < NX * NY; k++)
