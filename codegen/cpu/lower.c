@@ -7,7 +7,7 @@ enum {
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
   HEAVIEST_JAMMED = 300,
-  LEAST_LOADS_SAVED = 3, // for each row
+  LEAST_LOADS_SAVED = 8, // for each row
   HIGHEST_COST = 1 << 24,
 };
 
@@ -77,7 +77,8 @@ static bool can_jam(const Lowered *code, const IrFunction *flat) {
   const IrNode *loop = find_each(flat);
   if (!loop || loop->count < 2 || loop->loop->carries.count || code->simd.lane_axis != 0) return false;
   VEC_EACH (statement, loop->loop->body)
-    if (statement->op != IR_LOAD && statement->op != IR_STORE) return false;
+    if ((statement->op != IR_LOAD && statement->op != IR_STORE) || statement->in[0]->array->cell == CELL_U8)
+      return false;
   return code->cost <= HEAVIEST_JAMMED;
 }
 

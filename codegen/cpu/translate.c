@@ -147,9 +147,7 @@ static void translate_access(Translator *t, const IrNode *node) {
   }
   Operand mask = access.is_private && t->is_only_clipped ? (Operand){0} : t->mask;
   bool is_regular = access.subscript.base && (node->in[1]->in[1]->op == IR_CONST || t->code->simd.has_loops);
-  // A loop over bytes takes so long over each line that the hardware keeps up.
-  bool leads =
-      is_regular && access.cell != CELL_U8 && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
+  bool leads = is_regular && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
   Value loaded[2] = {0};
   for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
        part++) {
@@ -348,10 +346,11 @@ static void translate_steps(Translator *t, const Steps *steps) {
 static void read_param(Translator *t, const IrNode *param) {
   Jit *j = t->j;
   SimdInput input = t->code->simd.inputs.at[param->imm.i];
-  Variable word = input.what == INPUT_LOW     ? FRAME(t, low, input.index)
-                  : input.what == INPUT_HIGH  ? FRAME(t, high, input.index)
-                  : input.what == INPUT_STRIP ? FRAME(t, strip, 0)
-                                              : jit_index(j, t->packed, jit_int(j, input.index));
+  Variable word = input.what == INPUT_LOW        ? FRAME(t, low, input.index)
+                  : input.what == INPUT_HIGH     ? FRAME(t, high, input.index)
+                  : input.what == INPUT_PREFETCH ? FRAME(t, prefetch, 0)
+                  : input.what == INPUT_STRIP    ? FRAME(t, strip, 0)
+                                                 : jit_index(j, t->packed, jit_int(j, input.index));
   Type type = param->array ? gcc_jit_type_get_pointer(j->cell[param->array->cell]) : j->scalar[param->type];
   define(t, param, uniform(read_word(j, type, word)));
 }

@@ -25,6 +25,7 @@ typedef struct {
     INPUT_ARGUMENT, // packed argument `index`; an array's address may be taken as an integer
     INPUT_LOW,      // the first counter to run along axis `index`
     INPUT_HIGH,     // and the one after the last
+    INPUT_PREFETCH, // not 0 if the arrays are out of the cache
     INPUT_STRIP,    // the width of strips that the user asks for, or 0
   } what;
   int index;

@@ -238,7 +238,10 @@ static void walk_axes(Walk *p, int axis) {
   }
   IrNode *count = ir_binary(f, IR_SUB, high, low);
   if (axis == 1 && p->simd->rows > 1) {
-    IrNode *rows = ir_int(f, p->simd->rows), *groups = ir_binary(f, IR_IDIV, count, rows);
+    // Memory delivers one row at a time faster than several, so groups are for what is in the cache.
+    IrNode *none = ir_int(f, 0), *rows = ir_int(f, p->simd->rows);
+    IrNode *is_cached = ir_binary(f, IR_EQ, input(p, (SimdInput){INPUT_PREFETCH, 0}, "prefetch"), none);
+    IrNode *groups = ir_select(f, is_cached, ir_binary(f, IR_IDIV, count, rows), none);
     walk_groups(p, axis, low, groups, p->simd->rows);
     low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, rows));
     count = ir_binary(f, IR_SUB, high, low);
