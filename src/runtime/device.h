@@ -31,6 +31,7 @@ typedef struct {
   const Array *fields;       // per field of the chain; those that the group touches have memory
   const Word *const *inputs; // per stage from the group's first, as in a Launch; arrays point into `fields`
   Word *results;             // of the last stage
+  bool *declined;            // set by a device that has done nothing, and wants the stages run one by one
 } GroupRun;
 
 // Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.

@@ -26,6 +26,7 @@ typedef struct {
   VEC(Form *) forms;
   VEC(Form *) passes;
   FieldSet fields, shadowed; // in any pass
+  bool refused;              // by the GPU's compiler, which now and then gives up on a long kernel
 
   // The launches of the latest run, one per pass.
   GpuStep *steps[2]; // by whether the fields are aligned; NULL until the kernels are built
@@ -166,8 +167,9 @@ static bool compile(Device *device, Passes *passes, Error *error) {
 static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
   if (aligned != passes->aligned) gpu_replay_forget(device, &passes->replay);
   passes->aligned = aligned;
-  return passes->steps[aligned] ||
-         (compile(device, passes, error) && arena_protect(&passes->chain->arena, make_steps, passes, error));
+  if (passes->steps[aligned] || passes->refused) return true;
+  if (compile(device, passes, error)) return arena_protect(&passes->chain->arena, make_steps, passes, error);
+  return passes->refused = error->status == WEFT_COMPILER;
 }
 
 // ---- Running
@@ -257,6 +259,7 @@ bool gpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   for (FieldSet set = passes->fields; set; set &= set - 1)
     aligned &= (uintptr_t)array_address(&run->fields[__builtin_ctzll(set)]) % PACK_BYTES == 0;
   bool ok = build(queue->device, passes, aligned, error);
+  if (passes->refused) return *run->declined = true;
 
   Array shadows[CHAIN_MAX_FIELDS];
   Run r = {queue, run, shadows, 0, 0};

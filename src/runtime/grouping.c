@@ -170,8 +170,12 @@ static bool run_together(const Grouping *grouping, Queue *queue, const Trace *tr
   const Word *inputs[TRACE_MAX_LAUNCHES];
   for (int s = 0; s < group->count; s++)
     inputs[s] = trace->inputs + trace->launches[group->first + s].first_input;
-  GroupRun run = {&grouping->chain, group, &grouping->schedule, trace->fields, inputs, results};
-  return queue->device->ops->run_group(queue, &run, error);
+  bool declined = false;
+  GroupRun run = {&grouping->chain, group, &grouping->schedule, trace->fields, inputs, results, &declined};
+  bool ok = queue->device->ops->run_group(queue, &run, error);
+  for (int s = 0; s < group->count && declined && ok; s++)
+    ok = run_alone(grouping, queue, trace, group->first + s, results, error);
+  return ok;
 }
 
 bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Word *results, Error *error) {

@@ -66,6 +66,8 @@ int nvrtcCreateProgram(Program **program, const char *source, const char *name, 
   if (!p) return OUT_OF_MEMORY;
   *p = (Program){memfd_create("source", MFD_CLOEXEC), memfd_create("log", MFD_CLOEXEC),
                  memfd_create("binary", MFD_CLOEXEC)};
+  const char *refused = getenv("EMULATED_REFUSAL"); // programs with this in them do not compile
+  if (refused && strstr(source, refused)) dprintf(p->source, "#error refused\n");
   write_source(p->source, source);
   write_exports(p->source, source);
   return SUCCESS;

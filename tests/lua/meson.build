@@ -64,4 +64,10 @@ if emulator.length() > 0
     args: [lua_runner, files('test_gpu_fusion.lua'), 'heat', 'wrapped and clamped', 'staggered, with sources'],
     protocol: 'tap', suite: 'emulated', depends: [product, emulator], workdir: meson.project_source_root(),
     env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda', 'EMULATED_WIDE_WARPS': '1'}, timeout: 300)
+  # With a compiler that refuses fused kernels, and a cache that holds none, the loops run one by one.
+  test('lua-gpu_fusion-emulated-refused', lua,
+    args: [lua_runner, files('test_gpu_fusion.lua'), 'temps that are partly zero'],
+    protocol: 'tap', suite: 'emulated', depends: [product, emulator], workdir: meson.project_source_root(),
+    env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda', 'EMULATED_REFUSAL': 'weft_box',
+      'WEFT_CACHE_DIR': meson.current_build_dir() / 'refused-cache'}, timeout: 300)
 endif
