@@ -22,11 +22,28 @@ local grid = {}
 ---@type { type: string?, note: fun(dimensions: (string|false)[]) }?
 grid.trial = nil
 
+--- The names that weft.dims has been given.
+---@type table<string, true>
+local declared = {}
+
+--- An order ignores names that it does not know, so "yx" for "y x" would go unnoticed.
+---@type Rule
+local function check_order(text)
+  local parsed, expected = order.parse(text)
+  for name in pairs(parsed and parsed.places or {}) do
+    local is_run_together = not declared[name] and name:gsub(".", function(c) return declared[c] and "" end) == ""
+    if is_run_together then
+      return nil, ('names with spaces between them, as in "%s"'):format(name:gsub(".", " %0"):sub(2))
+    end
+  end
+  return parsed, expected
+end
+
 ---@type table<string, Rule>
 local RULES = {
   type = options.one_of("f64", "f32", "i64", "i32", "u8"),
   device = options.device,
-  order = order.parse,
+  order = check_order,
   split = function(text) return require "weft.split".parse(text) end,
 }
 
@@ -121,7 +138,7 @@ function grid.dims(...)
     if type(name) ~= "string" or not name:find(order.NAME) then
       core.raise('a dimension needs a name such as "x", not ' .. core.describe(name))
     end
-    dims[n] = range.dimension(name)
+    dims[n], declared[name] = range.dimension(name), true
   end
   return table.unpack(dims, 1, dims.n)
 end

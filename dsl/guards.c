@@ -48,8 +48,8 @@ static void expect_field(lua_State *L, int read, Guard *guard) {
 }
 
 Guards *guards_push_new(lua_State *L, int reads) {
-  static const char *const hows[] = {"argument", "upvalue", "slot",     "metatable",
-                                     "length",   "size",    "constant", NULL};
+  static const char *const hows[] = {"argument", "upvalue",  "slot",    "metatable", "length",
+                                     "size",     "constant", "derived", NULL};
   static const char *const tests[] = {"same", "code", "table", "integer", "float", "boolean", "field", NULL};
   int count = (int)lua_rawlen(L, reads);
   Guards *guards = lua_newuserdatauv(L, sizeof(Guards) + count * sizeof(Guard), 1);
@@ -66,7 +66,7 @@ Guards *guards_push_new(lua_State *L, int reads) {
     if (guard->test == TEST_FIELD) expect_field(L, read, guard);
     lua_getfield(L, read, "key");
     lua_rawseti(L, anchors, key_slot(k));
-    if (guard->test == TEST_SAME || guard->test == TEST_CODE || guard->how == READ_CONSTANT) {
+    if (guard->test == TEST_SAME || guard->test == TEST_CODE || guard->how >= READ_CONSTANT) {
       lua_getfield(L, read, "value");
       guard->type = identify(L, &guard->bits);
       lua_rawseti(L, anchors, value_slot(k));
@@ -110,6 +110,13 @@ static void push_read(lua_State *L, const Walk *walk, const Guard *guard, int re
     return;
   case READ_LENGTH: lua_pushinteger(L, (lua_Integer)lua_rawlen(L, from)); return;
   case READ_CONSTANT: lua_rawgeti(L, walk->anchors, value_slot(read)); return;
+  case READ_DERIVED:
+    if (!walk->device) break;
+    lua_rawgeti(L, walk->anchors, value_slot(read));
+    lua_pushvalue(L, from);
+    lua_pushstring(L, walk->device->name);
+    lua_call(L, 2, 1);
+    return;
   case READ_SIZE: lua_pushinteger(L, count_keys(L, from)); return;
   }
   lua_pushnil(L);
@@ -149,6 +156,7 @@ static bool has_same_code(lua_State *L, const Walk *walk, int read) {
 }
 
 static bool is_expected_field(lua_State *L, const Walk *walk, const Guard *guard) {
+  if (guard->how == READ_DERIVED && !walk->device) return true; // it cannot be made yet
   const View *view = view_test(L, -1);
   if (!view || view->rank != guard->rank || view->field->array.cell != guard->cell) return false;
   if (walk->device && (view->field->reference || view->field->array.buffer->device != walk->device))

@@ -52,6 +52,7 @@ dsl_lua += files(
   'evaluator/interpreter.lua',
   'evaluator/kernels.lua',
   'evaluator/limits.lua',
+  'evaluator/lists.lua',
   'evaluator/loops.lua',
   'evaluator/math_library.lua',
   'evaluator/numbers.lua',

@@ -133,6 +133,13 @@ end
 
 function Range.__newindex() raise "a range cannot be changed" end
 
+function Range.__call()
+  raise "a range is not an iterator: write 'for i in weft.each(r)' or 'for i = r.first, r.last'"
+end
+
+local function no_arithmetic() raise "a range is not a number: #r is its size, and r:inner and r:halo move its ends" end
+for event in ("add sub mul div idiv mod"):gmatch "%a+" do Range["__" .. event] = no_arithmetic end
+
 ---@param r Range
 function Range.__tostring(r)
   if not r.dimension then

@@ -221,6 +221,12 @@ static Guards *push_unplanned(lua_State *L, Call call, int answer, const IrFunct
   return guards;
 }
 
+static void walk_guards(lua_State *L, Call call, int specialisation) {
+  lua_settop(L, specialisation);
+  if (!specialisation_serves(L, call))
+    session_raise(L, "what the kernel captures changed while it was compiled");
+}
+
 Specialisation *specialisation_push_new(lua_State *L, Call call) {
   int answer = lua_gettop(L) + 1, last_argument = call.kernel + call.argument_count;
   luaL_checkstack(L, call.argument_count + LUA_MINSTACK, NULL);
@@ -236,8 +242,7 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
 
   Guards *guards = push_unplanned(L, call, answer, ir);
   Specialisation *s = lua_touserdata(L, -1);
-  if (!specialisation_serves(L, call))
-    session_raise(L, "what the kernel captures changed while it was compiled");
+  walk_guards(L, call, answer + 1);
   // Only now are the fields that it captures known.
   Device *device = choose_device(L, call, answer, lua_gettop(L));
   if (!device) {
@@ -248,6 +253,7 @@ Specialisation *specialisation_push_new(lua_State *L, Call call) {
   Options options = read_options(L, call, answer);
   Error error;
   guards->device = s->routine->device = device;
+  walk_guards(L, call, answer + 1); // and only now can fields be derived from its tables
   s->routine->plan = plan_new(ir, device, &options, &error);
   s->routine->tuner = s->routine->plan ? tuner_new(s->routine->plan, &error) : NULL;
   if (!s->routine->tuner) session_raise_error(L, &error);

@@ -22,6 +22,7 @@ local values = require "weft.evaluator.values"
 ---@field host any
 ---@field read integer? # nil if it is weft's own
 ---@field history History?
+---@field list ListReader|false|nil # see lists.passed
 ---@field taken table<string, table<any, Value>> # what has been read from it, by how and key
 
 ---@class Closure: Captured
@@ -232,6 +233,26 @@ function captures.read(object, how, key, name)
   end
   object.taken[how], taken[slot] = taken, value == nil and NIL or value
   return value
+end
+
+--- Has any earlier specialisation found other contents in a captured table?
+---@param object Captured
+---@param contents string
+---@return boolean
+function captures.has_changed(object, contents)
+  return has_varied(history_after(object.history, { how = "derived", test = "field" }), contents)
+end
+
+--- A field of one axis that each call makes from a captured table.
+---@param object Captured
+---@param cell string
+---@param derive function
+---@return Node? # nil if too much is passed already
+function captures.derived_field(object, cell, derive)
+  if session.demoted_count >= MOST_DEMOTED then return nil end
+  session.demoted_count = session.demoted_count + 1
+  add_parameter { how = "derived", from = object.read, value = derive, test = "field", cell = cell, rank = 1 }
+  return session.ir:param("array", "a table", { cell = cell, 0 })
 end
 
 --- The function of a kernel.

@@ -22,6 +22,7 @@ local function trace(value, sources)
   if value.kind == "mixed" then
     return trace(value.is_integer, sources) and trace(value.integer, sources) and trace(value.float, sources)
   end
+  if value.list_key then return trace(value.list_key, sources) end
   if value.history then
     sources.histories[value.history] = true
     return true

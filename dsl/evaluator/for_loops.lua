@@ -9,6 +9,7 @@ local numbers = require "weft.evaluator.numbers"
 local operations = require "weft.evaluator.operations"
 local parallel = require "weft.evaluator.parallel"
 local session = require "weft.evaluator.session"
+local spans = require "weft.evaluator.spans"
 local state = require "weft.evaluator.state"
 local values = require "weft.evaluator.values"
 
@@ -107,6 +108,9 @@ end
 ---@return Number
 local function control_value(register, what)
   return state.cases(get(register), function(value)
+    if spans.is_range(value) then
+      emit.fail("'for' %s must be a number, not a range. A range r has r.first, r.last and #r", what)
+    end
     if not values.is_number(value) then emit.fail("'for' %s must be a number, not %s", what, operations.noun(value)) end
     return value
   end)

@@ -23,11 +23,12 @@ require "weft.evaluator.weft_library"
 --- One step of the walk over everything that a specialisation took from outside. A later call may use the
 --- specialisation if it can repeat the steps in order, and each value passes its test.
 ---@class Read
----@field how "argument"|"upvalue"|"slot"|"metatable"|"length"|"size"|"constant" # raw; "size" counts every key
+---@field how "argument"|"upvalue"|"slot"|"metatable"|"length"|"size"|"constant"|"derived" # raw; "size" counts all keys
 ---@field from integer? # the earlier read that gave the function or table; 0 is the kernel's function
 ---@field key any # the number of the argument or upvalue, or the key of the slot
 ---@field test "same"|"code"|"table"|"integer"|"float"|"boolean"|"field" # from "table" on, any of that kind passes
----@field value any # for "same": raw equality, with the same kind of number and the same bits. For "code": a dump
+---@field value any # for "same": raw equality, with the same kind of number and the same bits. For "code": a dump.
+--- For "derived": a function that gives the value, from the table and the name of the device
 ---@field cell string? # for "field": "f64", "u8" and so on
 ---@field rank integer? # for "field"
 ---@field first integer[]? # for a captured "field": the first index of each axis. Any will do for an argument

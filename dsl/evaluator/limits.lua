@@ -7,6 +7,7 @@ return {
   loops = 32,         -- inside each other
   entries = 4096,     -- of a table that is indexed with a run-time key
   results = 1000,     -- values passed or returned at once
+  characters = 1000000, -- in a string that a kernel joins
   steps = 500000,     -- instructions evaluated
   conditions = 200000, -- nodes of decision diagrams
 }

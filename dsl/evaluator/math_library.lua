@@ -108,6 +108,19 @@ end)
 
 define(math, "ult", 2, function(a, b) return integers.compare("ult", numbers.to_integer(a), numbers.to_integer(b)) end)
 
+--- Lua compares with `<`, so tables with a metamethod will do, such as dual numbers.
+---@param name "min"|"max"
+---@param best Value
+---@param other Value
+---@return Value
+local function extreme(name, best, other)
+  if values.is_number(best) and values.is_number(other) then return numbers.extreme(name, best, other) end
+  local is_reduced = values.kind_of(best) == "partial" or values.kind_of(other) == "partial"
+  if is_reduced then return reductions.combine(name, best, other) end
+  if name == "min" then return values.join(operations.order("lt", other, best), other, best) end
+  return values.join(operations.order("lt", best, other), other, best)
+end
+
 for _, name in ipairs { "min", "max" } do
   builtins.standard(math[name], {
     folds = true,
@@ -115,12 +128,10 @@ for _, name in ipairs { "min", "max" } do
       local arguments, best = table.pack(...), ...
       for position = 1, arguments.n do
         local argument = arguments[position]
-        local kind = values.kind_of(argument)
-        if values.kinds[kind].type ~= "number" then builtins.bad_argument(name, position, "number", argument) end
-        if position > 1 then
-          local is_reduced = kind == "partial" or values.kind_of(best) == "partial"
-          best = (is_reduced and reductions.combine or numbers.extreme)(name, best, argument)
-        end
+        local lua_type = values.kinds[values.kind_of(argument)].type
+        local is_ordered = lua_type == "number" or lua_type == "table"
+        if not is_ordered then builtins.bad_argument(name, position, "number", argument) end
+        if position > 1 then best = extreme(name, best, argument) end
       end
       return best
     end,

@@ -5,6 +5,7 @@ local conditions = require "weft.evaluator.conditions"
 local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
+local limits = require "weft.evaluator.limits"
 local numbers = require "weft.evaluator.numbers"
 local reductions = require "weft.evaluator.reductions"
 local session = require "weft.evaluator.session"
@@ -299,7 +300,9 @@ function operations.concat(a, b)
     if p_is_text and (q_type == "string" or q_type == "number") then
       operations.require_known(p)
       operations.require_known(q)
-      return p .. q
+      local text = p .. q
+      if #text > limits.characters then errors.refuse("a string has grown past %d bytes", limits.characters) end
+      return text
     end
     return by_metamethod("__concat", p, q, function()
       if p_is_text then emit.fail("attempt to concatenate a %s value", noun(q)) end

@@ -101,7 +101,7 @@ function reductions.begin(reduction)
   if values.kinds[kind].type ~= "number" then
     return first, function()
       return errors.refuse("'%s' comes from outside the parallel loop, and only a number or a boolean can be " ..
-        "reduced. If each iteration needs its own, declare it inside with 'local'", reduction.name)
+        "reduced. Start it as one, or if each iteration needs its own, declare it inside with 'local'", reduction.name)
     end
   end
 

@@ -1,13 +1,13 @@
 -- Raw access to tables: those made in the kernel, which dissolve into cells, and captured ones, which are read-only.
 local captures = require "weft.evaluator.captures"
 local conditions = require "weft.evaluator.conditions"
-local constants = require "weft.evaluator.constants"
 local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
 local key_order = require "weft.key_order"
 local limits = require "weft.evaluator.limits"
+local lists = require "weft.evaluator.lists"
 local numbers = require "weft.evaluator.numbers"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
@@ -33,8 +33,6 @@ values.kinds.captured = values.kinds.table
 
 --- A loop is unrolled to so many copies, rather than choose between the entries of a table at run time.
 local COPIES_IN_PARALLEL, COPIES_OUTSIDE = 128, 8
-
-local LONGEST_SEARCH = 16
 
 ---@return MadeTable
 function tables.new() return { kind = "table", born = session.clock, cells = {}, keys = {}, border = 0 } end
@@ -134,35 +132,37 @@ end
 
 ---@param t Table
 ---@param key Number
----@return Value
-local function get_unknown(t, key)
-  demands.prefer(key, session.scope.parallel and COPIES_IN_PARALLEL or COPIES_OUTSIDE)
+---@return ListReader
+local function reader_of_entries(t, key)
   local keys = {}
   for _, known in ipairs(tables.keys(t)) do
     if math.type(known) == "float" then errors.refuse("a table with fractional keys cannot take a run-time key") end
     if math.type(known) == "integer" then keys[#keys + 1] = known end
   end
-  if #keys == 0 then return nil end
   if #keys > limits.entries then
     errors.refuse("a table with a run-time key can have at most %d entries. Use a field", limits.entries)
   end
   table.sort(keys)
 
-  local entries, are_numbers, are_known = {}, true, true
-  for n, known in ipairs(keys) do
-    entries[n] = get_known(t, known)
-    are_numbers, are_known = are_numbers and values.is_number(entries[n]), are_known and type(entries[n]) == "number"
+  local entries, are_numbers = {}, true
+  for _, known in ipairs(keys) do
+    entries[known] = get_known(t, known)
+    are_numbers = are_numbers and values.is_number(entries[known])
   end
   if not are_numbers then demands.prefer(key, limits.rounds) end
-  local is_whole, index = numbers.as_integer(key)
-  local is_long_list = are_known and #keys > LONGEST_SEARCH and keys[#keys] - keys[1] == #keys - 1
-  local entry
-  if is_long_list then
-    entry = constants.look_up(entries, integers.sub(index, keys[1]))
-  else
-    entry = search(t, index, keys, 1, #keys)
+  return lists.constant(entries) or function(index)
+    return keys[1] and values.join(is_among(index, keys), search(t, index, keys, 1, #keys), nil)
   end
-  return values.join(conditions.both(is_whole, is_among(index, keys)), entry, nil)
+end
+
+---@param t Table
+---@param key Number
+---@return Value
+local function get_unknown(t, key)
+  demands.prefer(key, session.scope.parallel and COPIES_IN_PARALLEL or COPIES_OUTSIDE)
+  local read = t.kind == "captured" and lists.passed(t --[[@as Captured]]) or reader_of_entries(t, key)
+  local is_whole, index = numbers.as_integer(key)
+  return values.join(is_whole, read(index), nil)
 end
 
 ---@param t Table

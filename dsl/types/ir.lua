@@ -14,6 +14,7 @@
 ---@field condition Branch? # of a bit
 ---@field loop Loop? # of the counter or a carry of a sequential loop
 ---@field history History? # of the parameter that stands for a captured number
+---@field list_key Integer? # it is the entry of a list under this key, and is known if that is
 ---@field variable string? # of a carry: the name of what it carries
 
 ---@alias Operand Node|number|boolean

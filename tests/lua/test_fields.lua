@@ -162,3 +162,8 @@ t.test("mistakes name the user's line", function()
     assert(t.raises(text, mistake):find "^[^:]*test_fields%.lua:%d+: ", text)
   end
 end)
+
+t.test("an order whose names are run together is an error", function()
+  t.raises('spaces between them, as in "y x"', weft.grid, { x = 2, y = 3 }, { order = "yx" })
+  t.equal(weft.grid({ x = 2, y = 3 }, { order = "level y" }):field(x, y).order, "y x")
+end)

@@ -35,6 +35,49 @@ agree("a loop hands on the tables that it makes", function(n)
   return rounds + z.re + 3 * previous.im
 end)
 
+agree("math.min and math.max compare tables by their metamethod", function(n)
+  return math.max(complex(n, 1), TWO, complex(0, n / 2)).re + 100 * math.min(complex(1, n), TWO).im
+end)
+
+t.test("a list that changes between calls is not compiled in", function()
+  local u = weft.grid { x = 6 }:field(x)
+  local pick = weft.kernel "pick" { v = { x }, function(v, list)
+    for i in weft.each(x) do v[i] = (list[100 * i - 200] or -1) // 2 end
+    return list[#x]
+  end }
+  local function check(first, last, entry)
+    local list, want = { note = "not a number" }, {}
+    for key = first, last do list[key] = entry(key) end
+    for i = 1, #u do want[i] = (list[100 * i - 200] or -1) // 2 * 1.0 end
+    local sixth = pick(u, list)
+    t.equal({ u:totable(), sixth, math.type(sixth) }, { want, list[6], math.type(list[6]) })
+  end
+  for round = 1, 2 do check(0, 300, function(key) return key / round end) end
+  local compiles = weft.stats().compiles
+  for round = 3, 9 do check(0, 300, function(key) return key / round end) end
+  t.equal(weft.stats().compiles, compiles)
+
+  check(0, 300, function(key) return key + 7 end)
+  check(0, 300, function(key) return key % 200 == 0 and key + 0.5 or key end)
+  check(0, 300, function(key) return key % 200 == 6 and key + 0.5 or key end)
+  check(1, 301, function(key) return key / 3 end)
+  check(0, 300, function(key) return key ~= 200 and key / 3 or nil end)
+  check(-100, 20000, math.sin)
+end)
+
+t.test("the entries of a long list can be keys", function()
+  local scatter = weft.kernel "scatter" { function(places, n)
+    local moved = {}
+    for k = 1, 20 do moved[places[k]] = n + k end
+    return moved[3]
+  end }
+  for shift = 0, 2 do
+    local places = {}
+    for k = 1, 20 do places[k] = (k + shift) % 20 end
+    t.equal(scatter(places, 100), 103 - shift)
+  end
+end)
+
 agree("a table leaves a loop by break and by return", function(n)
   local function search()
     for k = 1, n do

@@ -44,6 +44,9 @@ fails("an index from a huge float", 2, "the float that was rounded is NaN or too
   "u[math.floor(n * 1e300)][1] = 0")
 fails("a misspelt name", 2, "arithmetic on a nil value (global 'alhpa')", "u[1][1] = alhpa * n")
 fails("a missing index", 2, "It needs an index for each axis", "u[1][1] = u[1] + 1")
+fails("a range as an iterator", 2, "write 'for i in weft.each(r)'", "for i in x do u[i][1] = 0 end")
+fails("a range as a limit", 2, "A range r has r.first, r.last and #r", "for i = 1, x do u[i][1] = 0 end")
+fails("arithmetic on a range", 2, "a range is not a number", "for i in weft.each(x - 1) do u[i][1] = 0 end")
 fails("a message with percent signs", 2, "100%d %g%", "assert(n < 0, '100%d %g%')")
 fails("an error one level up", 3, "too big", [[
 local function check(v) if v > 1 then error("too big", 2) end end
@@ -134,13 +137,14 @@ fails("an unrolled loop that never ends", 3, ("more than %d rounds"):format(limi
 local endless = setmetatable({}, { __index = function() return 1 end })
 for _ in ipairs(endless) do n = n + 1 end]])
 
+fails("a string that doubles", 2, "has grown past", "local s = 'x'; for _ = 1, 60 do s = s .. s end; return #s")
 fails("too many ranges", 2, "from 1 to 8 ranges", "for _ in weft.each(1, 1, 1, 1, 1, 1, 1, 1, 1) do end")
 fails("too many values", 2, "more than 1000 values", "return table.unpack({}, 1, 1 << 40)")
 
 t.test("too many captured fields, or entries for a run-time key", function()
   local fields, entries = {}, {}
   for n = 1, limits.parameters + 1 do fields[n] = plane() end
-  for n = 1, limits.entries + 1 do entries[n] = n end
+  for n = 1, limits.entries + 1 do entries[2 * n] = n end
   t.raises("at most 256 fields", weft.kernel "many" { function()
     for _, u in ipairs(fields) do u[1][1] = 0 end
   end })
