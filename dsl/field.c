@@ -132,11 +132,17 @@ void field_reorder(lua_State *L, LuaField *field) {
   const Share *share = share_of(&field->array);
   if (!share && field->array.buffer->kind != BUFFER_OWNED)
     session_raise(L, "this field cannot be reordered, because the host program has its address");
+  field_synchronise(L, field);
+  Error error;
+  // A call prepared from C may have captured the field, and must go on finding its cells where they were.
+  if (!share && !field->trace && field->array.buffer->references == 1) {
+    mirror_free(&field->mirror);
+    if (!array_reorder(&field->array, shape, &error)) session_raise_error(L, &error);
+    return;
+  }
   const char *device = field_device_name(field);
   LuaField *moved =
       share ? field_push_split(L, &shape, device, share->cutting) : field_push_new(L, &shape, device);
-  field_synchronise(L, field);
-  Error error;
   if (!array_copy(&moved->array, &field->array, &error)) session_raise_error(L, &error);
   release(field);
   field->array = moved->array;

@@ -217,13 +217,9 @@ static bool reorder(weft_array *given, const int *order, int64_t block, Error *e
         error, WEFT_INVALID,
         "reordering needs an order, and an array that weft allocated and that is neither pinned nor split");
   Array *array = &given->storage->array, moved = *array;
-  if (!array_set_order(&moved, order, block, error) || !array_allocate(&moved, array->buffer->device, error))
-    return false;
-  bool copied = array_copy(&moved, array, error);
-  buffer_release(copied ? array->buffer : moved.buffer);
-  if (copied) *array = moved;
+  if (!array_set_order(&moved, order, block, error) || !array_reorder(array, moved, error)) return false;
   memcpy(given->stride, array->stride, sizeof array->stride);
-  return copied;
+  return true;
 }
 
 weft_status weft_reorder(weft_array *array, const int *order, int block) {

@@ -88,12 +88,16 @@ bool array_lay_out(Array *array, size_t *bytes, Error *error) {
          fail(error, WEFT_LIMIT, "the field is too large: its extents come to over 2^52 bytes");
 }
 
+int64_t array_stored_cells(const Array *array) {
+  Array stored = array->blocking.size ? array_unblocked(array) : *array;
+  return array_cells(&stored);
+}
+
 bool array_allocate(Array *array, Device *device, Error *error) {
   size_t bytes;
   array->buffer = array_lay_out(array, &bytes, error) ? buffer_new(device, bytes, error) : NULL;
   if (!array->buffer) return false;
-  Array stored = array->blocking.size ? array_unblocked(array) : *array;
-  array->buffer->cells = array_cells(&stored);
+  array->buffer->cells = array_stored_cells(array);
   return true;
 }
 

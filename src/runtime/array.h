@@ -65,6 +65,7 @@ static inline bool buffers_may_overlap(const Buffer *a, const Buffer *b) {
 // against cache aliasing, and gives the bytes that its buffer needs. Fails if that overflows.
 bool array_lay_out(Array *array, size_t *bytes, Error *error);
 
+int64_t array_stored_cells(const Array *array);                  // with those that fill its last block
 bool array_allocate(Array *array, Device *device, Error *error); // lays it out in a new, zeroed buffer
 
 // Sets its order from a list of its axes, the fastest first. With a `block` other than 0 one axis comes

@@ -337,3 +337,28 @@ bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
   if (!fit(&value, is_float, to->cell)) return fail_to_fit(value, is_float, to->cell, error);
   return array_cells(to) == 0 || write_in_pieces(to, NULL, value, write_on_device, error);
 }
+
+// Fresh pages cost more than the copy does. So the new memory comes from the device's pool and the old goes
+// there, where the next field of that size finds it.
+bool array_reorder(Array *array, Array shape, Error *error) {
+  Buffer *old = array->buffer;
+  size_t bytes;
+  Queue *queue =
+      array_lay_out(&shape, &bytes, error) ? old->device->ops->queue_new(old->device, error) : NULL;
+  if (!queue) return false;
+  shape.buffer = buffer_scratch(queue, bytes, error);
+  bool moved = shape.buffer && array_copy(&shape, array, error);
+  if (moved) {
+    Buffer fresh = *shape.buffer;
+    shape.buffer->data = old->data;
+    shape.buffer->bytes = old->bytes;
+    old->data = fresh.data;
+    old->bytes = fresh.bytes;
+    old->cells = array_stored_cells(&shape);
+    *array = shape;
+    array->buffer = old;
+  }
+  buffer_release(shape.buffer);
+  old->device->ops->queue_free(queue);
+  return moved;
+}

@@ -37,6 +37,10 @@ bool array_copy(const Array *to, const Array *from, Error *error);
 // `value` is an f64 if `is_float`, else an integer.
 bool array_fill(const Array *to, Word value, bool is_float, Error *error);
 
+// Moves a whole array that weft owns, and to whose buffer nothing else refers, to the order and blocking of
+// `shape`.
+bool array_reorder(Array *array, Array shape, Error *error);
+
 // DeviceOps' copy and fill, for any device whose memory the host can address. Large ones run in parallel.
 void host_copy(const Array *to, const Array *from);
 void host_fill(const Array *to, Word value);
