@@ -25,6 +25,10 @@ for _, case in ipairs { { "miniweather", 3, "x" }, { "tealeaf", 4, "x y" }, { "c
   end)
 end
 
+t.test("the benchmark's time loops keep their bits", function()
+  t.equal(count(mpirun(2, "", "tests/mpi/cases.lua", "y"), "ok "), 2 * 11)
+end)
+
 t.test("random programs agree with the interpreter", function()
   local output = mpirun(2, "x y z", "tests/lua/random/main.lua", 1, 8)
   assert(count(output, "ok %d") == 2 * 8, output)
