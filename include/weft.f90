@@ -44,7 +44,7 @@ module weft
   end type
 
   type, bind(C) :: c_trial
-    character(kind=c_char) :: choice(320)
+    character(kind=c_char) :: choice(512)
     integer(c_int) :: order(WEFT_MAX_RANK)
     real(c_double) :: time
   end type

@@ -142,7 +142,7 @@ void weft_release(weft_call *call);
 // for trials, and becomes the number given; it may be NULL.
 
 typedef struct {
-  char choice[320];         // a schedule, as in "depth = 4, tile_y = 32", or an order, as in "z x y"
+  char choice[512];         // a schedule, as in "depth = 4, tile_y = 32", or an order, as in "z x y"
   int order[WEFT_MAX_RANK]; // for an order: the axes of the first sample's first array, fastest first
   double time;              // as a multiple of the time before tuning
 } weft_trial;

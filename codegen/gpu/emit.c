@@ -17,7 +17,7 @@ static void print(void *data) {
   Emission *e = data;
   GpuLoop *loop = gpu_lower(&e->arena, e->variant, gpu_shape(&(Schedule){0}));
   Source *source = source_new(&e->arena, e->platform, true);
-  gpu_print_kernel(source, loop, gpu_entry_heading(&e->arena, loop->most_threads));
+  gpu_print_kernel(source, loop, gpu_entry_heading(&e->arena, loop->most_threads, loop->least_blocks));
   e->text = source_finish(source);
 }
 

@@ -30,8 +30,8 @@ static void declare_locals(Printer *p) {
       source_line(p->source, "%s %s[%d];", cell, name, (int)max64(n->in[0]->imm.i, 1));
       continue;
     }
-    source_line(p->source, "%s *const %s = private_line(scratch%d, cells%d, %d);", cell, name, line, line,
-                g->pitch);
+    const char *shared = !g->sweeps ? "" : text_format(p->source->arena, "!scratch%d ? shared_line<%s>(offset%d, cells%d, %d) : ", line, cell, line, line, g->pitch);
+    source_line(p->source, "%s *const %s = %sprivate_line(scratch%d, cells%d, %d);", cell, name, shared, line, line, g->pitch);
     print_set_pitch(p, n, g->pitch);
   }
 }
@@ -222,8 +222,8 @@ static const char *parameter_list(Printer *p) {
   for (int axis = 0; axis < g->rank; axis++) text_printf(&list, ", weft_axis axis%d", axis);
   if (p->function->results.count) text_printf(&list, ",\n    u64 *partials, weft_result *results");
   for (int k = 0; k < g->lines.count; k++)
-    text_printf(&list, ",\n    %s *__restrict__ scratch%d, i64 cells%d",
-                c_cell_type(g->lines.at[k]->array->cell), k, k);
+    text_printf(&list, ",\n    %s *__restrict__ scratch%d, i64 cells%d, i64 offset%d",
+                c_cell_type(g->lines.at[k]->array->cell), k, k, k);
   for (int k = 0; k < g->histograms.count; k++) text_printf(&list, ",\n    weft_bins bins%d", k);
   return list.data;
 }

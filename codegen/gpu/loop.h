@@ -12,7 +12,7 @@ enum { GPU_USUAL_THREADS = 256, GPU_MOST_THREADS = 1024, GPU_MOST_ROWS = 16, GPU
 
 // What is settled when compiling.
 typedef struct {
-  int rows; // 0 leaves it to the cost model
+  int rows, batch; // 0 leaves one to the cost model
   int most_threads;
   bool wide; // tile numbers or subscripts may reach GPU_NARROW_LIMIT, so they need 64 bits
 } GpuShape;
@@ -24,13 +24,15 @@ GpuShape gpu_shape(const Schedule *schedule);
 //   - GpuLink link;
 //   - if it has axes: i64 tiles, i64 skew, and a GpuAxis for each;
 //   - if it has results: a Word of scratch per block and carry, and a GpuResult for each;
-//   - the memory and the length of each of `lines`, and a GpuBins for each of `histograms`.
+//   - for each of `lines` its memory, its length, and an offset in words into shared memory, for which the
+//     memory is then NULL;
+//   - a GpuBins for each of `histograms`.
 typedef struct {
   const IrFunction *function; // flattened
   const IrNode *loop;         // NULL if it turns out to do nothing
   int rank;
   Bindings bindings; // unless rows are adjacent, one more argument follows the ports: their spacing
-  int most_threads;
+  int most_threads, least_blocks;
   bool wide;
 
   int rows, row_axis;            // a thread computes so many cells along that axis
@@ -38,8 +40,12 @@ typedef struct {
   bool has_neighbours[MAX_RANK]; // iterations along that axis read the same cells
   // Tiles are taken a band of axis 1 at a time, so that neighbours along later axes are still in the cache.
   bool banded;
+  int plane_bytes; // that the cache must then hold for each cell of a band
   bool rounds;            // the order of its reductions shows in their bits, so no schedule may change it
   bool is_simple;         // its body has no loop and no LOCAL
+  // It passes over its columns more than once, in long batches. Few threads should run at a time, so that their
+  // columns stay in the cache, and their lines can be in shared memory.
+  bool sweeps;
   const IrNode *aligning; // the access to whose cache lines tiles are best aligned, or NULL
 
   IrNodes lines;      // the LOCALs that need scratch memory; the others are the compiler's to place
@@ -51,5 +57,7 @@ typedef struct {
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape);
 void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading);
 
-// How the declaration of a source's one entry point begins.
-const char *gpu_entry_heading(Arena *arena, int most_threads);
+// How the declaration of a source's one entry point begins. The compiler must leave room for `least_blocks` on
+// a processor, and then feels free to use the registers that remain. With 0, it aims at many blocks.
+const char *gpu_entry_heading(Arena *arena, int most_threads, int least_blocks);
+const char *gpu_launch_bounds(Arena *arena, int most_threads, int least_blocks);

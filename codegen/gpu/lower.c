@@ -2,6 +2,7 @@
 #include "codegen/gpu/abi.h"
 #include "codegen/gpu/loop.h"
 #include "ir/rewrite.h"
+#include "passes/batch.h"
 #include "passes/place.h"
 #include "passes/rows.h"
 
@@ -9,6 +10,7 @@ enum {
   ROWS_COST = 400,       // as place.h counts: more work than this in a thread hides latency by itself
   ROWS_LOADS = 72,       // each in flight holds a register or two
   JAMMED_NODES = 300,    // of a body with loops; a larger one is short of registers as it is
+  SQUEEZED_NODES = 600,
   COMPARED_LOADS = 256,  // keeps the search for neighbours quick
   PRIVATE_BYTES = 512,   // of LOCALs in a thread's registers or stack
   INTERLEAVED_LINES = 32 // enough for whole cache lines; any number would be correct
@@ -16,12 +18,18 @@ enum {
 
 GpuShape gpu_shape(const Schedule *schedule) {
   int64_t threads = max64(schedule->block_x, 1) * max64(schedule->block_y, 1);
-  return (GpuShape){.rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
+  int batch = schedule->batch > 0 ? 1 << (31 - __builtin_clz((unsigned)min64(schedule->batch, GPU_MOST_ROWS))) : 0;
+  return (GpuShape){.batch = batch, .rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
                     .most_threads = threads > GPU_USUAL_THREADS ? GPU_MOST_THREADS : GPU_USUAL_THREADS};
 }
 
-const char *gpu_entry_heading(Arena *arena, int most_threads) {
-  return text_format(arena, "extern \"C\" __global__ void __launch_bounds__(%d) " GPU_ENTRY, most_threads);
+const char *gpu_launch_bounds(Arena *arena, int most_threads, int least_blocks) {
+  if (!least_blocks) return text_format(arena, "__launch_bounds__(%d)", most_threads);
+  return text_format(arena, "__launch_bounds__(%d, %d)", most_threads, least_blocks);
+}
+
+const char *gpu_entry_heading(Arena *arena, int most_threads, int least_blocks) {
+  return text_format(arena, "extern \"C\" __global__ void %s " GPU_ENTRY, gpu_launch_bounds(arena, most_threads, least_blocks));
 }
 
 static IrNodes live_statements(const IrFunction *f) {
@@ -70,8 +78,27 @@ static void count_neighbours(const IrFunction *f, IrNodes loads, int *neighbours
   }
 }
 
+// Each array keeps as many planes in use as it has loads in a line along a later axis.
+static int plane_bytes(const IrFunction *f, IrNodes statements) {
+  const uint8_t *axes = find_axes(f);
+  int bytes = 0, compared = (int)min64(statements.count, COMPARED_LOADS);
+  VEC_EACH (array, f->params) {
+    int planes = 0;
+    for (int i = 0; i < compared; i++) {
+      const IrNode *access = statements.at[i];
+      if (!ir_is_access(access) || access->in[0] != array) continue;
+      int line = 1;
+      for (int j = 0; j < compared && access->op == IR_LOAD; j++)
+        line += statements.at[j]->op == IR_LOAD && axis_between(access, statements.at[j], axes) >= 2;
+      planes = (int)max64(planes, line);
+    }
+    if (planes) bytes += planes * cell_bytes(array->array->cell);
+  }
+  return bytes;
+}
+
 static int usual_rows(const IrFunction *f, int loads) {
-  int cost = 0, rows = 4;
+  int cost = 0, rows = loads ? 4 : 8;
   VEC_EACH (step, place(f).body)
     if (step->node && step->node->op == IR_EACH)
       VEC_EACH (inner, step->body) cost += inner->cost;
@@ -112,8 +139,9 @@ static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
     g->has_neighbours[axis] = neighbours[axis] > 0;
     if (axis < 2 || !neighbours[axis]) continue;
     g->banded = true;
-    if (neighbours[axis] >= neighbours[g->row_axis]) g->row_axis = axis;
+    if (neighbours[axis] > neighbours[g->row_axis]) g->row_axis = axis;
   }
+  if (g->banded) g->plane_bytes = plane_bytes(f, live_statements(f));
   g->adjacent = g->is_simple && g->row_axis > 0 && neighbours[g->row_axis];
   if (!rank || (!g->is_simple && !shares_inner_loops(f, g->row_axis)))
     g->rows = 1;
@@ -122,6 +150,12 @@ static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
 }
 
 // ---- Memory
+
+static int count_loops(const IrFunction *f) {
+  int loops = 0;
+  VEC_EACH (n, live_statements(f)) loops += n->op == IR_FOR;
+  return loops;
+}
 
 static void find_lines(GpuLoop *g, IrNodes statements) {
   int64_t room = PRIVATE_BYTES;
@@ -166,6 +200,14 @@ static bool has_rounded_reduction(const IrNode *loop) {
   return false;
 }
 
+static int least_blocks(const GpuLoop *g, const IrFunction *f, bool streams) {
+  // Short of registers, the compiler would make the loads of the rows a few at a time, and wait for each lot.
+  if (g->is_simple) return g->rows > 1;
+  // Heavy arithmetic needs many threads to hide its latency, which is worth a squeeze if the body is not large.
+  bool is_heavy = g->rank && g->rows == 1 && !streams;
+  return is_heavy && g->most_threads == GPU_USUAL_THREADS && f->nodes.count <= SQUEEZED_NODES ? 3 : 0;
+}
+
 // Old cells that need no snapshot are the array itself. Saying so lets its pointer be `restrict`.
 static IrFunction *merge_ports(Arena *arena, const Variant *variant) {
   IrRewriter r = ir_rewriter(variant->function, ir_function(arena, variant->function->name), ir_copy, NULL);
@@ -179,7 +221,7 @@ static IrFunction *merge_ports(Arena *arena, const Variant *variant) {
 }
 
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
-  IrFunction *f = merge_ports(arena, variant);
+  IrFunction *f = pass_hoist_loads(merge_ports(arena, variant));
   GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
   g->rank = variant->loop ? variant->loop->count : 0;
   g->rounds = g->rank && has_rounded_reduction(variant->loop);
@@ -187,7 +229,11 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   g->most_threads = g->rounds ? GPU_USUAL_THREADS : shape.most_threads;
 
   choose_rows(g, f, shape.rows);
+  bool streams = !g->is_simple && streams_in_batches(f);
+  g->sweeps = streams && g->rank && g->rows == 1 && count_loops(f) > 1;
+  g->least_blocks = least_blocks(g, f, streams);
   if (g->rows > 1) f = pass_jam_rows(f, g->row_axis, g->rows, g->adjacent);
+  if (!g->is_simple) f = pass_batch_rounds(f, shape.batch, streams);
   g->function = pass_flatten(f, &g->bindings);
   g->loop = g->function->body.count ? g->function->body.at[0] : NULL;
   if (!g->loop) g->rank = 0;

@@ -21,7 +21,7 @@ static const char declarations[] =
 static const char body[] =
     "(const mover m) {\n"
     "  __shared__ Cell staged[CELLS + CELLS / 32];\n"
-    "  i64 to_at[CELLS / THREADS] = {}, from_at[CELLS / THREADS] = {};\n"
+    "  i32 to_at[CELLS / THREADS] = {}, from_at[CELLS / THREADS] = {};\n"
     "  u32 slot[CELLS / THREADS] = {};\n"
     "  EACH_CELL(k) {\n"
     "    u32 writing = threadIdx.x + k * THREADS, reading = writing;\n"
@@ -42,14 +42,14 @@ static const char body[] =
     "      from += origin * axis.from_stride;\n"
     "    }\n"
     "    Cell cells[CELLS / THREADS];\n"
-    "    EACH_CELL(k) cells[k] = m.from ? m.from[from + from_at[k]] : (Cell)m.value;\n"
+    "    EACH_CELL(k) cells[k] = m.from ? (m.from + from)[from_at[k]] : (Cell)m.value;\n"
     "    if (m.reorders) {\n"
     "      __syncthreads();\n"
     "      EACH_CELL(k) staged[padded(slot[k])] = cells[k];\n"
     "      __syncthreads();\n"
     "      EACH_CELL(k) cells[k] = staged[padded(threadIdx.x + k * THREADS)];\n"
     "    }\n"
-    "    EACH_CELL(k) m.to[to + to_at[k]] = cells[k];\n"
+    "    EACH_CELL(k) (m.to + to)[to_at[k]] = cells[k];\n"
     "  }\n"
     "}";
 
@@ -57,6 +57,6 @@ const char *mover_source(Arena *arena, Dialect platform, int cell_bytes) {
   Source *source = source_new(arena, platform, false);
   source_line(source, "typedef u%d Cell;", 8 * cell_bytes);
   source_line(source, "enum { THREADS = %d, CELLS = %d };", MOVER_THREADS, MOVER_TILE_CELLS);
-  source_line(source, "%s%s%s", declarations, gpu_entry_heading(arena, MOVER_THREADS), body);
+  source_line(source, "%s%s%s", declarations, gpu_entry_heading(arena, MOVER_THREADS, 0), body);
   return source_finish(source);
 }

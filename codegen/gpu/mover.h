@@ -8,7 +8,7 @@
 #include "codegen/gpu/abi.h"
 #include "codegen/gpu/source.h"
 
-enum { MOVER_THREADS = 256, MOVER_TILE_CELLS = 2048 };
+enum { MOVER_THREADS = 256, MOVER_TILE_CELLS = 2048 }; // a tile's cells must lie within 2^31 of its first
 
 typedef struct {
   GpuAxis cut;         // `threads` is the tile's width in cells

@@ -158,9 +158,9 @@ static const Helper helpers[] = {
   {PLAIN_C, "atomic_max_$", {"f64", "f32", "i64", "i32", "u8"}, COMPARED("max", "old < x")},
 
   // ---- Histograms
+  {GPU, "weft_shared", {0}, "extern __shared__ u64 weft_shared[];\n"},
   {GPU, "weft_bins", {0},
    "struct weft_bins { i64 lowest; u32 cells, copies; u64 offset; };\n"
-   "extern __shared__ u64 weft_shared[];\n"
    "template <class T> HELPER T *bin(const weft_bins &bins, u32 cell, u32 copy) {\n"
    "  return (T *)(weft_shared + bins.offset) + cell * bins.copies + (copy & (bins.copies - 1));\n"
    "}\n"
@@ -205,6 +205,10 @@ static const Helper helpers[] = {
    "template <class T> HELPER T *private_line(T *scratch, i64 cells, u32 pitch) {\n"
    "  const i64 thread = (i64)blockIdx.x * blockDim.x + threadIdx.x;\n"
    "  return scratch + thread / pitch * pitch * cells + threadIdx.x % pitch;\n"
+   "}\n"},
+  {GPU, "shared_line", {0},
+   "template <class T> HELPER T *shared_line(i64 offset, i64 cells, u32 pitch) {\n"
+   "  return (T *)(weft_shared + offset) + threadIdx.x / pitch * pitch * cells + threadIdx.x % pitch;\n"
    "}\n"},
 
   // ---- Reductions

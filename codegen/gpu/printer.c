@@ -1,6 +1,7 @@
 // Placed IR as C statements. A short value that is used once is written where it is used.
 #include "codegen/gpu/printer.h"
 
+#include "passes/batch.h"
 #include "passes/cover.h"
 
 #include <string.h>
@@ -238,8 +239,9 @@ static void print_for(Printer *p, const Step *step) {
   VEC_EACH (carry, n->loop->carries)
     if (is_live(p, carry)) print_carry(p, carry);
 
-  // Such a loop is a remainder or a search for convergence. Unrolling would only cost registers.
-  if (!n->count && dialect_is_gpu(p->source->dialect) && !p->status)
+  // A loop with no count is a remainder or a search for convergence. Unrolling would only cost registers.
+  bool stays_rolled = !n->count || n->imm.i == FOR_KEEP_ROLLED;
+  if (stays_rolled && dialect_is_gpu(p->source->dialect) && !p->status)
     source_line(p->source, "#pragma unroll 1");
   const char *counter = print_name(p, n->loop->counter[0]);
   if (n->count)

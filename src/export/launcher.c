@@ -5,8 +5,8 @@ const GpuLoop *export_gpu_kernel(Exporter *e, const ExportLoop *loop) {
   const GpuLoop *kernel =
       gpu_lower(e->arena, &loop->variant, (GpuShape){.most_threads = GPU_USUAL_THREADS, .wide = true});
   gpu_print_kernel(e->source, kernel,
-                   text_format(e->arena, "static __global__ void __launch_bounds__(%d) %s_kernel",
-                               kernel->most_threads, loop->name));
+                   text_format(e->arena, "static __global__ void %s %s_kernel",
+                               gpu_launch_bounds(e->arena, kernel->most_threads, kernel->least_blocks), loop->name));
   return kernel;
 }
 
@@ -45,7 +45,7 @@ static void add_lines(Exporter *e, const ExportLoop *loop, const GpuLoop *kernel
     const char *cell = c_cell_type(line->array->cell), *field = source_name(e->source, line->name, "scratch");
     const char *length = on_host(e, loop, kernel, line->in[0]);
     acquire_memory(e, field, text_format(e->arena, "times(%s, t.blocks * t.threads)", length), cell);
-    text_printf(arguments, ", (%s *)%s.data, times(%s, 1)", cell, field, length);
+    text_printf(arguments, ", (%s *)%s.data, times(%s, 1), 0", cell, field, length);
   }
 }
 

@@ -2,6 +2,8 @@
 // are linear in counters and sizes. A load is covered if runs chain from its cell to beyond it.
 #include "passes/cover.h"
 
+#include "ir/rewrite.h"
+
 enum { MOST_TERMS = 6, MOST_RUNS = 96, DEEPEST_LOOP = 16, EFFORT = 1 << 20, LARGEST_NUMBER = 1 << 30 };
 
 // constant + the sum of factor * value
@@ -119,11 +121,6 @@ static bool at_most(Cover *c, const Linear *a, const Linear *b) {
 
 // ---- Runs
 
-static bool implies(const IrNode *guard, const IrNode *weaker) {
-  while (guard && guard != weaker && guard->op == IR_AND) guard = guard->in[0];
-  return !weaker || guard == weaker;
-}
-
 static void add_run(Cover *c, Run run) {
   if (c->count < MOST_RUNS) c->runs[c->count++] = run;
 }
@@ -137,7 +134,7 @@ static bool is_covered(Cover *c, const IrNode *load) {
     if (at_most(c, &beyond, &reached[at]) || at_most(c, &length, &reached[at])) return true;
     for (int k = 0; k < c->count; k++) {
       const Run *run = &c->runs[k];
-      if (joined[k] || !implies(c->guards[run->depth], run->guard) || !at_most(c, &run->first, &reached[at]))
+      if (joined[k] || !ir_implies(c->guards[run->depth], run->guard) || !at_most(c, &run->first, &reached[at]))
         continue;
       joined[k] = true;
       reached[count++] = run->end;
@@ -197,7 +194,37 @@ static bool covers_loads(Cover *c, IrNodes body, int depth) {
   return true;
 }
 
-bool local_needs_zeros(const IrNode *local) {
+// ---- Locals
+
+enum { FIRST_CELL = 1, LAST_CELL = 2 };
+enum { COVERED = 1 }; // in the imm of a LOCAL
+
+static bool is_covered_given(const IrNode *local, int zeroed) {
   Cover cover = {.local = local, .effort = EFFORT};
-  return !covers_loads(&cover, local->scope->loop->body, 0);
+  Linear length = linear(unclamped(local->in[0]));
+  if (zeroed & FIRST_CELL) add_run(&cover, (Run){.end = {.constant = 1}});
+  if (zeroed & LAST_CELL) add_run(&cover, (Run){.first = plus_constant(length, -1), .end = length});
+  return covers_loads(&cover, local->scope->loop->body, 0);
 }
+
+bool local_needs_zeros(const IrNode *local) { return local->imm.i != COVERED && !is_covered_given(local, 0); }
+
+static void zero_cell(IrFunction *f, IrNode *local, IrNode *at) {
+  IrNode *zero = ir_const(f, ir_cell_type(local->array->cell), (Word){0});
+  IrNode *guard = ir_both(f, local->guard, ir_binary(f, IR_LT, ir_int(f, 0), local->in[0]));
+  ir_statement(f, (IrNode){.op = IR_STORE, .count = 3, .in = (IrNode *[]){local, at, zero}, .guard = guard});
+}
+
+static IrNode *cover_local(IrRewriter *r, IrNode *node) {
+  IrNode *copy = ir_copy(r, node);
+  for (int zeroed = 0; node->op == IR_LOCAL && zeroed <= (FIRST_CELL | LAST_CELL); zeroed++) {
+    if (!is_covered_given(node, zeroed)) continue;
+    copy->imm.i = COVERED;
+    if (zeroed & FIRST_CELL) zero_cell(r->to, copy, ir_int(r->to, 0));
+    if (zeroed & LAST_CELL) zero_cell(r->to, copy, ir_binary(r->to, IR_SUB, copy->in[0], ir_int(r->to, 1)));
+    break;
+  }
+  return copy;
+}
+
+IrFunction *pass_cover_locals(const IrFunction *f) { return ir_rewrite(f, cover_local, NULL); }

@@ -3,5 +3,9 @@
 
 #include "ir/ir.h"
 
+// Marks each LOCAL that needs no zeroing, storing zero to its first or last cell if those alone need it. It
+// comes before outlining, which hides how lengths and counts are related.
+IrFunction *pass_cover_locals(const IrFunction *f);
+
 // False if every cell that is ever loaded from it has certainly been stored to before.
 bool local_needs_zeros(const IrNode *local);

@@ -26,7 +26,7 @@ static const IrNode *without_offset(const IrNode *n) {
   return n->op == IR_CONST ? NULL : n->op == IR_ADD && n->in[1]->op == IR_CONST ? n->in[0] : n;
 }
 
-static bool different_cells(const IrNode *a, const IrNode *b) {
+bool accesses_differ(const IrNode *a, const IrNode *b) {
   if (a->in[0] != b->in[0]) return !ir_may_alias(a->in[0], b->in[0]);
   for (int k = 1; k <= a->in[0]->array->rank; k++)
     if (a->in[k] != b->in[k] && without_offset(a->in[k]) == without_offset(b->in[k])) return true;
@@ -60,7 +60,7 @@ static void forget(Memory *memory, const IrNode *array, const IrNode *write) {
   int kept = 0;
   for (int k = 0; k < memory->count; k++) {
     const IrNode *access = memory->known[k].access;
-    if (write ? different_cells(access, write) : !ir_may_alias(access->in[0], array))
+    if (write ? accesses_differ(access, write) : !ir_may_alias(access->in[0], array))
       memory->known[kept++] = memory->known[k];
   }
   memory->count = kept;

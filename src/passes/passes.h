@@ -19,6 +19,7 @@ IrFunction *pass_unroll(const IrFunction *f);
 
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
+bool accesses_differ(const IrNode *a, const IrNode *b); // are their cells certainly not the same?
 
 // Moves a load out of a FOR if it reads the same cell, unchanged, in every round.
 IrFunction *pass_hoist_loads(const IrFunction *f);

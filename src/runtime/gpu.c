@@ -11,7 +11,9 @@
 enum {
   MOST_GPUS = 64,
   WORD_BYTES = 8,         // an atomic on a narrow cell touches the whole word that holds it
-  LARGE_BYTES = 32 << 20, // freeing a field of this size gives the pool's spare memory back to the driver
+  SPARE_BYTES = 16 << 20,
+  LARGE_BYTES = 32 << 20, // freeing a field of this size gives the pool's spare memory back to the driver,
+  IDLE_BYTES = 1 << 30, // but for this much, since mapping memory afresh is slow
 };
 
 static _Thread_local void *streams[MOST_GPUS];
@@ -53,16 +55,47 @@ static int join_streams(Gpu *gpu) { return gpu->has_streams ? GPU_CALL(gpu, cont
 
 // ---- Memory
 
-static void trim_pool(Gpu *gpu) {
+// The driver's pool takes most of a launch's time to hand out a temp and take it back. These save that.
+static void *take_spare(Gpu *gpu, size_t bytes) {
+  void *data = NULL;
+  pthread_mutex_lock(&gpu->lock);
+  for (int k = gpu->spare_count - 1; k >= 0 && !data; k--) {
+    if (gpu->spares[k].bytes != bytes) continue;
+    data = gpu->spares[k].data;
+    memmove(gpu->spares + k, gpu->spares + k + 1, sizeof(Reserve) * (size_t)(--gpu->spare_count - k));
+  }
+  pthread_mutex_unlock(&gpu->lock);
+  return data;
+}
+
+// Frees the oldest, down to that many. The caller holds the lock.
+static void drop_spares(Gpu *gpu, int kept) {
+  int dropped = (int)max64(gpu->spare_count - kept, 0);
+  for (int k = 0; k < dropped; k++) (void)GPU_CALL(gpu, pool_free, gpu->spares[k].data, NULL);
+  gpu->spare_count -= dropped;
+  memmove(gpu->spares, gpu->spares + dropped, sizeof(Reserve) * (size_t)gpu->spare_count);
+}
+
+static void keep_spare(Gpu *gpu, Reserve spare) {
+  pthread_mutex_lock(&gpu->lock);
+  drop_spares(gpu, GPU_SPARES - 1);
+  gpu->spares[gpu->spare_count++] = spare;
+  pthread_mutex_unlock(&gpu->lock);
+}
+
+static void trim_pool(Gpu *gpu, size_t kept) {
+  pthread_mutex_lock(&gpu->lock);
+  drop_spares(gpu, 0);
+  pthread_mutex_unlock(&gpu->lock);
   (void)GPU_CALL(gpu, context_wait);
-  (void)GPU_CALL(gpu, pool_trim, gpu->pool, 0);
+  (void)GPU_CALL(gpu, pool_trim, gpu->pool, kept);
 }
 
 static int allocate_or_trim(Gpu *gpu, void *stream, size_t bytes, void **data) {
   if (bytes > INT64_MAX / 2) return GPU_OUT_OF_MEMORY;
   size_t padded = round_up(max64((int64_t)bytes, 1), WORD_BYTES);
   int code = GPU_CALL(gpu, pool_allocate, data, padded, gpu->pool, stream);
-  if (code == GPU_OUT_OF_MEMORY) trim_pool(gpu);
+  if (code == GPU_OUT_OF_MEMORY) trim_pool(gpu, 0);
   return code;
 }
 
@@ -78,23 +111,31 @@ void *gpu_allocate_on(Gpu *gpu, void *stream, size_t bytes, Error *error) {
 static void release(Device *device, Queue *queue, void *data, size_t bytes) {
   Gpu *gpu = (Gpu *)device;
   if (queue) {
-    (void)GPU_CALL(gpu, pool_free, data, gpu_queue_stream(queue));
+    void *stream = gpu_queue_stream(queue);
+    if (stream || bytes > SPARE_BYTES)
+      (void)GPU_CALL(gpu, pool_free, data, stream);
+    else
+      keep_spare(gpu, (Reserve){data, bytes});
     ((GpuQueue *)queue)->scratch_held--;
     return;
   }
   join_streams(gpu);
   (void)GPU_CALL(gpu, pool_free, data, NULL);
-  if (bytes >= LARGE_BYTES) trim_pool(gpu);
+  size_t owned = gpu->owned_bytes -= bytes;
+  if (bytes >= LARGE_BYTES) trim_pool(gpu, owned + IDLE_BYTES);
 }
 
 static void *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
   Gpu *gpu = (Gpu *)device;
-  void *data = gpu_allocate_on(gpu, queue ? gpu_queue_stream(queue) : NULL, bytes, error);
+  void *stream = queue ? gpu_queue_stream(queue) : NULL;
+  void *data = queue && !stream ? take_spare(gpu, bytes) : NULL;
+  if (!data) data = gpu_allocate_on(gpu, stream, bytes, error);
   if (!data) return NULL;
   if (queue) {
     ((GpuQueue *)queue)->scratch_held++;
     return data;
   }
+  gpu->owned_bytes += bytes;
   int code = GPU_CALL(gpu, set, data, 0, bytes, NULL);
   if (!code && gpu->has_streams) code = GPU_CALL(gpu, stream_wait, NULL);
   if (gpu_succeeded(gpu, code, "zeroing memory", error)) return data;

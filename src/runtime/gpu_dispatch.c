@@ -45,7 +45,7 @@ static void translate(void *data) {
   code->loop = gpu_lower(&code->arena, code->variant, code->shape);
   code->host_values = find_host_values(&code->arena, code->loop);
   Source *source = source_new(&code->arena, code->platform, false);
-  gpu_print_kernel(source, code->loop, gpu_entry_heading(&code->arena, code->loop->most_threads));
+  gpu_print_kernel(source, code->loop, gpu_entry_heading(&code->arena, code->loop->most_threads, code->loop->least_blocks));
   code->source = source_finish(source);
 }
 
@@ -105,7 +105,7 @@ void gpu_forget(Device *device, Variant *variant) {
 static const Code *code_for(Device *device, const Variant *variant, GpuShape shape, Error *error) {
   Code *usual = variant->code;
   for (Code *code = usual; code; code = code->next)
-    if (code->shape.rows == shape.rows && code->shape.most_threads == shape.most_threads &&
+    if (code->shape.rows == shape.rows && code->shape.batch == shape.batch && code->shape.most_threads == shape.most_threads &&
         code->shape.wide == shape.wide)
       return code;
 
@@ -123,7 +123,7 @@ static const Code *code_for(Device *device, const Variant *variant, GpuShape sha
 // ---- Launching
 
 typedef struct {
-  Word memory, cells;
+  Word memory, cells, offset;
 } Line;
 
 // A launch's arguments, as loop.h lists them. Its lists lie in the queue's `words`.
@@ -145,7 +145,7 @@ enum { FIXED_PARAMETERS = 5 + MAX_RANK };
 static bool find_room(GpuQueue *q, Arguments *a, int ports, Error *error) {
   const GpuLoop *loop = a->loop;
   size_t parameters =
-      FIXED_PARAMETERS + loop->bindings.count + 2 * loop->lines.count + loop->histograms.count;
+      FIXED_PARAMETERS + loop->bindings.count + 3 * loop->lines.count + loop->histograms.count;
   size_t bytes = sizeof(Word) * (ports + 1 + loop->bindings.count + loop->function->nodes.count) +
                  sizeof(Line) * loop->lines.count + sizeof(GpuBins) * loop->histograms.count +
                  sizeof(void *) * parameters;
@@ -197,13 +197,16 @@ static bool measure_lines(Arguments *a, Error *error) {
   return true;
 }
 
+// With no scratch, they go in shared memory.
 static void place_lines(Arguments *a, char *scratch) {
   IrNodes lines = a->loop->lines;
+  int64_t words = 0; // of one thread
   for (int k = 0; k < lines.count; k++) {
-    a->lines[k].memory.pointer = scratch;
-    int64_t bytes = round_up(a->lines[k].cells.i * cell_bytes(lines.at[k]->array->cell), sizeof(Word));
-    scratch += bytes * a->tiles.blocks * a->tiles.threads;
+    a->lines[k].offset.i = words * a->tiles.threads;
+    a->lines[k].memory.pointer = scratch ? scratch + sizeof(Word) * a->lines[k].offset.i * a->tiles.blocks : NULL;
+    words += ceil_div(a->lines[k].cells.i * cell_bytes(lines.at[k]->array->cell), sizeof(Word));
   }
+  if (a->tiles.shares_lines) a->shared_bytes = (unsigned)(sizeof(Word) * words * a->tiles.threads);
 }
 
 static void place_bins(Arguments *a) {
@@ -242,6 +245,7 @@ static void list_parameters(GpuQueue *q, Arguments *a) {
   for (int k = 0; k < loop->lines.count; k++) {
     *next++ = &a->lines[k].memory;
     *next++ = &a->lines[k].cells;
+    *next++ = &a->lines[k].offset;
   }
   for (int k = 0; k < loop->histograms.count; k++) *next++ = &a->bins[k];
 }
@@ -253,7 +257,7 @@ static bool prepare(GpuQueue *q, const Dispatch *dispatch, GpuShape shape, Argum
   const GpuLoop *loop = code->loop;
   a->loop = loop;
   a->kernel = code->kernel;
-  a->box = (GpuBox){.count = dispatch->count, .lanes = gpu_traits(device)->lanes};
+  a->box = (GpuBox){.count = dispatch->count, .lanes = gpu_traits(device)->lanes, .shared_bytes = gpu_traits(device)->shared_bytes * 7 / 8};
   int ports = dispatch->variant->function->params.count;
   if (!find_room(q, a, ports, error)) return false;
   for (int k = 0; k < ports; k++) a->ports[k] = dispatch->arguments[k];
@@ -303,6 +307,9 @@ static void tell_tuner(const Arguments *a) {
   schedule_chosen((Schedule){.block_x = across,
                              .block_y = loop->rank > 1 ? (int)a->tiles.threads / across : 0,
                              .rows = loop->is_simple ? loop->rows : 0});
+  if (!loop->is_simple)
+    schedule_chosen((Schedule){.batch = loop->sweeps ? 16 : 4,
+                               .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
 }
 
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
@@ -318,10 +325,10 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   }
   tell_tuner(&a);
 
-  size_t scratch_bytes = (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
+  size_t scratch_bytes = a.tiles.shares_lines ? 0 : (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
   char *scratch = scratch_bytes ? device->ops->allocate(device, queue, scratch_bytes, error) : NULL;
   if (scratch_bytes && !scratch) return false;
-  if (scratch) place_lines(&a, scratch);
+  place_lines(&a, scratch);
 
   a.link = gpu_link(queue, variant->faults.count ? variant->faults.at : NULL);
   GpuGrid grid = {{a.tiles.blocks, 1, 1}, {a.tiles.threads, 1, 1}, a.shared_bytes};

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { READ_RUN = 32, MANY_PIECES = 16, BLOCKS_PER_PROCESSOR = 12 };
+enum { READ_RUN = 32, MANY_PIECES = 16, SECTOR_CELLS = 8, BLOCKS_PER_PROCESSOR = 12 };
 
 typedef struct {
   int64_t extent, to_stride, from_stride, width;
@@ -61,10 +61,13 @@ static int64_t tile_cells(const Shape *s) {
 }
 
 static void widen(Shape *s, Axis *axis, int64_t wanted, int64_t most_cells) {
+  int64_t longest_stride = max64(max64(llabs(axis->to_stride), llabs(axis->from_stride)), 1);
+  wanted = min64(wanted, INT32_MAX / MAX_RANK / longest_stride + 1);
   int64_t width = max64(axis->width, min64(wanted, most_cells / (tile_cells(s) / axis->width)));
   int64_t pieces = ceil_div(axis->extent, width);
   // Few pieces had better be even, or much is written twice. Many had better stay aligned.
-  axis->width = pieces < MANY_PIECES ? ceil_div(axis->extent, pieces) : width;
+  int64_t even = round_up(ceil_div(axis->extent, pieces), axis == s->axes ? SECTOR_CELLS : 1);
+  axis->width = min64(pieces < MANY_PIECES ? min64(even, width) : width, axis->extent);
 }
 
 // Widens the tile towards runs of that many cells, in the source's order or the target's.
@@ -77,7 +80,7 @@ static void lengthen_runs(Shape *s, bool read, int64_t run, int64_t most_cells) 
 }
 
 static void cut(Shape *s, int64_t most_cells, Move *move) {
-  lengthen_runs(s, false, most_cells / READ_RUN, most_cells);
+  lengthen_runs(s, false, max64(most_cells / READ_RUN, 2 * SECTOR_CELLS), most_cells);
   lengthen_runs(s, true, READ_RUN, most_cells);
   for (int a = 0; a < s->rank; a++) widen(s, &s->axes[a], most_cells, most_cells);
 

@@ -8,6 +8,14 @@
 
 typedef struct GpuQueue GpuQueue;
 
+// Memory that is kept between launches.
+typedef struct {
+  void *data;
+  size_t bytes;
+} Reserve;
+
+enum { GPU_SPARES = 32 };
+
 typedef struct {
   Device device;
   Compiler compiler;
@@ -16,18 +24,15 @@ typedef struct {
   GpuTraits traits;
   int number; // among the GPUs that are open
   void *context, *pool;
+  atomic_size_t owned_bytes; // of fields, as opposed to scratch
   atomic_bool has_streams; // some thread has named a stream, so the default one no longer orders all work
 
   pthread_mutex_t lock;
   GpuQueue *idle; // queues are kept for reuse, since mapping host memory is slow
+  Reserve spares[GPU_SPARES]; // small scratch that the default stream has done with, the newest last
+  int spare_count;
   GpuKernel *_Atomic movers[CELL_COUNT];
 } Gpu;
-
-// Memory that a queue keeps between launches, and grows at need.
-typedef struct {
-  void *data;
-  size_t bytes;
-} Reserve;
 
 struct GpuQueue {
   Queue queue;

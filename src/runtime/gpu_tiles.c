@@ -4,11 +4,15 @@
 
 enum {
   LEAST_THREADS = 64,
-  ENOUGH_BLOCKS = 1056,     // to fill a large GPU once
+  FEWEST_SWEEPERS = 128,
+  USUAL_SWEEPERS = 192,
+  SHARED_LINE_BYTES = 180 << 10, // of a processor; the rest stays a cache
+  LONG_RUNNING_TILES = 1 << 19,
+  ENOUGH_BLOCKS = 8 * GPU_PROCESSORS,     // to fill a large GPU once
   ENOUGH_THREADS = 1 << 16, // to hide the latency of arithmetic
   MOST_BLOCKS = 1 << 21,
   TILES_PER_MEETING = 8,   // a block that ends in a reduction should have this much to do first
-  BAND_CELLS = 1 << 17,    // of one plane
+  BAND_BYTES = 14 << 20, // Less is no better: blocks that run together would then wait for the same lines.
   SCRATCH_BYTES = 1 << 30, // for private lines, unless one block needs more
 };
 
@@ -29,6 +33,7 @@ static int64_t usual_threads(const GpuLoop *loop, const int64_t *length) {
   int64_t all = 1,
           threads = loop->is_simple || loop->histograms.count ? GPU_USUAL_THREADS : GPU_USUAL_THREADS / 2;
   for (int axis = 0; axis < loop->rank; axis++) all *= length[axis];
+  if (loop->sweeps) return LEAST_THREADS;
   if (loop->is_simple && all <= threads) return threads;
   int64_t enough = loop->is_simple ? ENOUGH_BLOCKS / 8 : ENOUGH_BLOCKS;
   while (threads > LEAST_THREADS && all / threads < enough) threads /= 2;
@@ -63,14 +68,25 @@ static int rows_to_use(const GpuLoop *loop, const GpuBox *box) {
   return loop->adjacent || cells / loop->rows >= ENOUGH_THREADS ? loop->rows : 1;
 }
 
-static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const GpuTiles *t) {
-  int64_t most = MOST_BLOCKS;
-  if (loop->histograms.count)
-    most = ENOUGH_BLOCKS;
-  else if (loop->function->results.count && loop->is_simple)
-    most = ENOUGH_BLOCKS * min64(max64(t->tiles / ENOUGH_BLOCKS / TILES_PER_MEETING, 1), 4);
-  else if (loop->function->results.count)
-    most = 16 * ENOUGH_BLOCKS;
+// On each processor; 0 for as many as will fit.
+static int64_t resident_threads(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule) {
+  if (schedule->resident > 0 || !loop->sweeps) return max64(schedule->resident, 0);
+  int64_t with_room = SHARED_LINE_BYTES / max64(box->line_bytes, 1) / LEAST_THREADS * LEAST_THREADS;
+  return box->line_bytes && with_room >= FEWEST_SWEEPERS ? min64(with_room, 2 * USUAL_SWEEPERS) : USUAL_SWEEPERS;
+}
+
+// Blocks that end by meeting should each have several tiles to do first, but there must be enough of them that
+// the last wave is a small part of the whole.
+static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, const GpuTiles *t) {
+  int64_t most = MOST_BLOCKS, shares = t->tiles / TILES_PER_MEETING;
+  if (loop->is_simple && loop->histograms.count)
+    most = min64(max64(shares, GPU_PROCESSORS), 4 * ENOUGH_BLOCKS);
+  else if (loop->is_simple && loop->function->results.count)
+    most = ENOUGH_BLOCKS * min64(max64(shares / ENOUGH_BLOCKS, 1), t->tiles > LONG_RUNNING_TILES ? 32 : 4);
+  else if (loop->function->results.count || loop->histograms.count)
+    most = (loop->histograms.count ? 1 : 16) * ENOUGH_BLOCKS;
+  int64_t resident = loop->is_simple ? 0 : resident_threads(loop, box, schedule);
+  if (resident) most = min64(most, GPU_PROCESSORS * ceil_div(resident, t->threads));
   if (box->line_bytes) most = min64(most, max64(SCRATCH_BYTES / box->line_bytes / t->threads, 1));
   return most;
 }
@@ -78,6 +94,7 @@ static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const GpuTile
 void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, GpuTiles *t) {
   static const Schedule usual;
   if (loop->rounds) schedule = &usual;
+  t->shares_lines = false;
   t->tiles = t->blocks = t->threads = 1;
   if (!loop->rank) return;
 
@@ -92,7 +109,7 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
   for (int axis = 0; axis < loop->rank; axis++) {
     int64_t tiles = ceil_div(length[axis], width[axis]), bands = 1;
     if (axis == 1 && loop->banded) {
-      int64_t band = schedule->tile_y > 0 ? schedule->tile_y : BAND_CELLS / box->count[0];
+      int64_t band = schedule->tile_y > 0 ? schedule->tile_y : BAND_BYTES / max64(loop->plane_bytes, 1) / box->count[0];
       bands = ceil_div(tiles, max64(band / width[1] / rows[1], 1));
       tiles = ceil_div(tiles, bands);
     }
@@ -102,5 +119,7 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
   }
   t->spacing = rows[loop->row_axis] > 1 ? width[loop->row_axis] : box->count[loop->row_axis];
   t->threads = (unsigned)round_up(threads, max64(box->lanes, loop->pitch));
-  t->blocks = (unsigned)min64(t->tiles, most_blocks(loop, box, t));
+  t->blocks = (unsigned)min64(t->tiles, most_blocks(loop, box, schedule, t));
+  int64_t shared = ceil_div(t->blocks, GPU_PROCESSORS) * t->threads * box->line_bytes;
+  t->shares_lines = loop->sweeps && !loop->histograms.count && shared <= min64(SHARED_LINE_BYTES, box->shared_bytes);
 }

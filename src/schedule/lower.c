@@ -1,5 +1,6 @@
 // The passes between the front end's IR and tasks, in order. variant.c has those that follow a launch's
 // survey.
+#include "passes/cover.h"
 #include "passes/passes.h"
 #include "schedule/recompute.h"
 #include "schedule/task.h"
@@ -18,6 +19,7 @@ Program program_lower(const IrFunction *kernel, const Options *options, bool has
   IrFunction *f = pass_serialise(kernel, false, options->exact);
   // It adds loops and temps, so it comes before outlining. A sum in index order is reproducible already.
   if (options->reproducible && !options->exact) f = pass_reproducible_sums(f);
+  f = pass_cover_locals(f);
 
   IrFunctions outlined = {0};
   Program program = {.host = outline(f, options->exact, &outlined)};

@@ -3,7 +3,7 @@ local t = require "harness"
 local weft = require "weft"
 
 local x, y, z, w, bin = weft.dims("x", "y", "z", "w", "bin")
-local schedules = { {}, { rows = 3, block_x = 5, block_y = 7, tile_y = 7 }, { rows = 1, block_x = 64, block_y = 16 } }
+local schedules = { {}, { fuse = false, rows = 3, block_x = 5, block_y = 7, tile_y = 7 }, { fuse = false, rows = 1, block_x = 64, block_y = 16 } }
 
 local function value(i, j, k) return (i * 7 + j * 13 + k * 29) % 31 end
 
@@ -109,6 +109,55 @@ t.test("a private line reads as zero wherever it was not written", function()
       for k = 1, 41 do sum = sum + k * c[k] end
       t.equal(got, sum, name)
     end
+  end
+end)
+
+t.test("sweeps that look back and ahead, at every length and batch", function()
+  local function sweep(u, v, n)
+    local carried = 0
+    for k = 1, n do
+      if k > 1 then carried = carried + u[k - 1] end
+      if k < n then carried = carried - 2 * u[k + 1] end
+      if k == 2 or k >= n then carried = carried + v[k] end
+      u[k] = carried % 1009
+    end
+    for k = n - 1, 1, -1 do v[k] = (v[k + 1] + u[k] + v[n - k]) % 1009 end
+  end
+  local columns = weft.kernel "columns" { u = { x, z }, v = { x, z }, function(u, v)
+    for i in weft.each(x) do sweep(u[i], v[i], #z) end
+  end }
+  for _, batch in ipairs { 0, 2, 8 } do
+    for _, n in ipairs { 1, 2, 3, 4, 5, 8, 9, 16, 17, 23, 47 } do
+      local grid = weft.grid({ x = 3, z = n }, { type = "i64" })
+      local u, v = grid:field(x, z), grid:field(x, z)
+      u:fill(function(i, k) return value(i, k, 1) end)
+      v:fill(function(i, k) return value(k, 2, i) end)
+      local want = { u:totable(), v:totable() }
+      for i = 1, 3 do sweep(want[1][i], want[2][i], n) end
+      columns:with { schedule = { batch = batch } } (u, v)
+      t.equal({ u:totable(), v:totable() }, want)
+    end
+  end
+end)
+
+t.test("iterations that share an inner loop each get their own sums", function()
+  local pull = weft.kernel "pull" { sums = { x }, q = { y }, function(sums, q)
+    local pairs_seen = 0
+    for i in weft.each(x) do
+      local sum = 0
+      for j in weft.each(y) do sum, pairs_seen = sum + q[j] * (i ~ j), pairs_seen + 1 end
+      sums[i] = sum
+    end
+    return pairs_seen
+  end }
+  local n = t.device == "reference" and 50 or 140001
+  local grid = weft.grid({ x = n, y = 21 }, { type = "i64" })
+  local sums, q = grid:field(x), grid:field(y)
+  q:fill(function(j) return j * j end)
+  t.equal(pull(sums, q), 21 * n)
+  for i, got in ipairs(sums:totable()) do
+    for j = 1, 21 do got = got - j * j * (i ~ j) end
+    assert(got == 0, i)
   end
 end)
 
