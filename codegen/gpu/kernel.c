@@ -30,8 +30,13 @@ static void declare_locals(Printer *p) {
       source_line(p->source, "%s %s[%d];", cell, name, (int)max64(n->in[0]->imm.i, 1));
       continue;
     }
-    const char *shared = !g->sweeps ? "" : text_format(p->source->arena, "!scratch%d ? shared_line<%s>(offset%d, cells%d, %d) : ", line, cell, line, line, g->pitch);
-    source_line(p->source, "%s *const %s = %sprivate_line(scratch%d, cells%d, %d);", cell, name, shared, line, line, g->pitch);
+    const char *shared =
+        !g->sweeps
+            ? ""
+            : text_format(p->source->arena, "!scratch%d ? shared_line<%s>(offset%d, cells%d, %d) : ", line,
+                          cell, line, line, g->pitch);
+    source_line(p->source, "%s *const %s = %sprivate_line(scratch%d, cells%d, %d);", cell, name, shared, line,
+                line, g->pitch);
     print_set_pitch(p, n, g->pitch);
   }
 }

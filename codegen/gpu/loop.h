@@ -41,10 +41,10 @@ typedef struct {
   // Tiles are taken a band of axis 1 at a time, so that neighbours along later axes are still in the cache.
   bool banded;
   int plane_bytes; // that the cache must then hold for each cell of a band
-  bool rounds;            // the order of its reductions shows in their bits, so no schedule may change it
-  bool is_simple;         // its body has no loop and no LOCAL
-  // It passes over its columns more than once, in long batches. Few threads should run at a time, so that their
-  // columns stay in the cache, and their lines can be in shared memory.
+  bool rounds;     // the order of its reductions shows in their bits, so no schedule may change it
+  bool is_simple;  // its body has no loop and no LOCAL
+  // It passes over its columns more than once, in long batches. Few threads should run at a time, so that
+  // their columns stay in the cache, and their lines can be in shared memory.
   bool sweeps;
   const IrNode *aligning; // the access to whose cache lines tiles are best aligned, or NULL
 
@@ -57,7 +57,7 @@ typedef struct {
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape);
 void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading);
 
-// How the declaration of a source's one entry point begins. The compiler must leave room for `least_blocks` on
-// a processor, and then feels free to use the registers that remain. With 0, it aims at many blocks.
+// How the declaration of a source's one entry point begins. The compiler must leave room for `least_blocks`
+// on a processor, and then feels free to use the registers that remain. With 0, it aims at many blocks.
 const char *gpu_entry_heading(Arena *arena, int most_threads, int least_blocks);
 const char *gpu_launch_bounds(Arena *arena, int most_threads, int least_blocks);

@@ -7,9 +7,9 @@
 #include "passes/rows.h"
 
 enum {
-  ROWS_COST = 400,       // as place.h counts: more work than this in a thread hides latency by itself
-  ROWS_LOADS = 72,       // each in flight holds a register or two
-  JAMMED_NODES = 300,    // of a body with loops; a larger one is short of registers as it is
+  ROWS_COST = 400,    // as place.h counts: more work than this in a thread hides latency by itself
+  ROWS_LOADS = 72,    // each in flight holds a register or two
+  JAMMED_NODES = 300, // of a body with loops; a larger one is short of registers as it is
   SQUEEZED_NODES = 600,
   COMPARED_LOADS = 256,  // keeps the search for neighbours quick
   PRIVATE_BYTES = 512,   // of LOCALs in a thread's registers or stack
@@ -18,8 +18,10 @@ enum {
 
 GpuShape gpu_shape(const Schedule *schedule) {
   int64_t threads = max64(schedule->block_x, 1) * max64(schedule->block_y, 1);
-  int batch = schedule->batch > 0 ? 1 << (31 - __builtin_clz((unsigned)min64(schedule->batch, GPU_MOST_ROWS))) : 0;
-  return (GpuShape){.batch = batch, .rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
+  int batch =
+      schedule->batch > 0 ? 1 << (31 - __builtin_clz((unsigned)min64(schedule->batch, GPU_MOST_ROWS))) : 0;
+  return (GpuShape){.batch = batch,
+                    .rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
                     .most_threads = threads > GPU_USUAL_THREADS ? GPU_MOST_THREADS : GPU_USUAL_THREADS};
 }
 
@@ -29,7 +31,8 @@ const char *gpu_launch_bounds(Arena *arena, int most_threads, int least_blocks) 
 }
 
 const char *gpu_entry_heading(Arena *arena, int most_threads, int least_blocks) {
-  return text_format(arena, "extern \"C\" __global__ void %s " GPU_ENTRY, gpu_launch_bounds(arena, most_threads, least_blocks));
+  return text_format(arena, "extern \"C\" __global__ void %s " GPU_ENTRY,
+                     gpu_launch_bounds(arena, most_threads, least_blocks));
 }
 
 static IrNodes live_statements(const IrFunction *f) {
@@ -203,7 +206,8 @@ static bool has_rounded_reduction(const IrNode *loop) {
 static int least_blocks(const GpuLoop *g, const IrFunction *f, bool streams) {
   // Short of registers, the compiler would make the loads of the rows a few at a time, and wait for each lot.
   if (g->is_simple) return g->rows > 1;
-  // Heavy arithmetic needs many threads to hide its latency, which is worth a squeeze if the body is not large.
+  // Heavy arithmetic needs many threads to hide its latency, which is worth a squeeze if the body is not
+  // large.
   bool is_heavy = g->rank && g->rows == 1 && !streams;
   return is_heavy && g->most_threads == GPU_USUAL_THREADS && f->nodes.count <= SQUEEZED_NODES ? 3 : 0;
 }

@@ -6,7 +6,8 @@ const GpuLoop *export_gpu_kernel(Exporter *e, const ExportLoop *loop) {
       gpu_lower(e->arena, &loop->variant, (GpuShape){.most_threads = GPU_USUAL_THREADS, .wide = true});
   gpu_print_kernel(e->source, kernel,
                    text_format(e->arena, "static __global__ void %s %s_kernel",
-                               gpu_launch_bounds(e->arena, kernel->most_threads, kernel->least_blocks), loop->name));
+                               gpu_launch_bounds(e->arena, kernel->most_threads, kernel->least_blocks),
+                               loop->name));
   return kernel;
 }
 

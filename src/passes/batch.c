@@ -42,7 +42,8 @@ static void choose(Batching *b, Steps steps, int most, bool is_asked) {
 static bool all_take_long_batches(Steps steps) {
   VEC_EACH (step, steps) {
     bool is_for = step->node && step->node->op == IR_FOR;
-    if (is_for ? rounds_for(step, LONGEST_BATCH, false) < LONG_BATCH : !all_take_long_batches(step->body)) return false;
+    if (is_for ? rounds_for(step, LONGEST_BATCH, false) < LONG_BATCH : !all_take_long_batches(step->body))
+      return false;
   }
   return true;
 }
@@ -60,7 +61,8 @@ typedef struct {
 
 static Sum as_sum(const IrNode *n) {
   if (n->op == IR_CONST && n->imm.i == (int32_t)n->imm.i) return (Sum){NULL, n->imm.i};
-  bool has_offset = n->op == IR_ADD && n->in[1]->op == IR_CONST && n->in[1]->imm.i == (int32_t)n->in[1]->imm.i;
+  bool has_offset =
+      n->op == IR_ADD && n->in[1]->op == IR_CONST && n->in[1]->imm.i == (int32_t)n->in[1]->imm.i;
   return has_offset ? (Sum){n->in[0], n->in[1]->imm.i} : (Sum){n, 0};
 }
 
@@ -83,7 +85,8 @@ static IrNode *settle_comparison(IrRewriter *r, IrNode *n) {
 
 // Copies the loop with `size` rounds in its body, from round `first`. `values` go from its carries' first
 // values to their finals.
-static void copy_batches(IrRewriter *r, IrNode *loop, IrNode *first, IrNode *count, int size, IrNode **values) {
+static void copy_batches(IrRewriter *r, IrNode *loop, IrNode *first, IrNode *count, int size,
+                         IrNode **values) {
   IrFunction *f = r->to;
   Batching *b = r->data;
   IrNodes carries = loop->loop->carries;
@@ -160,10 +163,12 @@ static bool can_go_first(const IrNode *load, const bool *late) {
 
 static IrNode *load_first(IrRewriter *r, IrNode *node) {
   const IrNode *loop = node->scope;
-  if (!ir_is_statement(node) || !loop || loop->op != IR_FOR || loop->imm.i != FOR_KEEP_ROLLED) return ir_copy(r, node);
+  if (!ir_is_statement(node) || !loop || loop->op != IR_FOR || loop->imm.i != FOR_KEEP_ROLLED)
+    return ir_copy(r, node);
   if (!r->to->open->loop->body.count) {
     VEC_EACH (load, loop->loop->body)
-      if (load->op == IR_LOAD && r->uses[load->id] && can_go_first(load, r->data)) r->map[load->id] = ir_copy(r, load);
+      if (load->op == IR_LOAD && r->uses[load->id] && can_go_first(load, r->data))
+        r->map[load->id] = ir_copy(r, load);
   }
   return r->map[node->id] ? r->map[node->id] : ir_copy(r, node);
 }

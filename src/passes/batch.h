@@ -1,4 +1,5 @@
-// A thread that sweeps a column would wait for memory once at every level. This lets it wait once for several.
+// A thread that sweeps a column would wait for memory once at every level. This lets it wait once for
+// several.
 #pragma once
 
 #include "ir/ir.h"

@@ -134,7 +134,8 @@ static bool is_covered(Cover *c, const IrNode *load) {
     if (at_most(c, &beyond, &reached[at]) || at_most(c, &length, &reached[at])) return true;
     for (int k = 0; k < c->count; k++) {
       const Run *run = &c->runs[k];
-      if (joined[k] || !ir_implies(c->guards[run->depth], run->guard) || !at_most(c, &run->first, &reached[at]))
+      if (joined[k] || !ir_implies(c->guards[run->depth], run->guard) ||
+          !at_most(c, &run->first, &reached[at]))
         continue;
       joined[k] = true;
       reached[count++] = run->end;

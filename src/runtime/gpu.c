@@ -10,10 +10,10 @@
 
 enum {
   MOST_GPUS = 64,
-  WORD_BYTES = 8,         // an atomic on a narrow cell touches the whole word that holds it
+  WORD_BYTES = 8, // an atomic on a narrow cell touches the whole word that holds it
   SPARE_BYTES = 16 << 20,
   LARGE_BYTES = 32 << 20, // freeing a field of this size gives the pool's spare memory back to the driver,
-  IDLE_BYTES = 1 << 30, // but for this much, since mapping memory afresh is slow
+  IDLE_BYTES = 1 << 30,   // but for this much, since mapping memory afresh is slow
 };
 
 static _Thread_local void *streams[MOST_GPUS];
@@ -121,7 +121,7 @@ static void release(Device *device, Queue *queue, void *data, size_t bytes) {
   }
   join_streams(gpu);
   (void)GPU_CALL(gpu, pool_free, data, NULL);
-  size_t owned = gpu->owned_bytes -= bytes;
+  size_t owned = atomic_fetch_sub(&gpu->owned_bytes, bytes) - bytes;
   if (bytes >= LARGE_BYTES) trim_pool(gpu, owned + IDLE_BYTES);
 }
 

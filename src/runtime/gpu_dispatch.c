@@ -45,7 +45,8 @@ static void translate(void *data) {
   code->loop = gpu_lower(&code->arena, code->variant, code->shape);
   code->host_values = find_host_values(&code->arena, code->loop);
   Source *source = source_new(&code->arena, code->platform, false);
-  gpu_print_kernel(source, code->loop, gpu_entry_heading(&code->arena, code->loop->most_threads, code->loop->least_blocks));
+  gpu_print_kernel(source, code->loop,
+                   gpu_entry_heading(&code->arena, code->loop->most_threads, code->loop->least_blocks));
   code->source = source_finish(source);
 }
 
@@ -105,8 +106,8 @@ void gpu_forget(Device *device, Variant *variant) {
 static const Code *code_for(Device *device, const Variant *variant, GpuShape shape, Error *error) {
   Code *usual = variant->code;
   for (Code *code = usual; code; code = code->next)
-    if (code->shape.rows == shape.rows && code->shape.batch == shape.batch && code->shape.most_threads == shape.most_threads &&
-        code->shape.wide == shape.wide)
+    if (code->shape.rows == shape.rows && code->shape.batch == shape.batch &&
+        code->shape.most_threads == shape.most_threads && code->shape.wide == shape.wide)
       return code;
 
   Code *code = code_new(device, variant, shape, error);
@@ -203,7 +204,8 @@ static void place_lines(Arguments *a, char *scratch) {
   int64_t words = 0; // of one thread
   for (int k = 0; k < lines.count; k++) {
     a->lines[k].offset.i = words * a->tiles.threads;
-    a->lines[k].memory.pointer = scratch ? scratch + sizeof(Word) * a->lines[k].offset.i * a->tiles.blocks : NULL;
+    a->lines[k].memory.pointer =
+        scratch ? scratch + sizeof(Word) * a->lines[k].offset.i * a->tiles.blocks : NULL;
     words += ceil_div(a->lines[k].cells.i * cell_bytes(lines.at[k]->array->cell), sizeof(Word));
   }
   if (a->tiles.shares_lines) a->shared_bytes = (unsigned)(sizeof(Word) * words * a->tiles.threads);
@@ -257,7 +259,9 @@ static bool prepare(GpuQueue *q, const Dispatch *dispatch, GpuShape shape, Argum
   const GpuLoop *loop = code->loop;
   a->loop = loop;
   a->kernel = code->kernel;
-  a->box = (GpuBox){.count = dispatch->count, .lanes = gpu_traits(device)->lanes, .shared_bytes = gpu_traits(device)->shared_bytes * 7 / 8};
+  a->box = (GpuBox){.count = dispatch->count,
+                    .lanes = gpu_traits(device)->lanes,
+                    .shared_bytes = gpu_traits(device)->shared_bytes * 7 / 8};
   int ports = dispatch->variant->function->params.count;
   if (!find_room(q, a, ports, error)) return false;
   for (int k = 0; k < ports; k++) a->ports[k] = dispatch->arguments[k];
@@ -308,8 +312,9 @@ static void tell_tuner(const Arguments *a) {
                              .block_y = loop->rank > 1 ? (int)a->tiles.threads / across : 0,
                              .rows = loop->is_simple ? loop->rows : 0});
   if (!loop->is_simple)
-    schedule_chosen((Schedule){.batch = loop->sweeps ? 16 : 4,
-                               .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
+    schedule_chosen((Schedule){
+        .batch = loop->sweeps ? 16 : 4,
+        .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
 }
 
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
@@ -325,7 +330,8 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   }
   tell_tuner(&a);
 
-  size_t scratch_bytes = a.tiles.shares_lines ? 0 : (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
+  size_t scratch_bytes =
+      a.tiles.shares_lines ? 0 : (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
   char *scratch = scratch_bytes ? device->ops->allocate(device, queue, scratch_bytes, error) : NULL;
   if (scratch_bytes && !scratch) return false;
   place_lines(&a, scratch);

@@ -25,10 +25,10 @@ typedef struct {
   int number; // among the GPUs that are open
   void *context, *pool;
   atomic_size_t owned_bytes; // of fields, as opposed to scratch
-  atomic_bool has_streams; // some thread has named a stream, so the default one no longer orders all work
+  atomic_bool has_streams;   // some thread has named a stream, so the default one no longer orders all work
 
   pthread_mutex_t lock;
-  GpuQueue *idle; // queues are kept for reuse, since mapping host memory is slow
+  GpuQueue *idle;             // queues are kept for reuse, since mapping host memory is slow
   Reserve spares[GPU_SPARES]; // small scratch that the default stream has done with, the newest last
   int spare_count;
   GpuKernel *_Atomic movers[CELL_COUNT];

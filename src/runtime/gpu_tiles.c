@@ -8,11 +8,11 @@ enum {
   USUAL_SWEEPERS = 192,
   SHARED_LINE_BYTES = 180 << 10, // of a processor; the rest stays a cache
   LONG_RUNNING_TILES = 1 << 19,
-  ENOUGH_BLOCKS = 8 * GPU_PROCESSORS,     // to fill a large GPU once
-  ENOUGH_THREADS = 1 << 16, // to hide the latency of arithmetic
+  ENOUGH_BLOCKS = 8 * GPU_PROCESSORS, // to fill a large GPU once
+  ENOUGH_THREADS = 1 << 16,           // to hide the latency of arithmetic
   MOST_BLOCKS = 1 << 21,
   TILES_PER_MEETING = 8,   // a block that ends in a reduction should have this much to do first
-  BAND_BYTES = 14 << 20, // Less is no better: blocks that run together would then wait for the same lines.
+  BAND_BYTES = 14 << 20,   // Less is no better: blocks that run together would then wait for the same lines.
   SCRATCH_BYTES = 1 << 30, // for private lines, unless one block needs more
 };
 
@@ -72,12 +72,14 @@ static int rows_to_use(const GpuLoop *loop, const GpuBox *box) {
 static int64_t resident_threads(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule) {
   if (schedule->resident > 0 || !loop->sweeps) return max64(schedule->resident, 0);
   int64_t with_room = SHARED_LINE_BYTES / max64(box->line_bytes, 1) / LEAST_THREADS * LEAST_THREADS;
-  return box->line_bytes && with_room >= FEWEST_SWEEPERS ? min64(with_room, 2 * USUAL_SWEEPERS) : USUAL_SWEEPERS;
+  return box->line_bytes && with_room >= FEWEST_SWEEPERS ? min64(with_room, 2 * USUAL_SWEEPERS)
+                                                         : USUAL_SWEEPERS;
 }
 
-// Blocks that end by meeting should each have several tiles to do first, but there must be enough of them that
-// the last wave is a small part of the whole.
-static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule, const GpuTiles *t) {
+// Blocks that end by meeting should each have several tiles to do first, but there must be enough of them
+// that the last wave is a small part of the whole.
+static int64_t most_blocks(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule,
+                           const GpuTiles *t) {
   int64_t most = MOST_BLOCKS, shares = t->tiles / TILES_PER_MEETING;
   if (loop->is_simple && loop->histograms.count)
     most = min64(max64(shares, GPU_PROCESSORS), 4 * ENOUGH_BLOCKS);
@@ -109,7 +111,8 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
   for (int axis = 0; axis < loop->rank; axis++) {
     int64_t tiles = ceil_div(length[axis], width[axis]), bands = 1;
     if (axis == 1 && loop->banded) {
-      int64_t band = schedule->tile_y > 0 ? schedule->tile_y : BAND_BYTES / max64(loop->plane_bytes, 1) / box->count[0];
+      int64_t band =
+          schedule->tile_y > 0 ? schedule->tile_y : BAND_BYTES / max64(loop->plane_bytes, 1) / box->count[0];
       bands = ceil_div(tiles, max64(band / width[1] / rows[1], 1));
       tiles = ceil_div(tiles, bands);
     }
@@ -121,5 +124,6 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
   t->threads = (unsigned)round_up(threads, max64(box->lanes, loop->pitch));
   t->blocks = (unsigned)min64(t->tiles, most_blocks(loop, box, schedule, t));
   int64_t shared = ceil_div(t->blocks, GPU_PROCESSORS) * t->threads * box->line_bytes;
-  t->shares_lines = loop->sweeps && !loop->histograms.count && shared <= min64(SHARED_LINE_BYTES, box->shared_bytes);
+  t->shares_lines =
+      loop->sweeps && !loop->histograms.count && shared <= min64(SHARED_LINE_BYTES, box->shared_bytes);
 }

@@ -9,9 +9,9 @@ enum { GPU_PROCESSORS = 132 }; // that grids are sized for
 GpuDivisor gpu_divisor(int64_t by);
 
 typedef struct {
-  const int64_t *count; // per axis, above zero; a survey has bounded their product
-  int64_t skew;         // the tiles begin so many iterations before the box, along axis 0
-  int64_t line_bytes;   // of scratch, per thread
+  const int64_t *count;    // per axis, above zero; a survey has bounded their product
+  int64_t skew;            // the tiles begin so many iterations before the box, along axis 0
+  int64_t line_bytes;      // of scratch, per thread
   int lanes, shared_bytes; // of the device
 } GpuBox;
 

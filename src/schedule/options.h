@@ -17,8 +17,8 @@
   X(block_x, "GPU threads in a block along the fastest axis")                                                \
   X(block_y, "GPU threads in a block along the second axis")                                                 \
   X(rows, "rows that one GPU thread computes")                                                               \
-  X(batch, "rounds of an inner loop whose loads a GPU thread makes together") \
-  X(resident, "GPU threads at work on each processor, in a loop with inner loops") \
+  X(batch, "rounds of an inner loop whose loads a GPU thread makes together")                                \
+  X(resident, "GPU threads at work on each processor, in a loop with inner loops")                           \
   X(exchange, "switch: the threads of a fused GPU kernel hand each other the cells that they load")
 
 enum {

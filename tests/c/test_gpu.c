@@ -1,4 +1,7 @@
 // The GPU device beneath the language: division, tiles, moves, memory and streams.
+#include "codegen/gpu/emit.h"
+#include "codegen/gpu/mover.h"
+#include "codegen/gpu/rtc.h"
 #include "runtime/gpu.h"
 #include "runtime/gpu_tiles.h"
 #include "runtime/transfer.h"
@@ -150,6 +153,17 @@ Test(gpu, copies_and_fills_touch_exactly_their_cells) {
     check_and_free(&from, device);
   }
   device->ops->queue_free(queue);
+}
+
+static void check_mover_for_amd(void *arena) {
+  cr_assert(gpu_check_source(mover_source(arena, DIALECT_HIP, 8), DIALECT_HIP, &error), "%s", error.message);
+}
+
+Test(gpu, the_mover_compiles_for_amd) {
+  if (!rtc_identity(DIALECT_HIP, &error)) cr_skip_test("%s", error.message);
+  Arena arena = {0};
+  cr_assert(arena_protect(&arena, check_mover_for_amd, &arena, &error));
+  arena_free(&arena);
 }
 
 // ---- Memory

@@ -71,3 +71,9 @@ if emulator.length() > 0
     env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda', 'EMULATED_REFUSAL': 'weft_box',
       'WEFT_CACHE_DIR': meson.current_build_dir() / 'refused-cache'}, timeout: 300)
 endif
+
+if emulator.length() > 0 and hip_shim.length() > 0
+  test('lua-mapping-emulated-hip', interpreter, args: [lua_runner, files('test_mapping.lua')], protocol: 'tap',
+    suite: 'emulated', env: test_env + hip_env + {'WEFT_DEVICE': 'hip', 'EMULATED_WIDE_WARPS': '1'},
+    depends: [product, emulator, hip_shim], workdir: meson.project_source_root(), timeout: 300)
+endif

@@ -3,7 +3,11 @@ local t = require "harness"
 local weft = require "weft"
 
 local x, y, z, w, bin = weft.dims("x", "y", "z", "w", "bin")
-local schedules = { {}, { fuse = false, rows = 3, block_x = 5, block_y = 7, tile_y = 7 }, { fuse = false, rows = 1, block_x = 64, block_y = 16 } }
+local schedules = {
+  {},
+  { fuse = false, rows = 3, block_x = 5, block_y = 7, tile_y = 7 },
+  { fuse = false, rows = 1, block_x = 64, block_y = 16 },
+}
 
 local function value(i, j, k) return (i * 7 + j * 13 + k * 29) % 31 end
 
