@@ -50,6 +50,6 @@ heat(u, steps)
 local seconds = weft.clock() - before
 
 local off = largest_error(u, decay ^ steps)
-assert(off < 1e-10, ("the result is off by %g"):format(off))
+assert(off < (u.type == "f32" and 1e-3 or 1e-10), ("the result is off by %g"):format(off))
 print(("heat on %s, order \"%s\": %d x %d cells, %d steps in %.3f s, %.2f Gcell/s, error %.0e")
   :format(u.device, u.order, size, size, steps, seconds, (size - 2) ^ 2 * steps / seconds / 1e9, off))

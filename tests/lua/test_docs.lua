@@ -40,3 +40,14 @@ end)
 t.test("the commands in command.md work", function()
   assert(run_in_scratch("command.md", code_of("docs/command.md", "sh"), "sh", "-e"):find "Gcell/s")
 end)
+
+t.test("the README lists every page, and every link leads to a file", function()
+  local readme = t.output_of { "cat", "README.md" }
+  for page in t.output_of { "sh", "-c", "ls README.md docs/*.md" }:gmatch "[^\n]+" do
+    assert(page == "README.md" or readme:find("](" .. page .. ") |", 1, true), page .. " is not in the README's table")
+    for target in t.output_of { "cat", page }:gmatch "%]%(([%w./_-]+)[#)]" do
+      local file <close> = io.open((page:match "^.*/" or "") .. target)
+      assert(file, ("%s links to %s, which is not there"):format(page, target))
+    end
+  end
+end)
