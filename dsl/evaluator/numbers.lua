@@ -152,12 +152,18 @@ local function truncate(a)
   return session.ir:pure("convert", "i64", a)
 end
 
+---@param a Float
+---@param float IrType?
+---@return Condition
+local function fits_integer(a, float)
+  return both(compare_floats("le", -TWO_TO_63, a, float), compare_floats("lt", a, TWO_TO_63, float))
+end
+
 --- A float without a fraction becomes an integer if it fits, as the result of math.floor does.
 ---@param whole Float
 ---@return Number
 function numbers.from_whole(whole)
-  local fits = both(compare_floats("le", -TWO_TO_63, whole), compare_floats("lt", whole, TWO_TO_63))
-  return derived(mixed(fits, truncate(whole), apply("add", whole, 0.0)), 0, 0) -- an integer zero has no sign
+  return derived(mixed(fits_integer(whole), truncate(whole), apply("add", whole, 0.0)), 0, 0) -- 0 has no sign
 end
 
 ---@param a any
@@ -170,8 +176,9 @@ function numbers.as_integer(a)
     local is_whole, value = numbers.as_integer(a.float)
     return either(a.is_integer, is_whole), integers.select(a.is_integer, a.integer, value)
   end
-  local value = truncate(a)
-  return both(compare_floats("lt", a, TWO_TO_63, a.type), compare_floats("eq", value, a, a.type)), value
+  -- Not by converting it and back: out of range, a C compiler may take that for rounding.
+  local is_whole = compare_floats("eq", session.ir:pure("floor", a.type, a), a, a.type)
+  return both(fits_integer(a, a.type), is_whole), truncate(a)
 end
 
 --- A rounded number that has overflowed is an error here, even if it has since been brought back into range. That

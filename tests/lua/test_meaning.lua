@@ -191,6 +191,15 @@ agree("rounded floats as keys and as floats", function(v)
   return ({ 10, 20, 30 })[math.max(1, math.min(math.floor(v) + 1, 3))] + math.ceil(v) * 2
 end, { -1e300, -0.5, 0.0, 1.5, 2.0, 1e300, math.huge })
 
+t.test("floats beyond the integers are not whole, in sequential code too", function()
+  local kernel = weft.kernel "whole" { u = { x }, function(u)
+    for i = 2, #x do u[i] = (math.tointeger(u[i]) or 5) + 0 * u[i - 1] end
+  end }
+  local cells = field { 0, -math.huge, -1e300, -2.0 ^ 63, 2.0 ^ 63, 0 / 0, 0.5 }
+  kernel(cells)
+  t.equal(cells:totable(), { 0, 5, 5, -2.0 ^ 63, 5, 5, 5 })
+end)
+
 t.test("an integer argument compares exactly with the floats in a field", function()
   local floats = { 2.0 ^ 53, 2.0 ^ 53 + 2, 2.0 ^ 63, -2.0 ^ 63, 3, 0 / 0 }
   local function relations(v, n)

@@ -101,7 +101,8 @@ function trial.shrink(program, device)
   end
   for line = #program.lines, 1, -1 do
     local text = program.lines[line] or "end"
-    for _, keeps_body in ipairs(text:find "^ *end" and {} or text:find "fuel%d+ %- 1$" and {} or { false, true }) do
+    local is_needed = text:find "^ *end" or text:find "fuel%d+ %- 1$" or text:find "exact = true"
+    for _, keeps_body in ipairs(is_needed and {} or { false, true }) do
       local candidate = without(program, line, keeps_body)
       if (not keeps_body or text:find "^ *if .* then$") and still_fails(candidate) then
         program = candidate
