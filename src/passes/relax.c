@@ -11,30 +11,40 @@ static IrNode *times(IrFunction *f, IrNode *product, IrNode *factor) {
   return product ? ir_binary(f, IR_MUL, product, factor) : factor;
 }
 
+static IrNode *whole_power(IrFunction *f, IrNode *base, int exponent) {
+  IrNode *product = NULL;
+  for (; exponent; exponent >>= 1, base = ir_binary(f, IR_MUL, base, base))
+    if (exponent & 1) product = times(f, product, base);
+  return product;
+}
+
 // base ^ exponent, by squaring for the whole part and by square roots for halves, quarters and eighths.
 static IrNode *expand_power(IrFunction *f, IrNode *base, double exponent) {
   int eighths = (int)ldexp(fabs(exponent), ROOTS), whole = eighths >> ROOTS;
-  IrNode *product = NULL;
-  if (eighths != whole << ROOTS) { // unlike sqrt, pow ignores the sign of a zero or an infinity
+  bool has_roots = eighths != whole << ROOTS;
+  IrNode *one = ir_float(f, base->type, 1);
+  if (has_roots) { // unlike sqrt, pow ignores the sign of a zero or an infinity
     IrNode *minus_infinity = ir_binary(f, IR_EQ, base, ir_float(f, base->type, -INFINITY));
     IrNode *unsigned_zero = ir_binary(f, IR_ADD, base, ir_float(f, base->type, 0));
     base = ir_select(f, minus_infinity, ir_float(f, base->type, INFINITY), unsigned_zero);
   }
-  IrNode *square = base, *root = base;
-  for (; whole; whole >>= 1, square = ir_binary(f, IR_MUL, square, square))
-    if (whole & 1) product = times(f, product, square);
+  if (exponent < 0) { // inverted first, since the power could overflow where its inverse is a subnormal
+    IrNode *inverse = ir_binary(f, IR_DIV, one, has_roots ? ir_unary(f, IR_SQRT, base) : base);
+    return whole_power(f, inverse, has_roots ? 2 * whole + 1 : whole);
+  }
+  IrNode *product = whole_power(f, base, whole), *root = base;
   for (int bit = ROOTS - 1; bit >= 0; bit--) {
     root = ir_unary(f, IR_SQRT, root);
     if (eighths >> bit & 1) product = times(f, product, root);
   }
-  IrNode *one = ir_float(f, base->type, 1);
-  return !product ? one : exponent < 0 ? ir_binary(f, IR_DIV, one, product) : product;
+  return product ? product : one;
 }
 
 static IrNode *expand_powers(IrRewriter *r, IrNode *node) {
   if (node->op != IR_POW || node->in[1]->op != IR_CONST) return ir_copy(r, node);
   double exponent = node->type == IR_F32 ? node->in[1]->imm.f32 : node->in[1]->imm.f64;
-  bool simple = fabs(exponent) <= LARGEST_POWER && ldexp(exponent, ROOTS) == floor(ldexp(exponent, ROOTS));
+  double parts = ldexp(exponent, exponent < 0 ? 1 : ROOTS);
+  bool simple = fabs(exponent) <= LARGEST_POWER && parts == floor(parts);
   return simple ? expand_power(r->to, ir_mapped(r, node->in[0]), exponent) : ir_copy(r, node);
 }
 

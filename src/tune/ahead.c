@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ROUNDS = 2000 }; // past a full window, and a bound on loops that wait for results
-
 // ---- The stand-in
 
 typedef struct {
@@ -91,6 +89,7 @@ struct Ahead {
   atomic_bool done;
   const Plan *like;
   Schedule schedule, chosen;
+  int64_t most_rounds;
   Plan *plan;
   Word *arguments;
   Ghost ghosts[];
@@ -114,7 +113,7 @@ static void get_ready(Ahead *ahead) {
   cache_set_tuning(true);
   ahead->plan = plan_rescheduled(ahead->like, &ahead->schedule, &error);
   schedule_listen(&ahead->chosen);
-  Probe probe = {.most_rounds = ROUNDS, .stand_in = &stand_in.device};
+  Probe probe = {.most_rounds = ahead->most_rounds, .stand_in = &stand_in.device};
   // A fault may come from the results that it had to make up.
   if (!ahead->plan || plan_probe(ahead->plan, ahead->arguments, NULL, &probe, &error) ||
       error.status == WEFT_FAULT)
@@ -148,13 +147,14 @@ static void make_ghosts(Ahead *ahead, const IrNodes *params, const Word *argumen
   }
 }
 
-Ahead *ahead_start(const Plan *like, const Schedule *schedule, const Word *arguments) {
+Ahead *ahead_start(const Plan *like, const Schedule *schedule, const Word *arguments, int64_t most_rounds) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, register_wait);
   const IrNodes *params = &plan_kernel(like)->params;
   Ahead *ahead = calloc(1, sizeof *ahead + (sizeof(Ghost) + sizeof(Word)) * (size_t)params->count);
   if (!ahead) return NULL;
   ahead->like = like;
+  ahead->most_rounds = most_rounds;
   ahead->schedule = *schedule;
   ahead->arguments = (Word *)(ahead->ghosts + params->count);
   make_ghosts(ahead, params, arguments);

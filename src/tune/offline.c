@@ -1,15 +1,17 @@
 // Tuning on request: the same search and duels as online.c, on copies, and with no regard for the time lost.
 #include "base/clock.h"
 #include "cache/cache.h"
+#include "tune/ahead.h"
 #include "tune/bench.h"
 #include "tune/class.h"
 #include "tune/duel.h"
 #include "tune/search.h"
 
 #include <math.h>
+#include <omp.h>
 #include <stdlib.h>
 
-enum { TIMINGS_IN_A_BUDGET = 200 };
+enum { TIMINGS_IN_A_BUDGET = 200, LARGEST_BATCH = 16 };
 static const double LONGEST_TIMING = 0.1; // seconds; a larger budget goes to more trials
 
 typedef struct {
@@ -83,11 +85,25 @@ static int by_time(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
+// On a GPU most schedules need code of their own, which takes longer to compile than to time. So several
+// candidates are compiled at once, into the cache.
+static int next_batch(Session *s, Schedule *candidates) {
+  int most = plan_device(s->best)->is_host ? 1 : (int)min64(omp_get_num_procs(), LARGEST_BATCH), count = 0;
+  while (count < most && search_step(&s->search, &candidates[count])) count++;
+  while (count < most && search_leap(&s->search, &candidates[count])) count++;
+  Ahead *aheads[LARGEST_BATCH] = {0};
+  for (int k = 0; k < count && count > 1; k++)
+    aheads[k] = ahead_start(s->best, &candidates[k], s->bench.arguments, s->bench.rounds);
+  for (int k = 0; k < count; k++)
+    if (aheads[k]) plan_free(ahead_finish(aheads[k], &(Schedule){0}));
+  return count;
+}
+
 static bool explore(Session *s, Error *error) {
-  Schedule candidate;
-  while (clock_seconds() < s->deadline &&
-         (search_step(&s->search, &candidate) || search_leap(&s->search, &candidate)))
-    if (!challenge(s, &candidate, error)) return false;
+  Schedule candidates[LARGEST_BATCH];
+  for (int count; clock_seconds() < s->deadline && (count = next_batch(s, candidates));)
+    for (int k = 0; k < count && clock_seconds() < s->deadline; k++)
+      if (!challenge(s, &candidates[k], error)) return false;
   Trial *trials = s->trials->at, winner = trials[s->best_trial];
   trials[s->best_trial] = trials[0];
   trials[0] = winner;

@@ -14,7 +14,10 @@
 static const double PATIENCE = 1;           // seconds in the kernel before tuning begins
 static const double SHORTEST_SAMPLE = 5e-3; // seconds; quick calls are timed in batches
 static const double ALLOWANCE = 0.015;      // of the wall time, that trials may lose
-enum { MOST_UNEQUAL_PAIRS = 64 };
+enum {
+  MOST_UNEQUAL_PAIRS = 64,
+  ROUNDS_AHEAD = 2000, // past a full window, and a bound on loops that wait for results
+};
 
 struct Online {
   enum { WATCHING, SURVEYING, RESTING, PREPARING, DUELLING } phase;
@@ -48,7 +51,7 @@ static void settle(Tuner *tuner, SizeClass *class, const Word *arguments) {
 
 static void prepare(SizeClass *class, const Schedule *schedule, const Word *arguments) {
   Online *online = class->online;
-  online->ahead = ahead_start(class->plan, schedule, arguments);
+  online->ahead = ahead_start(class->plan, schedule, arguments, ROUNDS_AHEAD);
   online->phase = online->ahead ? PREPARING : RESTING;
 }
 

@@ -231,3 +231,17 @@ t.test("mistakes in definitions name the user's line", function()
     assert(t.raises(text, mistake):find "^[^:]*test_calls%.lua:%d+: ", text)
   end
 end)
+
+t.test("constant powers reach the ends of the floats", function()
+  local bases = { 3e154, 1e155, 5e-324, 0.0, -0.0, 2.5, math.huge, -math.huge, 1e206 }
+  for _, exponent in ipairs { -2, -1.5, -0.5, -0.125, 0.125, 3 } do
+    local u = weft.grid { x = #bases }:field(x):copy(bases)
+    weft.kernel "power" { u = { x }, function(u)
+      for i in weft.each(x) do u[i] = u[i] ^ exponent end
+    end } (u)
+    for n, base in ipairs(bases) do
+      local want = base ^ exponent
+      assert(u[n] == want or math.abs(u[n] - want) <= 1e-13 * want, ("%g ^ %g is %g"):format(base, exponent, u[n]))
+    end
+  end
+end)
