@@ -20,21 +20,6 @@ dsl_sources += files(
 # dsl/NAME.lua is compiled into the library as the module "weft.NAME".
 dsl_lua = files(
   'definition.lua',
-  'grid.lua',
-  'key_order.lua',
-  'language.lua',
-  'math.lua',
-  'options.lua',
-  'order.lua',
-  'range.lua',
-  'reference.lua',
-  'report.lua',
-  'split.lua',
-  'sweep.lua',
-  'tuning.lua',
-)
-
-dsl_lua += files(
   'evaluator/base_library.lua',
   'evaluator/builtins.lua',
   'evaluator/bulk.lua',
@@ -71,6 +56,18 @@ dsl_lua += files(
   'evaluator/values.lua',
   'evaluator/views.lua',
   'evaluator/weft_library.lua',
+  'grid.lua',
+  'key_order.lua',
+  'language.lua',
+  'math.lua',
+  'options.lua',
+  'order.lua',
+  'range.lua',
+  'reference.lua',
+  'report.lua',
+  'split.lua',
+  'sweep.lua',
+  'tuning.lua',
 )
 
 dsl_sources += custom_target(input: ['embed.lua', dsl_lua], output: 'scripts.c',

@@ -2,7 +2,7 @@
 #include "api/api.h"
 #include "base/floats.h"
 #include "base/settings.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 #include "runtime/transfer.h"
 #include "split/bulk.h"
 

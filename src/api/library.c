@@ -2,7 +2,7 @@
 #include "api/api.h"
 #include "base/settings.h"
 #include "cache/cache.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 #include "cli/cli.h"
 #include "codegen/cpu/compiler.h"
 #include "codegen/gpu/rtc.h"
-#include "runtime/cpu.h"
-#include "runtime/gpu.h"
+#include "runtime/cpu/cpu.h"
+#include "runtime/gpu/gpu.h"
 
 #include <stdlib.h>
 #include <string.h>

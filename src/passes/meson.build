@@ -1,18 +1,20 @@
-core_sources += files('cover.c')
-core_sources += files('flatten.c')
-core_sources += files('forward.c')
-core_sources += files('hoist.c')
-core_sources += files('leading.c')
-core_sources += files('place.c')
-core_sources += files('rebase.c')
-core_sources += files('relax.c')
-core_sources += files('reproducible.c')
-core_sources += files('rows.c')
-core_sources += files('runs.c')
-core_sources += files('serialise.c')
-core_sources += files('strip.c')
-core_sources += files('unroll.c')
-core_sources += files('varying.c')
-core_sources += files('vectorise.c')
-core_sources += files('walk.c')
-core_sources += files('batch.c')
+core_sources += files(
+  'batch.c',
+  'cover.c',
+  'flatten.c',
+  'forward.c',
+  'hoist.c',
+  'leading.c',
+  'place.c',
+  'rebase.c',
+  'relax.c',
+  'reproducible.c',
+  'rows.c',
+  'runs.c',
+  'serialise.c',
+  'strip.c',
+  'unroll.c',
+  'varying.c',
+  'vectorise.c',
+  'walk.c',
+)

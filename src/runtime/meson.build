@@ -1,56 +1,35 @@
-core_sources += files('array.c')
-core_sources += files('blocked.c')
-core_sources += files('cpu.c')
-core_sources += files('cpu_dispatch.c')
-core_sources += files('cpu_fused.c')
-core_sources += files('cpu_fused.c')
-core_sources += files('cpu_memory.c')
-core_sources += files('cpu_rows.c')
-core_sources += files('cpu_tally.c')
-core_sources += files('cpu_team.c')
-core_sources += files('device.c')
-core_sources += files('fault.c')
-core_sources += files('gpu.c')
-core_sources += files('gpu.c')
-core_sources += files('gpu_cuda.c')
-core_sources += files('gpu_cuda.c')
-core_sources += files('gpu_dispatch.c')
-core_sources += files('gpu_dispatch.c')
-core_sources += files('gpu_driver.c')
-core_sources += files('gpu_driver.c')
-core_sources += files('gpu_fused.c')
-core_sources += files('gpu_hip.c')
-core_sources += files('gpu_hip.c')
-core_sources += files('gpu_kernel.c')
-core_sources += files('gpu_kernel.c')
-core_sources += files('gpu_move.c')
-core_sources += files('gpu_move.c')
-core_sources += files('gpu_queue.c')
-core_sources += files('gpu_queue.c')
-core_sources += files('gpu_tiles.c')
-core_sources += files('gpu_tiles.c')
-core_sources += files('grouping.c')
-core_sources += files('host.c')
-core_sources += files('host_copy.c')
-core_sources += files('launch.c')
-core_sources += files('memo.c')
-core_sources += files('plan.c')
-core_sources += files('profile.c')
-core_sources += files('run.c')
-core_sources += files('temps.c')
-core_sources += files('transfer.c')
-core_sources += files('window.c')
-core_sources += files('gpu.c')
-core_sources += files('gpu_cuda.c')
-core_sources += files('gpu_hip.c')
-core_sources += files('gpu_dispatch.c')
-core_sources += files('gpu_driver.c')
-core_sources += files('gpu_kernel.c')
-core_sources += files('gpu_move.c')
-core_sources += files('gpu_queue.c')
-core_sources += files('gpu_tiles.c')
-core_sources += files('cpu_fused.c')
-core_sources += files('profile.c')
-core_sources += files('blocked.c')
-core_sources += files('gpu_fused.c')
-core_sources += files('gpu_replay.c')
+core_sources += files(
+  'array.c',
+  'blocked.c',
+  'cpu/cpu.c',
+  'cpu/dispatch.c',
+  'cpu/fused.c',
+  'cpu/memory.c',
+  'cpu/rows.c',
+  'cpu/tally.c',
+  'cpu/team.c',
+  'device.c',
+  'fault.c',
+  'gpu/cuda.c',
+  'gpu/dispatch.c',
+  'gpu/driver.c',
+  'gpu/fused.c',
+  'gpu/gpu.c',
+  'gpu/hip.c',
+  'gpu/kernel.c',
+  'gpu/move.c',
+  'gpu/queue.c',
+  'gpu/replay.c',
+  'gpu/tiles.c',
+  'grouping.c',
+  'host.c',
+  'host_copy.c',
+  'launch.c',
+  'memo.c',
+  'plan.c',
+  'profile.c',
+  'run.c',
+  'temps.c',
+  'transfer.c',
+  'window.c',
+)

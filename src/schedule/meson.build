@@ -1,24 +1,26 @@
-core_sources += files('box.c')
-core_sources += files('chain.c')
-core_sources += files('bounds.c')
-core_sources += files('lower.c')
-core_sources += files('outline.c')
-core_sources += files('overlap.c')
-core_sources += files('survey.c')
-core_sources += files('variant.c')
-core_sources += files('cpu/cost.c')
-core_sources += files('cpu/cut.c')
-core_sources += files('cpu/pocket.c')
-core_sources += files('cpu/script.c')
-core_sources += files('cpu/wavefront.c')
-core_sources += files('explain.c')
-core_sources += files('recompute.c')
-core_sources += files('task.c')
-core_sources += files('unblock.c')
-core_sources += files('gpu/blocking.c')
-core_sources += files('gpu/dataflow.c')
-core_sources += files('gpu/estimate.c')
-core_sources += files('gpu/stencil.c')
-core_sources += files('gpu/tiling.c')
-core_sources += files('options.c')
-core_sources += files('derived.c')
+core_sources += files(
+  'bounds.c',
+  'box.c',
+  'chain.c',
+  'cpu/cost.c',
+  'cpu/cut.c',
+  'cpu/pocket.c',
+  'cpu/script.c',
+  'cpu/wavefront.c',
+  'derived.c',
+  'explain.c',
+  'gpu/blocking.c',
+  'gpu/dataflow.c',
+  'gpu/estimate.c',
+  'gpu/stencil.c',
+  'gpu/tiling.c',
+  'lower.c',
+  'options.c',
+  'outline.c',
+  'overlap.c',
+  'recompute.c',
+  'survey.c',
+  'task.c',
+  'unblock.c',
+  'variant.c',
+)

@@ -1,15 +1,15 @@
 # Each test_NAME.c is a Criterion program that may use any layer: `meson test c-NAME`.
 names = [
   'cache',
+  'cpu_loops',
+  'cpu_ops',
   'gpu',
   'io',
   'ir',
-  'survey',
-  'tune',
-  'cpu_loops',
-  'cpu_ops',
   'locate',
+  'survey',
   'transfer',
+  'tune',
 ]
 
 locate = static_library('locate', locate_source, include_directories: includes,

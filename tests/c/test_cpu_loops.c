@@ -1,7 +1,7 @@
 // Random loop bodies, compiled at every ISA level, against a plain interpreter of the IR. Arrays end at a
 // page that cannot be touched. WEFT_TEST_SEEDS=FIRST,COUNT runs other seeds.
 #include "random.h"
-#include "runtime/cpu.h"
+#include "runtime/cpu/cpu.h"
 
 #include <criterion/criterion.h>
 #include <criterion/parameterized.h>

@@ -1,5 +1,5 @@
 // Every pure operation, compiled at every ISA level, against ir_evaluate.
-#include "runtime/cpu.h"
+#include "runtime/cpu/cpu.h"
 #include "runtime/transfer.h"
 
 #include <criterion/criterion.h>

@@ -2,8 +2,8 @@
 #include "codegen/gpu/emit.h"
 #include "codegen/gpu/mover.h"
 #include "codegen/gpu/rtc.h"
-#include "runtime/gpu.h"
-#include "runtime/gpu_tiles.h"
+#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/tiles.h"
 #include "runtime/transfer.h"
 
 #include <criterion/criterion.h>

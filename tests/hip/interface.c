@@ -1,6 +1,6 @@
 // Holds what weft assumes of HIP to HIP's own headers. It passes by compiling.
-#include "runtime/gpu_driver.h"
-#include "runtime/gpu_hip.h"
+#include "runtime/gpu/driver.h"
+#include "runtime/gpu/hip.h"
 
 #include <assert.h>
 #include <hip/hip_runtime_api.h>

@@ -1,7 +1,5 @@
 # Each test_NAME.lua runs in the stock interpreter: `meson test lua-NAME-DEVICE`. See harness.lua.
 on_every_device = [
-  'meaning',
-  'random',
   'applications',
   'blocked',
   'calls',
@@ -9,15 +7,15 @@ on_every_device = [
   'fusion',
   'gpu_fusion',
   'mapping',
+  'meaning',
   'programs',
-  'verify',
+  'random',
   'reproducible',
   'tuning',
+  'verify',
 ]
 
 on_cpu_only = [
-  'refusals',
-  'mpi',
   'bench',
   'command',
   'cpu',
@@ -25,19 +23,21 @@ on_cpu_only = [
   'emit_programs',
   'export',
   'install',
+  'mpi',
   'ranges',
   'reference',
+  'refusals',
   'sources',
   'sweep',
 ]
 
 # Those of `on_every_device` that also run on the emulated GPU, as lua-NAME-emulated. It is slow.
 on_emulator = [
-  'verify',
-  'gpu_fusion',
   'calls',
   'fields',
+  'gpu_fusion',
   'mapping',
+  'verify',
 ]
 
 devices = ['cpu', 'reference', 'cuda']

@@ -1,5 +1,5 @@
 // Opens a platform's driver, and fills in the table of its calls.
-#include "runtime/gpu_driver.h"
+#include "runtime/gpu/driver.h"
 
 #include "base/library.h"
 

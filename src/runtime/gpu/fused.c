@@ -2,10 +2,10 @@
 //
 // A field that is updated in place goes back and forth between its own memory and one shadow. If it ends in
 // the shadow, the two change places, or, where the memory may not move, it is copied home.
-#include "runtime/gpu_fused.h"
+#include "runtime/gpu/fused.h"
 
 #include "codegen/gpu/fused.h"
-#include "runtime/gpu_replay.h"
+#include "runtime/gpu/replay.h"
 #include "runtime/transfer.h"
 #include "schedule/explain.h"
 #include "schedule/gpu/blocking.h"

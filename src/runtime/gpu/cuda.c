@@ -1,6 +1,6 @@
 // What is particular to NVIDIA's driver.
 #include "base/library.h"
-#include "runtime/gpu_driver.h"
+#include "runtime/gpu/driver.h"
 
 #include <stdio.h>
 

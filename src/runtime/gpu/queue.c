@@ -2,7 +2,7 @@
 //
 // Kernels write both into mapped host memory, so the host learns of them by reading it. It calls the driver
 // only to wait for work that could fault and has no results.
-#include "runtime/gpu_private.h"
+#include "runtime/gpu/private.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // A small histogram would serialise its threads on a few cache lines. So each thread tallies into a copy,
 // with plain arithmetic, and the copies are merged afterwards.
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 // A GPU as a device: its context, its streams and its memory.
 //
 // All memory comes from one stream-ordered pool, so that a field can trade its memory for a shadow's.
-#include "runtime/gpu_fused.h"
-#include "runtime/gpu_private.h"
+#include "runtime/gpu/fused.h"
+#include "runtime/gpu/private.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/floats.h"
 #include "base/forked.h"
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 
 #include <math.h>
 #include <omp.h>

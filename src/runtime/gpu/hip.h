@@ -1,4 +1,4 @@
-// What weft knows of HIP's interface, beyond gpu_driver.h. A test holds both to HIP's own headers.
+// What weft knows of HIP's interface, beyond driver.h. A test holds both to HIP's own headers.
 #pragma once
 
 #include <stddef.h>

@@ -1,6 +1,6 @@
 // Runs one variant over its whole box: picks the axis for vectors, cuts the box into tiles, and decides
 // whether threads and streaming stores will pay.
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 #include "split/team.h"
 
 #include "passes/simd.h"

@@ -1,6 +1,6 @@
-#include "runtime/gpu_replay.h"
+#include "runtime/gpu/replay.h"
 
-#include "runtime/gpu_private.h"
+#include "runtime/gpu/private.h"
 
 #include <string.h>
 

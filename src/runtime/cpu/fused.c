@@ -1,7 +1,7 @@
 // Runs a blocked group: walks its tiles, and calls the stages' variants on the pieces of each.
-#include "runtime/cpu_fused.h"
+#include "runtime/cpu/fused.h"
 
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 #include "schedule/cpu/wavefront.h"
 
 #include <pthread.h>

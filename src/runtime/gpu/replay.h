@@ -2,7 +2,7 @@
 // handed to the driver whole, as a graph.
 #pragma once
 
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 
 typedef struct {
   const GpuKernel *kernel;

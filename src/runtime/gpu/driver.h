@@ -114,7 +114,7 @@ struct GpuDriver {
 // Opens the platform's library and starts it, once. Safe on any thread.
 const GpuDriver *gpu_driver(Dialect platform, Error *error);
 
-// ---- For gpu_driver.c: each opens its library, and fills in what is its own.
+// ---- For driver.c: each opens its library, and fills in what is its own.
 
 void *gpu_cuda_open(GpuDriver *driver, Error *error);
 void *gpu_hip_open(GpuDriver *driver, Error *error);

@@ -1,6 +1,6 @@
 // Short rows waste lanes. Where each row of every array ends just where the next begins, as in an array of
 // small structs, the loop can take them for one long row.
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // The numbers here are constants, not traits of the device, so that a sum has the same bits on any size of
 // GPU.
-#include "runtime/gpu_tiles.h"
+#include "runtime/gpu/tiles.h"
 
 enum {
   LEAST_THREADS = 64,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "runtime/gpu.h"
+#include "runtime/gpu/gpu.h"
 
 #include <pthread.h>
 
@@ -67,7 +67,7 @@ bool gpu_succeeded(const Gpu *gpu, int code, const char *doing, Error *error);
 void *gpu_thread_stream(const Gpu *gpu);
 void *gpu_allocate_on(Gpu *gpu, void *stream, size_t bytes, Error *error);
 
-// ---- gpu_queue.c
+// ---- queue.c
 
 Queue *gpu_queue_new(Device *device, Error *error);
 void gpu_queue_free(Queue *queue);
@@ -78,7 +78,7 @@ void *gpu_queue_stream(Queue *queue); // the thread's, ordered after the queue's
 bool gpu_expect_results(GpuQueue *queue, int count, size_t partial_bytes, Error *error);
 bool gpu_await_results(GpuQueue *queue, Word *results, int count, Error *error);
 
-// ---- gpu_kernel.c, gpu_dispatch.c, gpu_move.c
+// ---- kernel.c, dispatch.c, move.c
 
 extern const Compiler gpu_compiler;
 

@@ -1,6 +1,6 @@
 // Builds variants for a GPU, and launches them.
-#include "runtime/gpu_private.h"
-#include "runtime/gpu_tiles.h"
+#include "runtime/gpu/private.h"
+#include "runtime/gpu/tiles.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 // Copies and fills on a GPU: by the driver if the cells are contiguous, else by the kernel of mover.h.
 #include "codegen/gpu/mover.h"
-#include "runtime/gpu_private.h"
-#include "runtime/gpu_tiles.h"
+#include "runtime/gpu/private.h"
+#include "runtime/gpu/tiles.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 // What is particular to AMD's runtime. It has no contexts to speak of, only a current device for each thread.
-#include "runtime/gpu_hip.h"
+#include "runtime/gpu/hip.h"
 
 #include "base/library.h"
-#include "runtime/gpu_driver.h"
+#include "runtime/gpu/driver.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // What the files of the CPU device share.
 #pragma once
 
-#include "runtime/cpu.h"
+#include "runtime/cpu/cpu.h"
 
 // A port that the loop only accumulates into, so that each thread may work on a copy.
 typedef struct {
@@ -37,14 +37,14 @@ typedef struct {
 
 const CpuCode *cpu_code_across(const Variant *variant, int axis, Error *error);
 
-// ---- cpu_memory.c. Blocks are aligned to a cache line. Either kind may be given back either way.
+// ---- memory.c. Blocks are aligned to a cache line. Either kind may be given back either way.
 
 void *cpu_allocate(size_t bytes); // zeroed
 void cpu_free(void *data);
 void *cpu_borrow(size_t bytes); // from the pool
 void cpu_return(void *data);
 
-// ---- cpu_team.c
+// ---- team.c
 
 Queue *cpu_queue_new(Device *device, Error *error);
 void cpu_queue_free(Queue *queue);
@@ -54,7 +54,7 @@ bool cpu_finish(Queue *queue, Error *error);
 // fault.
 bool cpu_run_code(CpuWorker *worker, const Variant *variant, const CpuCode *code, const Word *packed);
 
-// ---- cpu_dispatch.c
+// ---- dispatch.c
 
 // As cpu_join_rows, where that leaves the bits of sums as they are.
 void cpu_join_short_rows(const Variant *variant, const Word *arguments, int64_t *count);
@@ -62,13 +62,13 @@ void cpu_join_short_rows(const Variant *variant, const Word *arguments, int64_t 
 const CpuCode *cpu_code_for(const Variant *variant, const int64_t *count, Error *error);
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
 
-// ---- cpu_rows.c
+// ---- rows.c
 
 CpuRows cpu_find_rows(const Variant *variant);
 // Folds the counts of later axes into that of the first, as far as the arrays allow and short rows need.
 void cpu_join_rows(const CpuRows *rows, const Word *arguments, int64_t *count);
 
-// ---- cpu_tally.c
+// ---- tally.c
 
 // Gives how many there are, and fills them in unless `tallies` is NULL.
 int cpu_find_tallies(const Variant *variant, CpuTally *tallies);

@@ -1,7 +1,7 @@
 // The CPU as a Device.
 #include "base/forked.h"
-#include "runtime/cpu_device.h"
-#include "runtime/cpu_fused.h"
+#include "runtime/cpu/device.h"
+#include "runtime/cpu/fused.h"
 #include "runtime/transfer.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // Memory for fields and scratch: huge pages for large blocks, and a pool that spares temps their page faults.
-#include "runtime/cpu_device.h"
+#include "runtime/cpu/device.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // From GPU source to a loaded kernel, through the cache.
 #include "codegen/gpu/rtc.h"
-#include "runtime/gpu_private.h"
+#include "runtime/gpu/private.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "codegen/gpu/abi.h"
 #include "runtime/device.h"
-#include "runtime/gpu_driver.h"
+#include "runtime/gpu/driver.h"
 
 // ---- For hosts that have GPU code of their own
 
