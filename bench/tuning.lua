@@ -1,5 +1,6 @@
 -- What tuning gains and costs on WEFT_DEVICE, as Markdown.
--- usage: tuning.lua [search] [overhead] [reorder] [SECONDS]     SECONDS is the short search's budget, by default 10
+-- usage: tuning.lua [heat3d] [fdtd] [physics] [overhead] [reorder] [SECONDS]
+-- SECONDS is the short search's budget, by default 10
 local here = arg[0]:match "^(.*)/" or "."
 package.path = here .. "/?.lua;" .. package.path
 local jobs = require "driver.jobs"
@@ -48,10 +49,11 @@ local function best_times(actions, ...)
   return table.unpack(best)
 end
 
-if wants "search" then
+if wants "heat3d" or wants "fdtd" or wants "physics" then
   print(("| case | gain in %g s | trials | gain in %g s | trials | short / long |"):format(budget, 10 * budget))
   print "| --- | --- | --- | --- | --- | --- |"
   for _, case in ipairs(CASES) do
+    if not wants(case.name) then goto continue end
     local kernel, arguments = prepare(case)
     local kernels, counts = { kernel:with { schedule = { threads = 0 } } }, {}
     for n, seconds in ipairs { budget, 10 * budget } do
@@ -66,6 +68,7 @@ if wants "search" then
     print(("| %s | %.2fx | %d | %.2fx | %d | %.0f%% |")
       :format(case.name, default / short, counts[1], default / long, counts[2], 100 * long / short))
     io.stdout:flush()
+    ::continue::
   end
   print()
 end
