@@ -283,9 +283,10 @@ static void store_dense(Jit *j, const Access *access) {
   jit_end(j, after);
 }
 
-static void scatter(Jit *j, const Access *access) {
+// A scatter is slower than a store for each lane, but needs no branches when some are masked off.
+static void store_some(Jit *j, const Access *access) {
   if (j->isa != ISA_AVX512 || access->cell == CELL_U8) {
-    store_either(j, access, store_each, store_lanes);
+    store_lanes(j, access);
     return;
   }
   Value value = vector_of(j, access->value);
@@ -305,9 +306,9 @@ void memory_store(Jit *j, const Access *access) {
   else if (is_dense(access))
     store_dense(j, access);
   else if (is_strided(j, access))
-    store_either(j, access, store_strided, j->isa == ISA_AVX512 ? scatter : store_lanes);
+    store_either(j, access, store_strided, store_some);
   else
-    scatter(j, access);
+    store_either(j, access, store_each, store_some);
 }
 
 // ---- Prefetching
