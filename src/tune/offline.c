@@ -102,7 +102,7 @@ static int next_batch(Session *s, Schedule *candidates) {
 static bool explore(Session *s, Error *error) {
   Schedule candidates[LARGEST_BATCH];
   for (int count; clock_seconds() < s->deadline && (count = next_batch(s, candidates));)
-    for (int k = 0; k < count && clock_seconds() < s->deadline; k++)
+    for (int k = 0; k < count; k++) // even past the deadline: compiling them was the larger cost
       if (!challenge(s, &candidates[k], error)) return false;
   Trial *trials = s->trials->at, winner = trials[s->best_trial];
   trials[s->best_trial] = trials[0];
