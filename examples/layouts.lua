@@ -81,7 +81,7 @@ local function seconds_a_step(step)
   return best
 end
 
-local devices = { "cpu", pcall(weft.grid, {}, { device = "cuda" }) and "cuda" or nil }
+local devices = { "cpu", pcall(weft.grid, {}, { device = "cuda" }) and "cuda:0" or nil }
 local trials = weft.sweep {
   order = { "x y z", "x z y", "y x z", "y z x", "z x y", "z y x", "x:16 z x y" },
   device = devices,

@@ -79,10 +79,11 @@ decayed.state[x][y][1][5]:image(picture)
 print(("Taylor-Green: %d^3 cells, %d steps in %.3f s, kept %.9f of its energy (exactly %.4f); drew %s")
   :format(n, decayed.steps, decayed.seconds, left, math.exp(-0.4), picture))
 
--- A ripple of density, carried along the diagonal. Short steps keep the error in time below that in space.
+-- A ripple of density, carried along the diagonal. The error in time is of third order, so the step
+-- shrinks faster than the cell to keep it below the fifth-order error in space.
 local function ripple(px, py, pz, t) return 1 + 0.2 * math.sin(2 * math.pi * (px + py + pz - 3 * t)), 1, 1, 1, 1 end
 local function ripple_error(cells)
-  return simulate(ripple, { cells, cells, cells, length = 1, time = 0.03, longest_step = 0.04 / n }).off
+  return simulate(ripple, { cells, cells, cells, length = 1, time = 0.03, longest_step = 0.3 / n ^ (5 / 3) }).off
 end
 
 local order = math.log(ripple_error(n // 2) / ripple_error(n), 2)
