@@ -29,6 +29,10 @@ function emit.effect(op, site, ...)
   return session.ir:statement(op, to_bit(session.state.path), site, nil, ...)
 end
 
+--- Only an empty loop could avoid what happens here.
+---@return boolean
+local function is_certain() return session.state.path == true and session.scope.assumed == true end
+
 --- Ends the current path with an error, which is raised if the path is taken.
 ---@param site Site
 ---@param ... Operand the details of its message
@@ -37,19 +41,21 @@ function emit.fail_at(site, ...)
   if site.essential then
     emit.effect("check", site, false, ...)
   else
-    -- Only an empty loop could avoid this error. If it comes of a bad argument, nothing must run before it.
-    local is_certain = session.state.path == true and session.scope.assumed == true
-    local is_early = session.scope.depth == 0 or session.suspect_call
-    if is_certain and is_early and select("#", ...) == 0 then errors.refuse_at(site) end
+    if is_certain() and session.scope.depth == 0 and select("#", ...) == 0 then errors.refuse_at(site) end
     emit.harmless("check", site, nil, false, ...)
   end
   error(errors.DEAD_END, 0)
 end
 
+--- For a misuse of a value. If that may come of a bad argument, nothing must run before the error.
 ---@param format string
 ---@param ... any
 ---@return any # never
-function emit.fail(format, ...) emit.fail_at(errors.site(errors.literal(format:format(...)))) end
+function emit.fail(format, ...)
+  local site = errors.site(errors.literal(format:format(...)))
+  if is_certain() and session.suspect_call then errors.refuse_at(site) end
+  emit.fail_at(site)
+end
 
 ---@param bit Operand
 ---@return boolean

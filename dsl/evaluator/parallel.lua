@@ -31,8 +31,8 @@ local function open(loop)
   for axis, span in ipairs(loop.spans) do
     local counter, _, most = session.ir:counter(axis), integers.bounds(span.count)
     session.ir:name(counter, loop.names and loop.names[axis])
-    indices[axis] = integers.add(integers.mul(integers.bounded(counter, 0, math.max(most - 1, 0)), span.step), span
-      .first)
+    local round = integers.bounded(counter, 0, math.max(most - 1, 0))
+    indices[axis] = integers.add(integers.mul(round, span.step), span.first)
   end
   return indices
 end
@@ -73,8 +73,10 @@ end
 ---@param ending State?
 local function close(loop, all, entry, ending)
   local results, runs = {}, true ---@type function[], Condition
-  for n, reduced in ipairs(ending and all or {}) do
-    results[n] = reductions.feed(reduced.reduction, places.read(ending --[[@as State]], reduced.cell))
+  if ending then
+    for n, reduced in ipairs(all) do
+      results[n] = reductions.feed(reduced.reduction, places.read(ending, reduced.cell), ending.path)
+    end
   end
   session.ir:close(true)
   session.scope, session.state = session.scope.outer, state.fork(entry, entry.path)

@@ -2,6 +2,7 @@
 --
 -- A *record* is a frozen copy of a table. Records with the same keys are one class, whose parts are those of their
 -- entries. A copy passes for the original only while neither changes, so writing to either is then refused.
+local conditions = require "weft.evaluator.conditions"
 local session = require "weft.evaluator.session"
 local state = require "weft.evaluator.state"
 local tables = require "weft.evaluator.tables"
@@ -75,15 +76,16 @@ kinds.record = {
 ---@param loop Loop
 ---@param since integer
 ---@param depth integer
+---@param known Condition # wherever the value is this table
 ---@return Record? # nil if it holds something that cannot be carried
-local function freeze(t, loop, since, depth)
+local function freeze(t, loop, since, depth, known)
   if t.kind == "record" then return t end
   local keys, entries, metatable = tables.sorted_keys(t), {}, tables.metatable(t)
   if not keys or depth > DEEPEST or values.made_since(metatable, since) then return nil end
   local present = {}
   for _, key in ipairs(keys) do
-    local entry = values.narrow(tables.get(t, key), session.state.path)
-    if kind_of(entry) == "table" then entry = freeze(entry, loop, since, depth + 1) or values.NIL end
+    local entry = values.narrow(tables.get(t, key), known)
+    if kind_of(entry) == "table" then entry = freeze(entry, loop, since, depth + 1, known) or values.NIL end
     if entry == values.NIL or kind_of(entry) == "union" or values.made_since(entry, since) then return nil end
     if entry ~= nil then present[#present + 1], entries[#entries + 1] = key, entry end
   end
@@ -101,7 +103,8 @@ function records.of(value, from, loop, since)
   local current, result = session.state, nil
   session.state = from
   for n, option in ipairs(values.options(value)) do
-    local frozen = tables.is_table(option.value) and freeze(option.value, loop, since, 1) or option.value
+    local known = conditions.both(from.path, option.when)
+    local frozen = tables.is_table(option.value) and freeze(option.value, loop, since, 1, known) or option.value
     result = values.join(n == 1 or option.when, frozen, result)
   end
   session.state = current

@@ -125,11 +125,12 @@ local function final(carry) return session.ir:pure("final", carry.type, carry) e
 
 ---@param reduction Reduction
 ---@param last Condition
+---@param known Condition # where the iteration ends
 ---@return fun(): Condition
-local function feed_boolean(reduction, last)
+local function feed_boolean(reduction, last, known)
   local if_true, if_false = conditions.split(last, reduction.head.test)
-  if if_false ~= false and if_true ~= true then errors.misused_reduction(reduction.name) end
-  local is_all = if_false == false
+  local is_all, is_any = both(known, if_false) == false, both(known, negate(if_true)) == false
+  if not is_all and not is_any then errors.misused_reduction(reduction.name) end
   local carry
   if is_all then carry = carry_condition("all", if_true) else carry = carry_condition("any", if_false) end
   return function() return (is_all and both or either)(reduction.first, conditions.from_bit(final(carry))) end
@@ -175,19 +176,20 @@ end
 --- Hands on the value with which an iteration ends.
 ---@param reduction Reduction
 ---@param last Value
+---@param path Condition # on which it does
 ---@return fun(runs: Condition): Value # gives the value after the loop, once it is closed
-function reductions.feed(reduction, last)
+function reductions.feed(reduction, last, path)
   local head, first = reduction.head, reduction.first
   if last == head then return function() return first end end
-  if head.kind == "boolean" then return feed_boolean(reduction, last) end
+  if head.kind == "boolean" then return feed_boolean(reduction, last, both(session.scope.assumed, path)) end
   local name = reduction.operator.name or "sum"
   local integer, float = start(first, name)
   session.ir:reduce(head.integer --[[@as Node]], name, integer, last.integer)
   session.ir:reduce(head.float --[[@as Node]], name, float, last.float)
   local had_integer, had_float = feed_flag(last.has_integer), feed_flag(last.has_float)
   return function(runs)
-    local parts = { had_integer(runs), had_float(runs), final(head.integer --[[@as Node]]), final(head
-      .float --[[@as Node]]) }
+    local parts = { had_integer(runs), had_float(runs) }
+    parts[3], parts[4] = final(head.integer --[[@as Node]]), final(head.float --[[@as Node]])
     if values.kind_of(first) ~= "partial" then return result(reduction, partial(reduction, parts)) end
     if last.integer == head.integer then parts[3] = first.integer end
     parts[1], parts[2] = either(first.has_integer, parts[1]), either(first.has_float, parts[2])

@@ -116,6 +116,33 @@ local function fork(original, path)
 end
 state.fork = fork
 
+--- If it can, its condition leaves out reductions, which cannot become IR.
+---@param yes Condition
+---@param no Condition
+---@return Meeting
+local function meeting_of(yes, no)
+  local one, other = conditions.without_reductions(yes), conditions.without_reductions(no)
+  if conditions.both(one, other) then one, other = yes, no end
+  local condition = conditions.given(one, conditions.either(one, other))
+  return { condition = condition, yes = yes, no = no, scope = session.scope }
+end
+
+--- When a branch ends in `all = all and ...`, its two ways out arrive one after the other. What they left alone
+--- must not seem to depend on `all`, so a value that has come already is counted with its first arrival.
+---@param meeting Meeting
+---@param yes Value|Deferred
+---@param no Value|Deferred
+---@return Deferred
+local function defer(meeting, yes, no)
+  local earlier = conditions.pivot(meeting.condition) and values.kind_of(yes) == "deferred" and yes.meeting
+  if earlier and earlier.scope == meeting.scope and same(yes.no, no) then
+    local differs = conditions.both(meeting.yes, earlier.condition)
+    local rest = conditions.choose(differs, false, conditions.either(meeting.yes, meeting.no))
+    meeting, yes = meeting_of(differs, rest), yes.yes
+  end
+  return { kind = "deferred", meeting = meeting, yes = yes, no = no }
+end
+
 ---@param into State
 ---@param other State
 ---@param meeting Meeting
@@ -126,7 +153,7 @@ local function merge_changes(into, other, meeting)
   end
   for cell in next, changes do
     local yes, no = peek(into, cell), peek(other, cell)
-    if not same(yes, no) then changes[cell] = { kind = "deferred", meeting = meeting, yes = yes, no = no } end
+    if not same(yes, no) then changes[cell] = defer(meeting, yes, no) end
   end
 end
 
@@ -136,14 +163,12 @@ end
 ---@return State
 local function merge(a, b)
   if not a then return b end
-  local path = conditions.either(a.path, b.path)
-  ---@type Meeting
-  local meeting = { condition = conditions.given(a.path, path), yes = a.path, no = b.path, scope = session.scope }
+  local path, meeting = conditions.either(a.path, b.path), meeting_of(a.path, b.path)
   if a.returned then a.returned = values.join(meeting.condition, a.returned, b.returned) end
   local registers, others = a.registers, b.registers
   for n = 1, session.frame.proto.registers do
     local yes, no = registers[n], others[n]
-    if not same(yes, no) then registers[n] = { kind = "deferred", meeting = meeting, yes = yes, no = no } end
+    if not same(yes, no) then registers[n] = defer(meeting, yes, no) end
   end
   merge_changes(a, b, meeting)
   session.clock = session.clock + 1

@@ -350,3 +350,37 @@ t.test("a captured f64 field makes an f32 kernel compute in f64", function()
   end } (cells)
   t.equal(cells[1], 2 ^ -30)
 end)
+
+t.test("a branch may end in a reduction by 'and' while another sets a variable", function()
+  local u = field { 1, -2, 3 }
+  local kernel = weft.kernel "mixed" { u = { x }, function(u, least)
+    local all = true
+    for i in weft.each(x) do
+      local v = 5.0
+      if u[i] < 0 then v = 7.0 elseif u[i] > 2 then v = 9.0 else all = all and u[i] > least end
+      u[i] = v
+    end
+    return all
+  end }
+  t.equal({ kernel(u, 0), u:totable() }, { true, { 5, 7, 9 } })
+  t.equal(kernel(field { 1, -2, 3 }, 1), false)
+end)
+
+t.test("a reduction by 'or' takes a term that the path has settled", function()
+  local kernel = weft.kernel "settled" { u = { x }, function(u)
+    local any, is_positive = false, u[1] > 0
+    if is_positive then
+      for _ in weft.each(x) do any = is_positive or any end
+    end
+    return any
+  end }
+  t.equal({ kernel(field { 1 }), kernel(field { -1 }) }, { true, false })
+end)
+
+t.test("a division by zero in a loop with no rounds is no error", function()
+  local kernel = weft.kernel "never" { u = { x }, function(u, flag)
+    for i in weft.each(x:inner(1)) do u[i] = i % 0 end
+    return flag
+  end }
+  t.equal(kernel(field { 1, 2 }, true), true)
+end)

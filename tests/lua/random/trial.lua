@@ -94,11 +94,13 @@ end
 
 -- Takes statements out of a failing program for as long as it fails in the same way.
 function trial.shrink(program, device)
-  local kind, _, expected_error = trial.run(program, device)
-  local function still_fails(candidate)
-    local ran, found, _, reference_error = pcall(trial.run, candidate, device)
-    return ran and found == kind and (reference_error == nil) == (expected_error == nil)
+  local function symptom(candidate)
+    local kind, description, expected_error = trial.run(candidate, device)
+    local words = kind == "error" and description:match "[^\n]*":gsub("%d+", "") or kind
+    return ("%s %s"):format(words, expected_error == nil)
   end
+  local original = symptom(program)
+  local function still_fails(candidate) return select(2, pcall(symptom, candidate)) == original end
   for line = #program.lines, 1, -1 do
     local text = program.lines[line] or "end"
     local is_needed = text:find "^ *end" or text:find "fuel%d+ %- 1$" or text:find "exact = true"
