@@ -235,13 +235,13 @@ end)
 t.test("constant powers reach the ends of the floats", function()
   local bases = { 3e154, 1e155, 5e-324, 0.0, -0.0, 2.5, math.huge, -math.huge, 1e206 }
   for _, exponent in ipairs { -2, -1.5, -0.5, -0.125, 0.125, 3 } do
-    local u = weft.grid { x = #bases }:field(x):copy(bases)
+    local cells = weft.grid { x = #bases }:field(x):copy(bases)
     weft.kernel "power" { u = { x }, function(u)
       for i in weft.each(x) do u[i] = u[i] ^ exponent end
-    end } (u)
+    end } (cells)
     for n, base in ipairs(bases) do
-      local want = base ^ exponent
-      assert(u[n] == want or math.abs(u[n] - want) <= 1e-13 * want, ("%g ^ %g is %g"):format(base, exponent, u[n]))
+      local got, want = cells[n], base ^ exponent
+      assert(got == want or math.abs(got - want) <= 1e-13 * want, ("%g ^ %g is %g"):format(base, exponent, got))
     end
   end
 end)

@@ -352,7 +352,7 @@ t.test("a captured f64 field makes an f32 kernel compute in f64", function()
 end)
 
 t.test("a branch may end in a reduction by 'and' while another sets a variable", function()
-  local u = field { 1, -2, 3 }
+  local cells = field { 1, -2, 3 }
   local kernel = weft.kernel "mixed" { u = { x }, function(u, least)
     local all = true
     for i in weft.each(x) do
@@ -362,7 +362,7 @@ t.test("a branch may end in a reduction by 'and' while another sets a variable",
     end
     return all
   end }
-  t.equal({ kernel(u, 0), u:totable() }, { true, { 5, 7, 9 } })
+  t.equal({ kernel(cells, 0), cells:totable() }, { true, { 5, 7, 9 } })
   t.equal(kernel(field { 1, -2, 3 }, 1), false)
 end)
 
