@@ -126,9 +126,13 @@ static void relate(Surveyor *s, int w, int k) {
 static void find_hazards(Surveyor *s) {
   const IrNodes *accesses = &s->task->accesses;
   s->hazards = ARENA_NEW(&s->scratch, Hazard, accesses->count);
+  // Sequential code may fill a long table, and its stores cannot race with each other.
+  VEC(int) exposed = {0};
+  for (int k = 0; k < accesses->count; k++)
+    if (s->task->loop->count > 0 || accesses->at[k]->op == IR_LOAD) VEC_PUSH(&s->scratch, exposed, k);
   for (int w = 0; w < accesses->count; w++)
-    for (int k = 0; ir_is_write(accesses->at[w]) && k < accesses->count; k++)
-      if (are_related(s, w, k)) relate(s, w, k);
+    for (int n = 0; ir_is_write(accesses->at[w]) && n < exposed.count; n++)
+      if (are_related(s, w, exposed.at[n])) relate(s, w, exposed.at[n]);
 
   for (int k = 0; k < accesses->count; k++) {
     Hazard *hazard = &s->hazards[k];
