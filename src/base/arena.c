@@ -5,7 +5,6 @@
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,13 +35,10 @@ bool arena_protect(Arena *arena, void (*body)(void *data), void *data, Error *er
 }
 
 void arena_raise(Arena *arena, weft_status status, const char *format, ...) {
-  Error *error = arena->catcher->error;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(error->message, sizeof error->message, format, arguments);
+  error_set(arena->catcher->error, status, format, arguments);
   va_end(arguments);
-  error->status = status;
-  error->located = false;
   longjmp(arena->catcher->jump, 1);
 }
 

@@ -1,15 +1,18 @@
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
+
+void error_set(Error *error, weft_status status, const char *format, va_list arguments) {
+  vsnprintf(error->message, sizeof error->message, format, arguments);
+  error->status = status;
+  error->located = false;
+}
 
 bool fail(Error *error, weft_status status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(error->message, sizeof error->message, format, arguments);
+  error_set(error, status, format, arguments);
   va_end(arguments);
-  error->status = status;
-  error->located = false;
   return false;
 }
 
