@@ -27,6 +27,14 @@ end
 --- Ends the running test as skipped.
 function harness.skip(reason) error(setmetatable({ reason = reason }, Skip)) end
 
+--- A table of settings as text, in a fixed order.
+function harness.describe(settings)
+  local words = {}
+  for name, value in pairs(settings) do words[#words + 1] = name .. "=" .. tostring(value) end
+  table.sort(words)
+  return table.concat(words, " ")
+end
+
 local function show(value) return math.type(value) == "float" and ("%.17g"):format(value) or tostring(value) end
 
 -- Describes the first difference between two values or nested tables, if there is one. NaN equals NaN.

@@ -71,13 +71,6 @@ for rank, axes in ipairs { { x }, { x, y }, { x, y, z }, { x, y, z, w } } do
   }
 end
 
-local function describe(settings)
-  local words = {}
-  for name, value in pairs(settings) do words[#words + 1] = name .. "=" .. tostring(value) end
-  table.sort(words)
-  return table.concat(words, " ")
-end
-
 local function run(case, schedule, grid, steps)
   local arguments = {}
   for n, ranges in ipairs(case.ranges) do
@@ -93,7 +86,7 @@ local function check(case, schedules, sizes, order, steps)
   local grid = weft.grid(sizes, { order = order })
   local expected = run(case, { fuse = false }, grid, steps)
   for _, schedule in ipairs(schedules) do
-    local what = ("%s, order %s, %d steps, %s: "):format(describe(sizes), order, steps, describe(schedule))
+    local what = ("%s, order %s, %d steps, %s: "):format(t.describe(sizes), order, steps, t.describe(schedule))
     local actual = run(case, schedule, grid, steps)
     t.equal(actual.result, expected.result, what .. "the result")
     for n, ranges in ipairs(case.ranges) do

@@ -108,13 +108,6 @@ local function random_grid(each, type)
   return sizes, { order = table.concat(names, " "), type = type }
 end
 
-local function describe(settings)
-  local words = {}
-  for name, value in pairs(settings) do words[#words + 1] = name .. "=" .. tostring(value) end
-  table.sort(words)
-  return table.concat(words, " ")
-end
-
 local function run(case_, schedule, grid, start, steps)
   local fields, outcome = {}, {}
   for n, ranges in ipairs(case_.ranges) do
@@ -148,8 +141,8 @@ local function check(each)
   local sizes, options = random_grid(each, pick("f64", "f64", "f32"))
   local grid, schedule, start = weft.grid(sizes, options), random_schedule(), {}
   local steps = schedule.depth * pick(1, 2, 3) + pick(0, 0, 1)
-  local what = ("%s, %s %s, %d steps, %s: "):format(each.name, describe(sizes), describe(options), steps,
-    describe(schedule))
+  local what = ("%s, %s %s, %d steps, %s: "):format(each.name, t.describe(sizes), t.describe(options), steps,
+    t.describe(schedule))
   local fused, plain = run(each, schedule, grid, start, steps), run(each, { fuse = false }, grid, start, steps)
   if not same(plain, fused) then t.equal(fused, plain, what) end
 end
