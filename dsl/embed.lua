@@ -1,8 +1,8 @@
 -- A build step: writes the C file that holds the bytecode of weft's Lua files (scripts.h).
 -- usage: lua embed.lua OUTPUT FILES...
 
----@param path string # such as "../dsl/evaluator/heap.lua"
----@return string # such as "weft.evaluator.heap"
+---@param path string # such as "../dsl/evaluator/state.lua"
+---@return string # such as "weft.evaluator.state"
 local function module_name(path)
   local inside = assert(path:match "^.*dsl/(.*)%.lua$", "not a Lua file under dsl/")
   return "weft." .. inside:gsub("/init$", ""):gsub("/", ".")

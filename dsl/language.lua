@@ -1,8 +1,8 @@
 -- What `require "weft"` gives.
 local core = require "weft.core"
-local definition = require "weft.definition"
-local grid = require "weft.grid"
-local range = require "weft.range"
+local definition = require "weft.kernels.definition"
+local grid = require "weft.fields.grid"
+local range = require "weft.fields.range"
 local reference = require "weft.reference"
 
 return {
@@ -13,8 +13,8 @@ return {
   kernel = definition.kernel,
   math = require "weft.math",
   clock = core.clock,
-  tune = function(step, given) return require "weft.tuning".step(step, given) end,
-  sweep = function(experiment) return require "weft.sweep".run(experiment) end,
+  tune = function(step, given) return require "weft.experiments.tuning".step(step, given) end,
+  sweep = function(experiment) return require "weft.experiments.sweep".run(experiment) end,
   stats = function()
     local rank, ranks, messages, bytes = core.team()
     return { compiles = core.compiles(), rank = rank, ranks = ranks, messages = messages, message_bytes = bytes }

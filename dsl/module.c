@@ -2,14 +2,14 @@
 #include "base/clock.h"
 #include "base/settings.h"
 #include "cache/cache.h"
-#include "dsl/bulk.h"
-#include "dsl/ir.h"
-#include "dsl/kernel.h"
+#include "dsl/evaluator/ir.h"
+#include "dsl/experiments/measure.h"
+#include "dsl/experiments/tuning.h"
+#include "dsl/fields/bulk.h"
+#include "dsl/fields/view.h"
+#include "dsl/kernels/kernel.h"
 #include "dsl/libm.h"
-#include "dsl/measure.h"
 #include "dsl/scripts.h"
-#include "dsl/tuning.h"
-#include "dsl/view.h"
 
 #include <string.h>
 

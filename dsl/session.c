@@ -112,3 +112,16 @@ bool member_boolean(lua_State *L, int table, const char *key) {
   lua_pop(L, 1);
   return value;
 }
+
+int member_option(lua_State *L, int table, const char *key, const char *const *names) {
+  lua_getfield(L, table, key);
+  int option = luaL_checkoption(L, -1, NULL, names);
+  lua_pop(L, 1);
+  return option;
+}
+
+Cell member_cell(lua_State *L, int table, const char *key) {
+  const char *names[CELL_COUNT + 1] = {0};
+  for (Cell cell = 0; cell < CELL_COUNT; cell++) names[cell] = cell_name(cell);
+  return member_option(L, table, key, names);
+}

@@ -1,7 +1,7 @@
 // What the bindings keep for each Lua state, and the helpers that all of them use.
 #pragma once
 
-#include "dsl/routine.h"
+#include "dsl/kernels/routine.h"
 
 #include <lauxlib.h>
 #include <lua.h>
@@ -48,6 +48,8 @@ _Noreturn void session_raise_error(lua_State *L, const Error *error);
 // A short description of any value, for a message. It may push onto the stack.
 const char *session_describe(lua_State *L, int index);
 
-// The integer, or the truth, of table[key].
+// table[key] as an integer, a truth, the position of a name in a list that ends in NULL, or a type of cell.
 lua_Integer member_integer(lua_State *L, int table, const char *key);
 bool member_boolean(lua_State *L, int table, const char *key);
+int member_option(lua_State *L, int table, const char *key, const char *const *names);
+Cell member_cell(lua_State *L, int table, const char *key);

@@ -43,7 +43,7 @@ require "weft.evaluator.weft_library"
 ---@field value any # or else this constant, which may be nil
 
 ---@class Specialisation
----@field ir Builder # dsl/ir.h gives its IrFunction
+---@field ir Builder # dsl/evaluator/ir.h gives its IrFunction
 ---@field reads Read[] # begins with one "argument" per parameter of the function, or per argument if it has `...`
 ---@field parameters integer[] # per parameter of the IR, the read that gives its array, i64, f64 or bool
 ---@field results Outcome[]

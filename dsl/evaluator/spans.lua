@@ -1,7 +1,7 @@
 -- The indices that a range stands for in the current kernel. Ranges themselves are plain Lua, in weft.range.
 local captures = require "weft.evaluator.captures"
 local operations = require "weft.evaluator.operations"
-local range = require "weft.range"
+local range = require "weft.fields.range"
 local storage = require "weft.evaluator.storage"
 local tables = require "weft.evaluator.tables"
 local values = require "weft.evaluator.values"

@@ -1,5 +1,5 @@
 ---@meta weft.ir
--- The IR builder of dsl/ir.c. This file is only read by people and by the type checker.
+-- The IR builder of dsl/evaluator/ir.c. This file is only read by people and by the type checker.
 
 ---@alias IrType "bool"|"i64"|"f32"|"f64"|"array"
 

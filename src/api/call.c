@@ -2,9 +2,9 @@
 #include "api/call.h"
 
 #include "base/floats.h"
-#include "dsl/kernel.h"
-#include "dsl/specialisation.h"
-#include "dsl/view.h"
+#include "dsl/fields/view.h"
+#include "dsl/kernels/kernel.h"
+#include "dsl/kernels/specialisation.h"
 
 #include <stdio.h>
 #include <stdlib.h>

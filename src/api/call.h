@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "dsl/routine.h"
+#include "dsl/kernels/routine.h"
 
 typedef char DimensionName[32];
 

@@ -1,7 +1,7 @@
 // A context: a private Lua state, in which scripts are loaded and kernels specialised.
 #include "api/api.h"
 #include "base/floats.h"
-#include "dsl/kernel.h"
+#include "dsl/kernels/kernel.h"
 #include "dsl/session.h"
 #include "dsl/source.h"
 

@@ -23,6 +23,7 @@ static inline Word word_f32(float value) {
 typedef enum { CELL_F64, CELL_F32, CELL_I64, CELL_I32, CELL_U8, CELL_COUNT } Cell;
 
 static inline int cell_bytes(Cell cell) { return (const int[]){8, 4, 8, 4, 1}[cell]; }
+static inline bool cell_is_float(Cell cell) { return cell == CELL_F64 || cell == CELL_F32; }
 static inline const char *cell_name(Cell cell) {
   return (const char *[]){"f64", "f32", "i64", "i32", "u8"}[cell];
 }

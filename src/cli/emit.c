@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "cli/cli.h"
 #include "codegen/cpu/listing.h"
-#include "dsl/kernel.h"
+#include "dsl/kernels/kernel.h"
 #include "export/export.h"
 #include "schedule/derived.h"
 

@@ -37,7 +37,7 @@ static bool profile_call(lua_State *L, Routine *routine, Invocation *call) {
 static int run_script(lua_State *L) {
   const Request *request = lua_touserdata(L, 1);
   if (request->trap_nan) {
-    session_require(L, "weft.definition", "defaults");
+    session_require(L, "weft.kernels.definition", "defaults");
     lua_pushboolean(L, true);
     lua_setfield(L, -2, "trap_nan");
   }

@@ -1,4 +1,4 @@
-// `weft sweep`: hands the options and the script to dsl/sweep.lua.
+// `weft sweep`: hands the options and the script to dsl/experiments/sweep.lua.
 #include "cli/cli.h"
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@ static void set_flag(lua_State *L, const char *name, const char *value) {
 
 static int sweep_script(lua_State *L) {
   const Request *request = lua_touserdata(L, 1);
-  session_require(L, "weft.sweep", "command");
+  session_require(L, "weft.experiments.sweep", "command");
   lua_newtable(L);
   set_flag(L, "order", request->orders);
   set_flag(L, "device", request->devices);

@@ -1,8 +1,8 @@
 // `weft run --verify`: repeats each kernel call on copies of its fields, by the plainest plan for the CPU,
 // and compares all that the two return and leave behind.
 #include "cli/cli.h"
-#include "dsl/cursor.h"
-#include "dsl/kernel.h"
+#include "dsl/fields/cursor.h"
+#include "dsl/kernels/kernel.h"
 
 #include <math.h>
 #include <stdlib.h>

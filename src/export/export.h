@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/gpu/source.h"
-#include "dsl/routine.h"
+#include "dsl/kernels/routine.h"
 
 typedef struct {
   const char *name; // an identifier in C and Fortran alike

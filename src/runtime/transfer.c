@@ -183,11 +183,9 @@ static bool copy_alike(const Array *to, const Array *from, Error *error) {
 
 // ---- Conversion
 
-static bool is_float_cell(Cell cell) { return cell == CELL_F64 || cell == CELL_F32; }
-
 // Turns an f64 or an integer into a value of ir_cell_type(cell), if a cell can hold it.
 static inline bool fit(Word *value, bool is_float, Cell cell) {
-  if (is_float_cell(cell)) {
+  if (cell_is_float(cell)) {
     double number = is_float ? value->f64 : (double)value->i;
     *value = (Word){0};
     if (cell == CELL_F32)
@@ -243,7 +241,7 @@ static int64_t convert_run(void *to, Cell to_cell, const void *from, Cell from_c
   } else {
     for (int64_t i = 0; i < count; i++) {
       Word value = read_cell(from, from_cell, i);
-      if (!fit(&value, is_float_cell(from_cell), to_cell)) return i;
+      if (!fit(&value, cell_is_float(from_cell), to_cell)) return i;
       write_cell(to, to_cell, i, value);
     }
   }
@@ -292,7 +290,7 @@ static bool convert(const Array *to, const Array *from, Error *error) {
     floats_leave(&host);
   }
   return misfit == cells || fail_to_fit(read_cell(cell_in_walk(from, from, misfit), from->cell, 0),
-                                        is_float_cell(from->cell), to->cell, error);
+                                        cell_is_float(from->cell), to->cell, error);
 }
 
 // Whether `convert` can take it as it is, and not be slowed by short runs.
@@ -305,7 +303,7 @@ static bool copy_converting(const Array *to, const Array *from, Error *error) {
   const Array *source = has_long_runs(from, from) ? from : &before;
   bool done = source == from || (allocate(&before, NULL, error) && copy_alike(&before, from, error));
   // Any number fits a float, so that no failure can leave the target half written.
-  bool direct = done && is_float_cell(to->cell) && has_long_runs(to, from) && !spans_overlap(to, source);
+  bool direct = done && cell_is_float(to->cell) && has_long_runs(to, from) && !spans_overlap(to, source);
   done = done && (direct || allocate(&after, NULL, error)) && convert(direct ? to : &after, source, error);
   release(&before);
   done = done && (direct || copy_alike(to, &after, error));

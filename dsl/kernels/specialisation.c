@@ -1,9 +1,9 @@
 // From the evaluator's answer (`Specialisation` in evaluator/init.lua) to a routine and its guards.
-#include "dsl/specialisation.h"
+#include "dsl/kernels/specialisation.h"
 
 #include "base/clock.h"
 #include "base/settings.h"
-#include "dsl/ir.h"
+#include "dsl/evaluator/ir.h"
 
 #include <stdlib.h>
 #include <string.h>

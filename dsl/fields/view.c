@@ -1,5 +1,5 @@
 // Views: indexing them from Lua, and describing them to the rest of weft.
-#include "dsl/view.h"
+#include "dsl/fields/view.h"
 
 #include <math.h>
 #include <string.h>
@@ -313,10 +313,8 @@ static bool read_cutting(lua_State *L, int layout, Cutting *cutting) {
 }
 
 static int core_new_field(lua_State *L) {
-  Array shape = {.rank = (int)member_integer(L, 1, "rank")};
+  Array shape = {.cell = member_cell(L, 1, "cell"), .rank = (int)member_integer(L, 1, "rank")};
   if (shape.rank < 1 || shape.rank > MAX_RANK) session_raise(L, "a field has from 1 to %d axes", MAX_RANK);
-  lua_getfield(L, 1, "cell");
-  while (shape.cell < CELL_U8 && strcmp(cell_name(shape.cell), lua_tostring(L, -1)) != 0) shape.cell++;
   int64_t first[MAX_RANK];
   read_integers(L, 1, "first", first, shape.rank);
   read_integers(L, 1, "count", shape.extent, shape.rank);

@@ -1,8 +1,8 @@
 -- Dimensions, grids and the making of fields.
 local core = require "weft.core"
 local options = require "weft.options"
-local order = require "weft.order"
-local range = require "weft.range"
+local order = require "weft.fields.order"
+local range = require "weft.fields.range"
 
 ---@class FieldOptions
 ---@field type CellType?
@@ -44,7 +44,7 @@ local RULES = {
   type = options.one_of("f64", "f32", "i64", "i32", "u8"),
   device = options.device,
   order = check_order,
-  split = function(text) return require "weft.split".parse(text) end,
+  split = function(text) return require "weft.fields.split".parse(text) end,
 }
 
 ---@param dimensions (string|false)[] # along each axis
@@ -89,10 +89,10 @@ function grid.new_field(sizes, defaults, ...)
     end
   end
   if grid.trial then grid.trial.note(dimension) end
-  local tuning = chosen.order and chosen.order.automatic and require "weft.tuning"
+  local tuning = chosen.order and chosen.order.automatic and require "weft.experiments.tuning"
   local axes = order.of_axes(dimension, tuning and order.parse(tuning.order_of(sizes)) or chosen.order)
   local names = chosen.device ~= "reference" and chosen.split
-  local split = names and require "weft.split".of_axes(dimension, names, sizes)
+  local split = names and require "weft.fields.split".of_axes(dimension, names, sizes)
   if names and names[1] then axes = order.without_blocks(axes) end
   local view = core.new_field {
     cell = chosen.type or "f64", device = chosen.device or "cpu", rank = given.n, first = first, count = count,

@@ -1,5 +1,5 @@
 // Running a routine, without Lua.
-#include "dsl/routine.h"
+#include "dsl/kernels/routine.h"
 
 #include <stdlib.h>
 

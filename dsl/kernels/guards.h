@@ -2,7 +2,7 @@
 // arguments and of all that the kernel captures (`Read` in evaluator/init.lua), and test each value.
 #pragma once
 
-#include "dsl/view.h"
+#include "dsl/fields/view.h"
 
 typedef enum {
   READ_ARGUMENT,

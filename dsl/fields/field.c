@@ -1,5 +1,5 @@
 // The storage of a field: making it, freeing it in time, and reaching single cells on any device.
-#include "dsl/field.h"
+#include "dsl/fields/field.h"
 
 #include "runtime/transfer.h"
 #include "split/bulk.h"

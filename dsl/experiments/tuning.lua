@@ -1,7 +1,7 @@
 -- Tuning from Lua: kernel:tune, weft.tune, and fields whose order is "auto". The searches are in src/tune.
 local core = require "weft.core"
 local options = require "weft.options"
-local order = require "weft.order"
+local order = require "weft.fields.order"
 
 --- A call of a kernel, kept so that it can be timed on copies.
 ---@class Sample

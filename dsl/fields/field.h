@@ -1,7 +1,7 @@
 // The storage of a field, owned by Lua's collector. Scripts reach it only through views (view.h).
 #pragma once
 
-#include "dsl/mirror.h"
+#include "dsl/fields/mirror.h"
 #include "dsl/session.h"
 #include "split/share.h"
 
@@ -29,16 +29,16 @@ const char *field_device_name(const LuaField *field);
 
 // Pushes a zeroed field with the cell type, rank, order and extents of `shape`.
 LuaField *field_push_new(lua_State *L, const Array *shape, const char *device);
+// The same, divided among the processes, which must all call it.
+LuaField *field_push_split(lua_State *L, const Array *shape, const char *device, const Cutting *cutting);
 // Pushes a field on the CPU with the shape and values of an array, and its last axis fastest.
 LuaField *field_push_copy(lua_State *L, const Array *array);
-LuaField *field_push_split(lua_State *L, const Array *shape, const char *device,
-                           const Cutting *cutting); // collective
 // Pushes a field over an existing array, and takes a reference to its buffer.
 LuaField *field_push_shared(lua_State *L, const Array *array);
 
-// Moves the cells to new memory, with the axes in that order, fastest first.
-void field_reorder(lua_State *L, LuaField *field); // pops an AxisOrder
-// Pops an AxisOrder (grid.lua) into the order and blocking of a shape.
+// Pops an AxisOrder (order.lua), and moves the cells to new memory in that order.
+void field_reorder(lua_State *L, LuaField *field);
+// Pops an AxisOrder into the order and blocking of a shape.
 void field_read_order(lua_State *L, Array *shape);
 
 // Makes the device's memory current. Needed before anything but field_load and field_store uses it.
@@ -48,7 +48,6 @@ void field_synchronise(lua_State *L, LuaField *field);
 Word field_load(lua_State *L, LuaField *field, int64_t cell);
 void field_store(lua_State *L, LuaField *field, int64_t cell, Word value);
 
-static inline bool cell_is_float(Cell cell) { return cell == CELL_F64 || cell == CELL_F32; }
 Word cell_unpack(Cell cell, const void *from);
 void cell_push(lua_State *L, Cell cell, Word value);
 Word cell_check(lua_State *L, Cell cell, int index); // raises if the value there does not fit such a cell

@@ -4,7 +4,7 @@
 // the field's storage order changes.
 #pragma once
 
-#include "dsl/trace.h"
+#include "dsl/reference/trace.h"
 
 // The part of one axis of the field that a view covers.
 typedef struct {
@@ -29,8 +29,8 @@ View *view_check(lua_State *L, int index);
 // Replaces the field on top of the stack with a view of all of it. Without `first`, indices start at 1.
 View *view_of_field(lua_State *L, const int64_t *first);
 
-// Pushes one of the user values of the view's field, and returns its type.
 void view_push_field(lua_State *L, int view_index);
+// Pushes one of the user values of the view's field, and returns its type.
 int view_push_field_value(lua_State *L, int view_index, int which);
 
 static inline const Slice *view_slice(const View *view, int axis) { return &view->slices[view->axis[axis]]; }

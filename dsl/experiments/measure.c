@@ -1,10 +1,10 @@
 // What a sweep learns from each kernel call.
-#include "dsl/measure.h"
+#include "dsl/experiments/measure.h"
 
 #include "base/clock.h"
 #include "cache/cache.h"
-#include "dsl/cursor.h"
-#include "dsl/kernel.h"
+#include "dsl/fields/cursor.h"
+#include "dsl/kernels/kernel.h"
 
 #include <math.h>
 #include <omp.h>

@@ -1,8 +1,8 @@
 -- The reference device: a kernel's own function, run by the interpreter. trace.c keeps the iterations of its
 -- parallel loops apart, and views check every index.
 local core = require "weft.core"
-local grid = require "weft.grid"
-local range = require "weft.range"
+local grid = require "weft.fields.grid"
+local range = require "weft.fields.range"
 
 local reference = {}
 

@@ -1,7 +1,7 @@
 // Going through the cells of an array on the host, in index order with the last axis fastest.
 #pragma once
 
-#include "dsl/field.h"
+#include "dsl/fields/field.h"
 
 typedef struct {
   const Array *array;

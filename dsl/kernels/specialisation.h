@@ -2,8 +2,8 @@
 // routine, and the guards under which it serves them. Lua's collector owns it.
 #pragma once
 
-#include "dsl/guards.h"
-#include "dsl/routine.h"
+#include "dsl/kernels/guards.h"
+#include "dsl/kernels/routine.h"
 
 // A kernel call on the stack: the kernel, then its arguments.
 typedef struct {

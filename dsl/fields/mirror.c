@@ -1,5 +1,5 @@
 // The host's copy of parts of a GPU buffer.
-#include "dsl/mirror.h"
+#include "dsl/fields/mirror.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 -- Defining kernels, and their variants.
 local core = require "weft.core"
-local grid = require "weft.grid"
+local grid = require "weft.fields.grid"
 local options = require "weft.options"
-local range = require "weft.range"
+local range = require "weft.fields.range"
 
 local MAX_RANK = core.max_rank
 
@@ -71,7 +71,7 @@ end
 --- Finds the best schedule for calls like this one, and gives the trials.
 ---@param ... any
 ---@return table
-function methods:tune(...) return require "weft.tuning".kernel(self, ...) end
+function methods:tune(...) return require "weft.experiments.tuning".kernel(self, ...) end
 
 core.Kernel.__index = methods
 function core.Kernel.__tostring(kernel) return ("kernel '%s'"):format(assert(core.kernel_definition(kernel)).name) end

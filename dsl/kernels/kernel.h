@@ -1,7 +1,7 @@
 // Kernels as Lua values, and calling them.
 #pragma once
 
-#include "dsl/routine.h"
+#include "dsl/kernels/routine.h"
 
 #include <lua.h>
 

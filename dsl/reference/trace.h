@@ -3,7 +3,7 @@
 // finds races.
 #pragma once
 
-#include "dsl/field.h"
+#include "dsl/fields/field.h"
 
 void trace_open(lua_State *L); // adds its functions to the table on top of the stack
 

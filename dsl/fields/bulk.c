@@ -1,9 +1,9 @@
 // The methods of a view that work on all its cells. Each is all or nothing: what comes from Lua is gathered
 // in a field on the host, and copied over only once all of it has proved good.
-#include "dsl/bulk.h"
+#include "dsl/fields/bulk.h"
 
-#include "dsl/cursor.h"
-#include "dsl/view.h"
+#include "dsl/fields/cursor.h"
+#include "dsl/fields/view.h"
 #include "io/io.h"
 #include "runtime/transfer.h"
 
@@ -166,7 +166,7 @@ static int bulk_reorder(lua_State *L) {
   check_array(L, 1);
   LuaField *field = view_check(L, 1)->field;
   lua_settop(L, 2);
-  session_require(L, "weft.grid", "axes_in_order");
+  session_require(L, "weft.fields.grid", "axes_in_order");
   view_push_field_value(L, 1, FIELD_DIMENSIONS);
   lua_pushvalue(L, 2);
   if (lua_isnil(L, -2)) session_raise(L, "this field cannot be reordered, because its axes have no names");

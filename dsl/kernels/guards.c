@@ -1,5 +1,5 @@
 // Guards: the part of every kernel call that decides whether compiled code still applies.
-#include "dsl/guards.h"
+#include "dsl/kernels/guards.h"
 
 #include <string.h>
 
@@ -25,17 +25,8 @@ static int identify(lua_State *L, Word *bits) {
 
 // ---- Making them
 
-static int member_option(lua_State *L, int table, const char *key, const char *const *names) {
-  lua_getfield(L, table, key);
-  int option = luaL_checkoption(L, -1, NULL, names);
-  lua_pop(L, 1);
-  return option;
-}
-
 static void expect_field(lua_State *L, int read, Guard *guard) {
-  const char *cells[CELL_COUNT + 1] = {0};
-  for (Cell cell = 0; cell < CELL_COUNT; cell++) cells[cell] = cell_name(cell);
-  guard->cell = member_option(L, read, "cell", cells);
+  guard->cell = member_cell(L, read, "cell");
   guard->rank = (int)member_integer(L, read, "rank");
   guard->cursor = (int)member_integer(L, read, "cursor") - 1;
   guard->placed = lua_getfield(L, read, "first") == LUA_TTABLE;

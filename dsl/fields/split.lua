@@ -1,7 +1,7 @@
 -- How a grid's dimensions are divided among the processes of an MPI job.
 local core = require "weft.core"
 local key_order = require "weft.key_order"
-local order = require "weft.order"
+local order = require "weft.fields.order"
 
 local split = {}
 

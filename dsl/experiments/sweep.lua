@@ -1,8 +1,8 @@
 -- Runs one experiment in every combination of some choices, checks that the results agree, and ranks the times.
 local core = require "weft.core"
-local grid = require "weft.grid"
+local grid = require "weft.fields.grid"
 local options = require "weft.options"
-local report = require "weft.report"
+local report = require "weft.experiments.report"
 
 ---@class Trial
 ---@field device string?

@@ -1,7 +1,7 @@
 // The memory of the reference device, and its atomics.
-#include "dsl/trace.h"
+#include "dsl/reference/trace.h"
 
-#include "dsl/view.h"
+#include "dsl/fields/view.h"
 
 #include <stdlib.h>
 

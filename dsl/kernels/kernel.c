@@ -1,7 +1,7 @@
 // Kernels as Lua values, and calling them: find the specialisation whose guards pass, and run its routine.
-#include "dsl/kernel.h"
+#include "dsl/kernels/kernel.h"
 
-#include "dsl/specialisation.h"
+#include "dsl/kernels/specialisation.h"
 
 static const char KERNEL[] = "weft.kernel";
 
@@ -97,7 +97,7 @@ static inline int call_kernel(lua_State *L, bool heard) {
   // What a kernel on the reference device calls belongs there too, wherever its fields are.
   const Specialisation *s = session->interpreting ? NULL : push_specialisation(L, call);
   if (!s) return hand_over(L, call, "weft.reference", "call");
-  if (heard && s->ignored != session->listening) return hand_over(L, call, "weft.tuning", "hear");
+  if (heard && s->ignored != session->listening) return hand_over(L, call, "weft.experiments.tuning", "hear");
 
   Routine *routine = s->routine;
   Word inputs[routine->input_count + 1];

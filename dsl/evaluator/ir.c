@@ -1,12 +1,9 @@
 // The IR builder as the evaluator sees it. dsl/types/ir.lua documents each method.
 //
 // A node is a Lua table, made once. A constant never is: it goes in and comes back as a plain Lua value.
-#include "dsl/ir.h"
+#include "dsl/evaluator/ir.h"
 
-#include "runtime/device.h"
-
-#include <lauxlib.h>
-#include <string.h>
+#include "dsl/session.h"
 
 #define BUILDER "weft.ir"
 
@@ -40,13 +37,6 @@ static IrType check_type(lua_State *L, int index) {
   return (IrType)luaL_checkoption(L, index, NULL, names);
 }
 
-static lua_Integer integer_field(lua_State *L, int table, const char *key) {
-  lua_getfield(L, table, key);
-  lua_Integer value = lua_tointeger(L, -1);
-  lua_pop(L, 1);
-  return value;
-}
-
 // A Lua float becomes an f64, unless `floats` is IR_F32.
 static IrNode *check_value(lua_State *L, IrFunction *f, int index, IrType floats) {
   if (lua_isboolean(L, index)) return ir_bool(f, lua_toboolean(L, index));
@@ -54,7 +44,7 @@ static IrNode *check_value(lua_State *L, IrFunction *f, int index, IrType floats
   if (lua_type(L, index) == LUA_TNUMBER)
     return ir_float(f, floats == IR_F32 ? IR_F32 : IR_F64, lua_tonumber(L, index));
   luaL_checktype(L, index, LUA_TTABLE);
-  lua_Integer id = integer_field(L, index, "id");
+  lua_Integer id = member_integer(L, index, "id");
   luaL_argcheck(L, id >= 0 && id < f->nodes.count, index, "no such node");
   return f->nodes.at[id];
 }
@@ -89,12 +79,10 @@ static const IrSite *check_site(lua_State *L, IrFunction *f, int index) {
   IrSite *site = ARENA_NEW(f->arena, IrSite, 1);
   site->file = string_field(L, f, index, "file");
   site->path = string_field(L, f, index, "path");
-  site->line = (int)integer_field(L, index, "line");
+  site->line = (int)member_integer(L, index, "line");
   site->message = string_field(L, f, index, "message");
   site->trace = string_field(L, f, index, "trace");
-  lua_getfield(L, index, "essential");
-  site->essential = lua_toboolean(L, -1);
-  lua_pop(L, 1);
+  site->essential = member_boolean(L, index, "essential");
   return site;
 }
 
@@ -102,9 +90,7 @@ static const IrArray *optional_array(lua_State *L, IrFunction *f, int index) {
   if (lua_isnoneornil(L, index)) return NULL;
   luaL_argcheck(L, lua_istable(L, index) && lua_rawlen(L, index) <= MAX_RANK, index, "bad array");
   IrArray *array = ARENA_NEW(f->arena, IrArray, 1);
-  const char *cell = string_field(L, f, index, "cell");
-  for (Cell each = 0; cell && each < CELL_COUNT; each++)
-    if (strcmp(cell, cell_name(each)) == 0) array->cell = each;
+  array->cell = member_cell(L, index, "cell");
   array->rank = (int)lua_rawlen(L, index);
   array->unit_axis = -1;
   for (int axis = 0; axis < array->rank; axis++) {

@@ -1,10 +1,10 @@
 // Hands samples (tuning.lua) to src/tune, and brings the trials back.
-#include "dsl/tuning.h"
+#include "dsl/experiments/tuning.h"
 
 #include "cache/cache.h"
-#include "dsl/kernel.h"
-#include "dsl/specialisation.h"
-#include "dsl/view.h"
+#include "dsl/fields/view.h"
+#include "dsl/kernels/kernel.h"
+#include "dsl/kernels/specialisation.h"
 #include "tune/orders.h"
 
 #include <string.h>
