@@ -7,6 +7,7 @@
 
 // Keeps the error for weft_message, and returns its status.
 weft_status api_report(const Error *error);
+weft_status api_refuse(const char *why); // the same, for a bad argument
 
 static inline weft_status api_status(bool succeeded, const Error *error) {
   return succeeded ? WEFT_OK : api_report(error);

@@ -166,8 +166,8 @@ static bool allocate(weft_array *made, const char *name, Array shape, const Cutt
 
 weft_status weft_allocate(weft_array *array, const char *device, weft_type type, int rank,
                           const int64_t *extent, const int *order) {
+  if (!array) return api_refuse("the array is NULL");
   Error error;
-  if (!array) return api_status(fail(&error, WEFT_INVALID, "the array is NULL"), &error);
   weft_array wanted = weft_borrow(NULL, type, rank, extent, NULL);
   Array shape = {0};
   bool valid = read_shape(&shape, &wanted, &error) && read_order(&shape, order, &error);
@@ -187,8 +187,8 @@ static bool make_mirror(weft_array *mirror, const char *device, const weft_array
 
 weft_status weft_mirror(weft_array *mirror, const char *device, const weft_array *original,
                         const int *order) {
+  if (!mirror) return api_refuse("the mirror is NULL");
   Error error;
-  if (!mirror) return api_status(fail(&error, WEFT_INVALID, "the mirror is NULL"), &error);
   weft_array made = {0};
   bool done = make_mirror(&made, device, original, order, &error);
   if (!done) weft_free(&made);
@@ -228,11 +228,8 @@ weft_status weft_reorder(weft_array *array, const int *order, int block) {
 }
 
 weft_status weft_pin(weft_array *array) {
-  Error error;
   if (!array || !array->storage || array->storage->array.blocking.size || share_of(&array->storage->array))
-    return api_status(fail(&error, WEFT_INVALID,
-                           "only an array that weft allocated, neither blocked nor split, can be pinned"),
-                      &error);
+    return api_refuse("only an array that weft allocated, neither blocked nor split, can be pinned");
   array->storage->array.buffer->kind = BUFFER_PINNED;
   array->data = array_address(&array->storage->array);
   return WEFT_OK;
@@ -263,10 +260,8 @@ static bool read_parts(const Array *shape, const int *parts, Cutting *cutting, E
 
 weft_status weft_split(weft_array *array, const char *device, weft_type type, int rank, const int64_t *extent,
                        const int *order, const int *parts) {
+  if (!array || !team_in_use()) return api_refuse("the array is NULL, or weft_use_team has not been called");
   Error error;
-  if (!array || !team_in_use())
-    return api_status(fail(&error, WEFT_INVALID, "the array is NULL, or weft_use_team has not been called"),
-                      &error);
   weft_array wanted = weft_borrow(NULL, type, rank, extent, NULL);
   Array shape = {0};
   Cutting cutting[MAX_RANK] = {0};
@@ -279,11 +274,8 @@ weft_status weft_split(weft_array *array, const char *device, weft_type type, in
 }
 
 weft_status weft_share(const weft_array *array, weft_array *share, int64_t *start) {
-  Error error;
   if (!array || !share || !start || !array->storage || !share_of(&array->storage->array))
-    return api_status(
-        fail(&error, WEFT_INVALID, "only a split array has a share, and it needs room for its description"),
-        &error);
+    return api_refuse("only a split array has a share, and it needs room for its description");
   Share *held = share_of(&array->storage->array);
   Box box = share_owned(held, team_in_use()->rank);
   Array mine = array_part(&held->local, &box, held->origin);

@@ -131,11 +131,9 @@ static int prepare(lua_State *L) {
 
 weft_status weft_prepare(weft_call **call, weft_context *context, const char *kernel, const char *options,
                          int argument_count, const weft_value *arguments) {
-  Error error;
   if (call) *call = NULL;
-  if (!call || !kernel)
-    return api_status(fail(&error, WEFT_INVALID, "the kernel's name or the place for the call is NULL"),
-                      &error);
+  if (!call || !kernel) return api_refuse("the kernel's name or the place for the call is NULL");
+  Error error;
   if (!check_count(argument_count, arguments, "arguments", &error)) return api_report(&error);
   weft_call *made =
       calloc(1, sizeof *made + (size_t)argument_count * (sizeof(Parameter) + sizeof *made->dimensions));
@@ -204,8 +202,8 @@ static bool run(const weft_call *call, int argument_count, const weft_value *arg
 
 weft_status weft_run(const weft_call *call, int argument_count, const weft_value *arguments, int result_count,
                      weft_value *results) {
+  if (!call) return api_refuse("the call is NULL");
   Error error;
-  if (!call) return api_status(fail(&error, WEFT_INVALID, "the call is NULL"), &error);
   return api_status(check_count(result_count, results, "results", &error) &&
                         run(call, argument_count, arguments, result_count, results, &error),
                     &error);

@@ -38,8 +38,7 @@ static weft_status report_raised(const weft_context *context, int code) {
 }
 
 weft_status context_call(weft_context *context, lua_CFunction body, void *data) {
-  Error error;
-  if (!context) return api_status(fail(&error, WEFT_INVALID, "the context is NULL"), &error);
+  if (!context) return api_refuse("the context is NULL");
   Floats host_floats;
   floats_enter(&host_floats);
   locale_t host_locale = uselocale(context->plain);
@@ -125,8 +124,8 @@ static int open_libraries(lua_State *L) {
 }
 
 weft_status weft_open(weft_context **context) {
+  if (!context) return api_refuse("the place for the context is NULL");
   Error error;
-  if (!context) return api_status(fail(&error, WEFT_INVALID, "the place for the context is NULL"), &error);
   weft_context *made = *context = malloc(sizeof *made);
   if (made)
     *made = (weft_context){PTHREAD_MUTEX_INITIALIZER, luaL_newstate(),

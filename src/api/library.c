@@ -13,6 +13,12 @@ weft_status api_report(const Error *error) {
   return error->status;
 }
 
+weft_status api_refuse(const char *why) {
+  Error error;
+  fail(&error, WEFT_INVALID, "%s", why);
+  return api_report(&error);
+}
+
 const char *weft_version(void) { return WEFT_VERSION; }
 const char *weft_message(void) { return message; }
 int64_t weft_compiles(void) { return cache_compiles(); }
