@@ -38,9 +38,13 @@ function extended.fmax(a, b) return ((a < b or a ~= a) and b or a) * 1.0 end
 ---@type fun(a: number, b: number): number
 function extended.fdim(a, b) return a <= b and 0.0 or a * 1.0 - b end
 
---- In two steps, since the power of two alone may be out of range when the result is not.
+--- In three steps, since the power of two alone may be out of range when the result is not.
 ---@type fun(v: number, exponent: integer): number
-function extended.ldexp(v, exponent) return v * 2 ^ (exponent // 2) * 2 ^ (exponent - exponent // 2) end
+function extended.ldexp(v, exponent)
+  if v == 0 or abs(v) == huge then return v * 1.0 end
+  local third = exponent // 3
+  return v * 2 ^ third * 2 ^ third * 2 ^ (exponent - 2 * third)
+end
 
 extended.scalbn = extended.ldexp
 

@@ -172,9 +172,10 @@ t.test("weft.math treats NaN, infinity and signed zero as C does", function()
   local m, u = weft.math, line { 0 / 0, -math.huge, -0.0, 2 }
   local results = weft.kernel "special" { v = { x }, function(v)
     return m.isnan(v[1]), m.isinf(v[2]), m.isfinite(v[2]), m.signbit(v[3]), m.fmin(v[1], v[4]), m.fmax(v[4], v[1]),
-      m.fdim(v[2], v[4]), m.fabs(v[2]), m.ldexp(v[4] / 8, 1025)
+      m.fdim(v[2], v[4]), m.fabs(v[2]), m.ldexp(v[4] / 8, 1025),
+      m.ldexp(v[4] * 2 ^ -1074, 2096), m.ldexp(v[3], 5000), m.ldexp(v[2], -5000)
   end }
-  t.equal({ results(u) }, { true, true, false, true, 2, 2, 0, math.huge, 2 ^ 1023 })
+  t.equal({ results(u) }, { true, true, false, true, 2, 2, 0, math.huge, 2 ^ 1023, 2 ^ 1023, 0, -math.huge })
 end)
 
 t.test("options add up, and leave the first kernel alone", function()
