@@ -233,6 +233,40 @@ standard(table.move, {
   end,
 })
 
+--- Puts the entries at two positions in order.
+---@param items Value[]
+---@param low integer
+---@param high integer
+---@param precedes Value # a function, or nil for `<`
+local function exchange(items, low, high, precedes)
+  local a, b = items[low], items[high]
+  local is_reversed = precedes == nil and operations.order("lt", b, a)
+  if precedes ~= nil then is_reversed = values.truth(operations.call(precedes, values.tuple(b, a))[1]) end
+  items[low], items[high] = values.join(is_reversed, b, a), values.join(is_reversed, a, b)
+end
+
+--- Batcher's network, in which no position depends on the data.
+standard(table.sort, {
+  run = function(t, precedes)
+    local items = table.pack(unpack("sort", table_argument("sort", t)))
+    local merged = 1
+    while merged < items.n do
+      local distance = merged
+      while distance > 0 do
+        for low = distance % merged, items.n - distance - 1 do
+          local high = low + distance
+          if (low - distance % merged) & distance == 0 and low // (2 * merged) == high // (2 * merged) then
+            exchange(items, low + 1, high + 1, precedes)
+          end
+        end
+        distance = distance // 2
+      end
+      merged = 2 * merged
+    end
+    for position = 1, items.n do assign(t, position, items[position]) end
+  end,
+})
+
 -- Strings, which must be known
 
 ---@type Builtin

@@ -1,8 +1,10 @@
--- The methods of views that a kernel can use: :fill and :copy.
+-- The methods of views that a kernel can use: :fill, :copy and :totable.
 local builtins = require "weft.evaluator.builtins"
+local demands = require "weft.evaluator.demands"
 local emit = require "weft.evaluator.emit"
 local errors = require "weft.evaluator.errors"
 local integers = require "weft.evaluator.integers"
+local limits = require "weft.evaluator.limits"
 local loops = require "weft.evaluator.loops"
 local operations = require "weft.evaluator.operations"
 local parallel = require "weft.evaluator.parallel"
@@ -141,5 +143,30 @@ views.methods.copy = builtins.define(nil, {
     local may_overlap = is_view and (from.array == view.array or not (from.owner or view.owner))
     assign_all(view, (is_view and from_view or from_lists)(view, from), may_overlap)
     return view
+  end,
+})
+
+---@param view Slice
+---@return Value
+local function as_lists(view)
+  if view.rank == 0 then return views.load(view) end
+  local axis, list = view.axes[view.cursor], tables.new()
+  for position = 1, axis.count do tables.set(list, position,
+      as_lists(views.fix(view, integers.add(axis.first, position - 1)))) end
+  return list
+end
+
+views.methods.totable = builtins.define(nil, {
+  run = function(view)
+    check_receiver("totable", view)
+    local cells = 1.0
+    for _, axis in ipairs(storage.free_axes(view)) do
+      demands.insist(axis.count)
+      cells = cells * (math.type(axis.count) and math.max(axis.count, 1) or math.huge)
+    end
+    if cells > limits.entries then
+      errors.refuse("in a kernel, :totable needs a view of constant size, and of at most %d cells", limits.entries)
+    end
+    return as_lists(storage.with_axes(view, view.axes, 1))
   end,
 })

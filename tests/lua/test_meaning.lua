@@ -39,6 +39,36 @@ agree("math.min and math.max compare tables by their metamethod", function(n)
   return math.max(complex(n, 1), TWO, complex(0, n / 2)).re + 100 * math.min(complex(1, n), TWO).im
 end)
 
+for _, length in ipairs { 0, 1, 2, 5, 9, 16, 25 } do
+  agree(("table.sort orders %d numbers"):format(length), function(n)
+    local list, digest = {}, 0
+    for k = 1, length do list[k] = (n + 10) * k * k % 17 / 2 end
+    table.sort(list)
+    for _, item in ipairs(list) do digest = 3 * digest + item end
+    return digest
+  end)
+end
+
+agree("table.sort orders tables by a function", function(n)
+  local list = {}
+  for k = 1, 5 do list[k] = { key = (n + 10) * k % 7 * 8 + k, load = k } end
+  table.sort(list, function(a, b) return a.key > b.key end)
+  return 100 * list[1].load + 10 * list[3].load + list[5].load
+end)
+
+t.test("a kernel takes a median by way of totable", function()
+  local u, out = field { 5, 1, 4, 9, 2, 8, 3 }, field { 0, 0, 0, 0, 0, 0, 0 }
+  local pairs_of = weft.grid { x = 7 }:field(x, 2, weft.range(0, 1)):fill(function(i, j, k) return i + 10 * j + 100 * k end)
+  weft.kernel "median" { to = { x }, from = { x }, extra = { x, 2, 2 }, function(to, from, extra)
+    for i in weft.each(x:inner(1)) do
+      local window = from[weft.range(i - 1, i + 1)]:totable()
+      table.sort(window)
+      to[i] = 1000 * window[2] + extra[i]:totable()[1][2]
+    end
+  end } (out, u, pairs_of)
+  t.equal(out:totable(), { 0, 4112, 4113, 4114, 8115, 3116, 0 })
+end)
+
 t.test("a list that changes between calls is not compiled in", function()
   local u = weft.grid { x = 6 }:field(x)
   local pick = weft.kernel "pick" { v = { x }, function(v, list)

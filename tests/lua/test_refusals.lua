@@ -37,6 +37,8 @@ fails("a temp is named after its variable", 3, "index 5 is outside work", [[
 local work = weft.temp(3)
 work[n] = 1]])
 
+fails("totable of a view whose size varies", 2, "needs a view of constant size", "u[1][1] = u[1]:totable()[n]")
+
 fails("a range of a view", 2, "the range from 2 to 5 is outside axis 1 of u", "u[weft.range(2, n)][1]:fill(0)")
 fails("a cell that is too narrow", 2, "500 does not fit a temp, whose cells are u8",
   "weft.temp(1, { type = 'u8' })[1] = 100 * n")
