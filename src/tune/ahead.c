@@ -1,6 +1,7 @@
 // The plan runs once on a stand-in for its device, which compiles whatever it is given and computes nothing.
 #include "tune/ahead.h"
 
+#include "base/clock.h"
 #include "cache/cache.h"
 #include "cache/crew.h"
 
@@ -14,6 +15,7 @@ typedef struct {
   DeviceOps ops;
   Device *real;
   Queue queue;
+  const atomic_bool *abandoned;
 } StandIn;
 
 static Device *real(Device *device) { return ((StandIn *)device)->real; }
@@ -41,14 +43,20 @@ static bool fill(Queue *q, const Array *to, Word value, Error *e) {
 }
 static bool finish(Queue *q, Error *e) { return (void)q, (void)e, true; }
 
+static bool is_wanted(const Queue *queue, Error *error) {
+  return !*((StandIn *)queue->device)->abandoned ||
+         fail(error, WEFT_LIMIT, "the schedule is no longer wanted");
+}
+
 static bool dispatch(Queue *queue, const Dispatch *launch, Error *error) {
   Device *device = real(queue->device);
-  return !device->ops->foresee || device->ops->foresee(device, launch, error);
+  return is_wanted(queue, error) && (!device->ops->foresee || device->ops->foresee(device, launch, error));
 }
 
 static bool run_group(Queue *queue, const GroupRun *run, Error *error) {
   Device *device = real(queue->device);
-  return !device->ops->foresee_group || device->ops->foresee_group(device, run, error);
+  return is_wanted(queue, error) &&
+         (!device->ops->foresee_group || device->ops->foresee_group(device, run, error));
 }
 
 static void fuse(Device *device, Chain *chain, const Options *options, Group *group) {
@@ -59,8 +67,8 @@ static void forget_group(Device *device, const Group *group) {
   real(device)->ops->forget_group(real(device), group);
 }
 
-static void stand_in_for(StandIn *s, Device *device) {
-  *s = (StandIn){.device = *device, .real = device, .queue = {&s->device}};
+static void stand_in_for(StandIn *s, Device *device, const atomic_bool *abandoned) {
+  *s = (StandIn){.device = *device, .real = device, .queue = {&s->device}, .abandoned = abandoned};
   s->ops = (DeviceOps){.allocate = allocate,
                        .release = release,
                        .queue_new = queue_new,
@@ -86,7 +94,9 @@ typedef struct {
 struct Ahead {
   pthread_t thread;
   pid_t process;
-  atomic_bool done;
+  atomic_bool done, abandoned;
+  Ahead *next; // once abandoned
+  double seconds;
   const Plan *like;
   Schedule schedule, chosen;
   int64_t most_rounds;
@@ -109,7 +119,7 @@ static void register_wait(void) { atexit(wait_at_exit); }
 static void get_ready(Ahead *ahead) {
   Error error;
   StandIn stand_in;
-  stand_in_for(&stand_in, plan_device(ahead->like));
+  stand_in_for(&stand_in, plan_device(ahead->like), &ahead->abandoned);
   cache_set_tuning(true);
   ahead->plan = plan_rescheduled(ahead->like, &ahead->schedule, &error);
   schedule_listen(&ahead->chosen);
@@ -125,7 +135,9 @@ static void get_ready(Ahead *ahead) {
 static void *work(void *data) {
   Ahead *ahead = data;
   pthread_rwlock_rdlock(&running);
+  double start = clock_seconds();
   if (running_in != -1) get_ready(ahead);
+  ahead->seconds = clock_seconds() - start;
   ahead->done = true;
   pthread_rwlock_unlock(&running);
   return NULL;
@@ -166,6 +178,7 @@ Ahead *ahead_start(const Plan *like, const Schedule *schedule, const Word *argum
 }
 
 bool ahead_is_done(const Ahead *ahead) { return ahead->done; }
+double ahead_seconds(const Ahead *ahead) { return ahead->seconds; }
 
 Plan *ahead_finish(Ahead *ahead, Schedule *chosen) {
   bool ours = ahead->process == getpid(); // a forked child has no such thread
@@ -174,4 +187,21 @@ Plan *ahead_finish(Ahead *ahead, Schedule *chosen) {
   *chosen = ahead->chosen;
   free(ahead);
   return plan;
+}
+
+void ahead_abandon(Ahead *ahead, Ahead **list) {
+  ahead->abandoned = true;
+  ahead->next = *list;
+  *list = ahead;
+}
+
+void ahead_reap(Ahead **list, bool wait) {
+  for (Ahead *ahead; (ahead = *list);) {
+    if (!wait && !ahead->done) {
+      list = &ahead->next;
+      continue;
+    }
+    *list = ahead->next;
+    plan_free(ahead_finish(ahead, &(Schedule){0}));
+  }
 }

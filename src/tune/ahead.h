@@ -9,6 +9,12 @@ typedef struct Ahead Ahead;
 // Only the shapes of the arguments are used. NULL if it cannot start.
 Ahead *ahead_start(const Plan *like, const Schedule *schedule, const Word *arguments, int64_t most_rounds);
 bool ahead_is_done(const Ahead *ahead);
+double ahead_seconds(const Ahead *ahead); // that it took, once it is done
 // Waits, and frees it. Gives the plan, or NULL if there is none. `chosen` gets what the cost model has
 // decided so far.
 Plan *ahead_finish(Ahead *ahead, Schedule *chosen);
+
+// A compiler cannot be interrupted. So one that is no longer wanted joins a list, and compiles nothing more.
+// Those of the list that are done are freed, or with `wait` all are.
+void ahead_abandon(Ahead *ahead, Ahead **list);
+void ahead_reap(Ahead **list, bool wait);

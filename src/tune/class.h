@@ -2,6 +2,7 @@
 // factor of two.
 #pragma once
 
+#include "tune/ahead.h"
 #include "tune/tuner.h"
 
 #include <pthread.h>
@@ -27,7 +28,10 @@ struct Tuner {
   _Atomic(SizeClass *) classes;
   pthread_mutex_t lock;
   Kept *kept; // every plan that has been in force, since another thread may still be running it
+  Ahead *abandoned;
 };
+
+void tuner_abandon(Tuner *tuner, Ahead *ahead); // takes it over, so that nobody waits for its compiler
 
 SizeClass *tuner_class(Tuner *tuner, const Word *arguments); // NULL if memory is short
 // Puts the plan in force, and takes it over. It is freed if memory is short.

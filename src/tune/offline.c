@@ -11,63 +11,76 @@
 #include <omp.h>
 #include <stdlib.h>
 
-enum { TIMINGS_IN_A_BUDGET = 200, LARGEST_BATCH = 16 };
+enum { TIMINGS_IN_A_BUDGET = 200, MOST_AHEAD = 32, REMATCHES = 3, POLL_NANOSECONDS = 500000 };
 static const double LONGEST_TIMING = 0.1; // seconds; a larger budget goes to more trials
+static const double FINAL_SHARE = 0.05;   // of the budget, kept for rematches
+static const double CLOSE = 1.03;         // a loser that came this near may have been unlucky
 
 typedef struct {
+  Ahead *ahead;
+  int trial;
+} Pending;
+
+typedef struct {
+  Tuner *tuner;
   Bench bench;
   Search search;
   double deadline;
   Plan *best;       // ours
   double best_rate; // its latest timing
-  int best_trial;
-  Trials *trials;
+  Pending pending[MOST_AHEAD];
+  int pending_count;
+  struct {
+    double seconds, count;
+  } preparing[KNOB_COUNT]; // the trials that turned each knob
 } Session;
 
-// Gives NULL if the schedule cannot be had, as when its tiles do not fit a GPU.
-static Plan *try_once(Session *s, const Schedule *schedule, Schedule *chosen, Timing *timing) {
+static double seconds_left(const Session *s) { return s->deadline - clock_seconds(); }
+
+// ---- Trials
+
+static bool first_timing(Session *s, Plan *plan, Schedule *chosen, Timing *timing) {
   Error ignored;
-  Plan *plan = plan_rescheduled(s->best, schedule, &ignored);
   schedule_listen(chosen);
   bool ran = plan && bench_time(&s->bench, plan, timing, &ignored);
   schedule_listen(NULL);
-  if (ran && timing->seconds < COLD_START) ran = bench_time(&s->bench, plan, timing, &ignored);
-  if (ran) return plan;
-  plan_free(plan);
-  return NULL;
+  return ran && (timing->seconds >= COLD_START || bench_time(&s->bench, plan, timing, &ignored));
 }
 
-static bool challenge(Session *s, const Schedule *schedule, Error *error) {
+// Takes over the trial's plan, which is NULL if there is none. A schedule that cannot run, as when its tiles
+// do not fit a GPU, is no error.
+static bool challenge(Session *s, int trial, Plan *plan, Error *error) {
+  Search *search = &s->search;
   Schedule chosen = {0};
-  Timing timing;
-  Plan *plan = try_once(s, schedule, &chosen, &timing);
-  if (!plan) return true;
+  Timing timing, incumbent;
   Duel duel = {0};
-  Verdict verdict = duel_judge(&duel, timing_rate(timing), s->best_rate);
-  bool ok = true;
-  for (Timing incumbent; ok && verdict == DUEL_OPEN;) {
+  bool ok = true, ran = first_timing(s, plan, &chosen, &timing);
+  Verdict verdict = ran ? duel_judge(&duel, timing_rate(timing), s->best_rate) : DUEL_LOST;
+  while (ok && verdict == DUEL_OPEN) {
     ok = bench_time(&s->bench, plan, &timing, error) && bench_time(&s->bench, s->best, &incumbent, error);
     if (ok) verdict = duel_judge(&duel, timing_rate(timing), s->best_rate = timing_rate(incumbent));
   }
-  Trials *trials = s->trials;
-  trials->at[trials->count++] = (Trial){*schedule, trials->at[s->best_trial].time * duel_ratio(&duel)};
-  if (verdict != DUEL_WON) {
-    plan_free(plan);
-    return ok;
+  search_report(search, trial, ran ? search->tried[search->best].time * duel_ratio(&duel) : INFINITY,
+                &chosen);
+  plan_free(verdict == DUEL_WON ? s->best : plan);
+  if (verdict == DUEL_WON) {
+    search->best = trial;
+    s->best = plan;
+    s->best_rate = timing_rate(timing);
   }
-  search_accept(&s->search, schedule, &chosen);
-  plan_free(s->best);
-  s->best = plan;
-  s->best_rate = timing_rate(timing);
-  s->best_trial = trials->count - 1;
-  return true;
+  return ok;
 }
 
-static bool begin(Session *s, const Plan *plan, double seconds, Error *error) {
-  const Schedule *fixed = plan_schedule(plan);
+static bool challenge_now(Session *s, int trial, Error *error) {
+  Plan *plan = plan_rescheduled(s->tuner->plan, &s->search.tried[trial].schedule, &(Error){0});
+  return challenge(s, trial, plan, error);
+}
+
+static bool begin(Session *s, double seconds, Error *error) {
+  const Schedule *fixed = plan_schedule(s->tuner->plan);
   Schedule chosen = {0};
   Timing timing;
-  if (!(s->best = plan_rescheduled(plan, fixed, error))) return false;
+  if (!(s->best = plan_rescheduled(s->tuner->plan, fixed, error))) return false;
   schedule_listen(&chosen);
   bool ran =
       bench_calibrate(&s->bench, s->best, fmin(seconds / TIMINGS_IN_A_BUDGET, LONGEST_TIMING), error) &&
@@ -76,54 +89,128 @@ static bool begin(Session *s, const Plan *plan, double seconds, Error *error) {
   if (!ran) return false;
   search_start(&s->search, fixed, fixed, &chosen);
   s->best_rate = timing_rate(timing);
-  s->trials->at[s->trials->count++] = (Trial){*fixed, 1};
   return true;
 }
 
+// ---- Exploring
+
+// A compiler beside a timing on the same cores would spoil it.
+static bool explore_in_turn(Session *s, Error *error) {
+  for (int trial; seconds_left(s) > 0 && (trial = search_far(&s->search, ALL_KNOBS)) != SEARCH_NONE;)
+    if (!challenge_now(s, trial, error)) return false;
+  return true;
+}
+
+// Some knobs change the code and some only its launch, so the cheap ones are still turned near the end.
+static KnobSet affordable_knobs(const Session *s) {
+  KnobSet knobs = 0;
+  double left = seconds_left(s);
+  for (int k = 0; k < KNOB_COUNT; k++)
+    knobs |= (KnobSet)(s->preparing[k].seconds <= left * s->preparing[k].count) << k;
+  return knobs;
+}
+
+static void prepare_more(Session *s) {
+  int most = (int)min64(max64(omp_get_num_procs() - 1, 1), MOST_AHEAD);
+  for (int trial;
+       s->pending_count < most && (trial = search_far(&s->search, affordable_knobs(s))) != SEARCH_NONE;) {
+    Ahead *ahead =
+        ahead_start(s->tuner->plan, &s->search.tried[trial].schedule, s->bench.arguments, s->bench.rounds);
+    if (!ahead) {
+      search_report(&s->search, trial, INFINITY, &(Schedule){0});
+      return;
+    }
+    s->pending[s->pending_count++] = (Pending){ahead, trial};
+  }
+}
+
+// Of those that are ready, the one that began first.
+static Pending *next_ready(Session *s) {
+  Pending *ready = NULL;
+  for (Pending *p = s->pending; p < s->pending + s->pending_count; p++)
+    if (ahead_is_done(p->ahead) && (!ready || p->trial < ready->trial)) ready = p;
+  return ready;
+}
+
+static bool challenge_prepared(Session *s, Pending *ready, Error *error) {
+  Pending taken = *ready;
+  *ready = s->pending[--s->pending_count];
+  int knob = search_knob(&s->search, taken.trial);
+  s->preparing[knob].seconds += ahead_seconds(taken.ahead);
+  s->preparing[knob].count++;
+  return challenge(s, taken.trial, ahead_finish(taken.ahead, &(Schedule){0}), error);
+}
+
+// For a GPU most schedules need code of their own, which takes far longer to compile than to time. So the
+// other cores compile while this one times whatever is ready.
+static bool explore_ahead(Session *s, Error *error) {
+  bool ok = true;
+  while (ok && seconds_left(s) > 0 && (prepare_more(s), s->pending_count)) {
+    Pending *ready = next_ready(s);
+    if (ready)
+      ok = challenge_prepared(s, ready, error);
+    else
+      nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+  }
+  while (s->pending_count) tuner_abandon(s->tuner, s->pending[--s->pending_count].ahead);
+  return ok;
+}
+
+// ---- The result
+
 static int by_time(const void *a, const void *b) {
-  double x = ((const Trial *)a)->time, y = ((const Trial *)b)->time;
+  double x = (*(const Tried *const *)a)->time, y = (*(const Tried *const *)b)->time;
   return (x > y) - (x < y);
 }
 
-// On a GPU most schedules need code of their own, which takes longer to compile than to time. So several
-// candidates are compiled at once, into the cache.
-static int next_batch(Session *s, Schedule *candidates) {
-  int most = plan_device(s->best)->is_host ? 1 : (int)min64(omp_get_num_procs(), LARGEST_BATCH), count = 0;
-  while (count < most && search_step(&s->search, &candidates[count])) count++;
-  while (count < most && search_leap(&s->search, &candidates[count])) count++;
-  Ahead *aheads[LARGEST_BATCH] = {0};
-  for (int k = 0; k < count && count > 1; k++)
-    aheads[k] = ahead_start(s->best, &candidates[k], s->bench.arguments, s->bench.rounds);
-  for (int k = 0; k < count; k++)
-    if (aheads[k]) plan_free(ahead_finish(aheads[k], &(Schedule){0}));
+// Lists the trials that ran and are not the best, the fastest first.
+static int rank_losers(const Search *search, const Tried **losers) {
+  int count = 0;
+  for (int k = 0; k < search->count; k++)
+    if (k != search->best && search_is_timed(&search->tried[k])) losers[count++] = &search->tried[k];
+  qsort(losers, (size_t)count, sizeof *losers, by_time);
   return count;
 }
 
-static bool explore(Session *s, Error *error) {
-  Schedule candidates[LARGEST_BATCH];
-  for (int count; clock_seconds() < s->deadline && (count = next_batch(s, candidates));)
-    for (int k = 0; k < count; k++) // even past the deadline: compiling them was the larger cost
-      if (!challenge(s, &candidates[k], error)) return false;
-  Trial *trials = s->trials->at, winner = trials[s->best_trial];
-  trials[s->best_trial] = trials[0];
-  trials[0] = winner;
-  qsort(trials + 1, (size_t)s->trials->count - 1, sizeof *trials, by_time);
+static bool hold_rematches(Session *s, Error *error) {
+  const Search *search = &s->search;
+  const Tried *losers[SEARCH_MOST_TRIED];
+  int count = (int)min64(rank_losers(search, losers), REMATCHES);
+  for (int k = 0; k < count && seconds_left(s) > 0; k++) {
+    if (losers[k]->time > CLOSE * search->tried[search->best].time) break;
+    if (!challenge_now(s, (int)(losers[k] - search->tried), error)) return false;
+  }
   return true;
+}
+
+static void list_trials(const Search *search, Trials *trials) {
+  const Tried *ranked[SEARCH_MOST_TRIED] = {&search->tried[search->best]};
+  double unit = search_is_timed(&search->tried[0]) ? search->tried[0].time : 1;
+  trials->count = 1 + rank_losers(search, ranked + 1);
+  for (int k = 0; k < trials->count; k++)
+    trials->at[k] = (Trial){ranked[k]->schedule, ranked[k]->time / unit};
+}
+
+static bool run_session(Session *s, const Word *arguments, double seconds, Error *error) {
+  Plan *plan = s->tuner->plan;
+  s->deadline = clock_seconds() + (1 - FINAL_SHARE) * seconds;
+  if (!bench_open(&s->bench, plan, arguments, NULL, error) || !begin(s, seconds, error)) return false;
+  if (!(plan_device(plan)->is_host ? explore_in_turn : explore_ahead)(s, error)) return false;
+  s->deadline += FINAL_SHARE * seconds;
+  return hold_rematches(s, error);
 }
 
 bool tuner_tune(Tuner *tuner, const Word *arguments, double seconds, Trials *trials, Error *error) {
   SizeClass *class = tuner_class(tuner, arguments);
   Session *s = class ? calloc(1, sizeof *s) : NULL;
   if (!s) return fail_memory(error);
-  trials->count = 0;
-  s->trials = trials;
-  s->deadline = clock_seconds() + seconds;
+  s->tuner = tuner;
   cache_set_tuning(true);
-  bool tuned = bench_open(&s->bench, tuner->plan, arguments, NULL, error) &&
-               begin(s, tuner->plan, seconds, error) && explore(s, error);
+  bool tuned = run_session(s, arguments, seconds, error);
   cache_set_tuning(false);
   bench_close(&s->bench);
   if (tuned) {
+    list_trials(&s->search, trials);
     pthread_mutex_lock(&class->lock);
     class->settled = true;
     online_stop(class);

@@ -23,6 +23,7 @@ struct Online {
   enum { WATCHING, SURVEYING, RESTING, PREPARING, DUELLING } phase;
   int64_t next_look; // the call at which to estimate the time used again
   Search search;
+  int trial; // the challenger's, or SEARCH_NONE for the cost model's last stand
   Ahead *ahead;
   Plan *challenger;
   Schedule chosen; // under the challenger, or while surveying under the incumbent
@@ -49,17 +50,26 @@ static void settle(Tuner *tuner, SizeClass *class, const Word *arguments) {
   class_record(tuner, class, arguments);
 }
 
+// `ratio` is the challenger's time over the incumbent's.
+static void report(Online *online, double ratio) {
+  Search *search = &online->search;
+  if (online->trial != SEARCH_NONE)
+    search_report(search, online->trial, search->tried[search->best].time * ratio, &online->chosen);
+  online->phase = RESTING;
+}
+
 static void prepare(SizeClass *class, const Schedule *schedule, const Word *arguments) {
   Online *online = class->online;
   online->ahead = ahead_start(class->plan, schedule, arguments, ROUNDS_AHEAD);
-  online->phase = online->ahead ? PREPARING : RESTING;
+  online->phase = PREPARING;
+  if (!online->ahead) report(online, INFINITY);
 }
 
 static void call_next_challenger(Tuner *tuner, SizeClass *class, const Word *arguments) {
   Online *online = class->online;
-  Schedule candidate;
-  if (search_step(&online->search, &candidate)) {
-    prepare(class, &candidate, arguments);
+  online->trial = search_near(&online->search);
+  if (online->trial != SEARCH_NONE) {
+    prepare(class, &online->search.tried[online->trial].schedule, arguments);
   } else if (online->has_improved) {
     online->has_improved = false;
     prepare(class, &(Schedule){0}, arguments);
@@ -74,20 +84,21 @@ static void begin_duel(Online *online) {
   online->duel = (Duel){0};
   online->is_warm = false;
   online->sample[0] = online->sample[1] = (Timing){0};
-  online->phase = online->challenger ? DUELLING : RESTING;
+  online->phase = DUELLING;
+  if (!online->challenger) report(online, INFINITY);
 }
 
 static void end_duel(Tuner *tuner, SizeClass *class, bool won, const Word *arguments) {
   Online *online = class->online;
   Plan *challenger = online->challenger;
   online->challenger = NULL;
-  online->phase = RESTING;
+  report(online, online->duel.pairs ? duel_ratio(&online->duel) : INFINITY);
   if (!won) {
     plan_free(challenger);
     return;
   }
-  online->has_improved = !schedule_is_default(plan_schedule(challenger));
-  search_accept(&online->search, plan_schedule(challenger), &online->chosen);
+  online->has_improved = online->trial != SEARCH_NONE;
+  if (online->has_improved) online->search.best = online->trial;
   class_adopt(tuner, class, challenger);
   class_record(tuner, class, arguments);
 }
@@ -128,7 +139,7 @@ static bool watch(SizeClass *class, const Word *arguments, Word *results, Error 
   if (!time_call(class->plan, arguments, results, &(Probe){0}, &timing, error)) return false;
   if (timing.seconds * (double)class->calls < PATIENCE) return true;
   // A plan says what its cost model chose only as it is first run, so a fresh copy of it is made.
-  prepare(class, plan_schedule(class->plan), arguments);
+  online->ahead = ahead_start(class->plan, plan_schedule(class->plan), arguments, ROUNDS_AHEAD);
   online->phase = online->ahead ? SURVEYING : WATCHING;
   return true;
 }

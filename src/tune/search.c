@@ -1,82 +1,119 @@
 #include "tune/search.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
-// Every knob takes the long steps before any takes the short ones.
-static const double FACTORS[] = {2, 0.5, 4.0 / 3, 0.75};
+static const double FACTORS[] = {2, 0.5, 1.5, 0.75};
 enum {
   FACTOR_COUNT = sizeof FACTORS / sizeof *FACTORS,
+  LONG_FACTORS = 2,
   MOVES = FACTOR_COUNT * KNOB_COUNT,
   LARGEST_VALUE = 1 << 20
 };
+_Static_assert(MOVES <= 64, "Tried.spent has a bit for each move");
 
-static bool remember(Search *search, const Schedule *candidate) {
-  for (int k = 0; k < search->tried_count; k++)
-    if (memcmp(&search->tried[k], candidate, sizeof *candidate) == 0) return false;
-  if (search->tried_count == SEARCH_MOST_TRIED) return false;
-  search->tried[search->tried_count++] = *candidate;
-  return true;
-}
+// What a move that has never been made is taken to do to the time.
+static const double REPEATED_GAIN = 0.97, LONG_STEP = 1.01, SHORT_STEP = 1.02, RETREAT = 1.08;
 
-void search_start(Search *search, const Schedule *fixed, const Schedule *best, const Schedule *chosen) {
-  search->fixed = *fixed;
-  search->move = search->tried_count = 0;
-  search->random = 1;
-  search_accept(search, best, chosen);
-  remember(search, best);
-}
+static int knob_of(int move) { return move / FACTOR_COUNT; }
+static bool is_long(int move) { return move % FACTOR_COUNT < LONG_FACTORS; }
 
-// The fastest axis is cut in whole vectors and warps, so its knobs only double and halve; and no more threads
-// are tried than the process was given.
-static bool may_scale(const Search *search, int knob, double factor) {
-  if (knob == KNOB_threads) return factor == 0.5 || (factor == 2 && search->best.threads > 0);
-  return (knob != KNOB_block_x && knob != KNOB_tile_x) || factor == 2 || factor == 0.5;
-}
-
-static bool turn(const Search *search, Schedule *candidate, int knob, double factor) {
-  int now = search->chosen.knob[knob];
-  if (!now || search->fixed.knob[knob] || !may_scale(search, knob, factor)) return false;
-  int next = knob_is_switch(knob) ? -now : (int)fmin(round(now * factor), LARGEST_VALUE);
-  if (next == now || next == 0) return false;
-  candidate->knob[knob] = next;
-  return true;
-}
-
-bool search_step(Search *search, Schedule *candidate) {
-  while (search->since_gain++ < MOVES) {
-    int move = search->move++ % MOVES;
-    *candidate = search->best;
-    bool turned =
-        turn(search, candidate, move / 2 % KNOB_COUNT, FACTORS[move / (2 * KNOB_COUNT) * 2 + move % 2]);
-    if (turned && remember(search, candidate)) return true;
-  }
-  return false;
-}
-
-static int random_below(Search *search, int limit) {
-  search->random = search->random * 6364136223846793005u + 1442695040888963407u;
-  return (int)((search->random >> 33) % (uint64_t)limit);
-}
-
-bool search_leap(Search *search, Schedule *candidate) {
-  enum { ATTEMPTS = 200 };
-  for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-    *candidate = search->best;
-    for (int knob = 0; knob < KNOB_COUNT; knob++) {
-      double factor = FACTORS[random_below(search, FACTOR_COUNT)];
-      bool leaps = random_below(search, knob_is_switch(knob) || knob == KNOB_threads ? 8 : 2) == 0;
-      if (leaps) turn(search, candidate, knob, random_below(search, 3) ? factor : factor * factor);
-    }
-    if (remember(search, candidate)) return true;
-  }
-  return false;
-}
-
-void search_accept(Search *search, const Schedule *candidate, const Schedule *chosen) {
-  search->best = *candidate;
+// Values within a seventh of each other are not worth a trial each.
+static bool alike(const Schedule *a, const Schedule *b) {
   for (int k = 0; k < KNOB_COUNT; k++)
-    search->chosen.knob[k] = candidate->knob[k] ? candidate->knob[k] : chosen->knob[k];
-  search->since_gain = 0;
-  if (search->move > 0) search->move--; // what has just paid may pay again
+    if (7 * llabs((long long)a->knob[k] - b->knob[k]) > abs(a->knob[k])) return false;
+  return true;
+}
+
+void search_start(Search *search, const Schedule *fixed, const Schedule *first, const Schedule *chosen) {
+  search->fixed = *fixed;
+  search->best = 0;
+  search->count = 1;
+  search->tried[0] = (Tried){.schedule = *first, .move = SEARCH_NONE};
+  search_report(search, 0, 1, chosen);
+}
+
+void search_report(Search *search, int trial, double time, const Schedule *chosen) {
+  Tried *tried = &search->tried[trial];
+  tried->time = time;
+  for (int k = 0; k < KNOB_COUNT; k++)
+    tried->chosen.knob[k] = tried->schedule.knob[k] ? tried->schedule.knob[k] : chosen->knob[k];
+}
+
+bool search_is_timed(const Tried *tried) { return tried->time > 0 && isfinite(tried->time); }
+int search_knob(const Search *search, int trial) { return knob_of(search->tried[trial].move); }
+
+// ---- Moves
+
+// The value that the move gives its knob, or 0 if it does not apply. The fastest axis is cut in whole vectors
+// and warps, so its knobs only double and halve; and no more threads are tried than the process was given.
+static int turned(const Search *search, const Tried *from, int move) {
+  int knob = knob_of(move), now = from->chosen.knob[knob];
+  double factor = FACTORS[move % FACTOR_COUNT];
+  if (search->fixed.knob[knob]) return 0;
+  if (knob_is_switch(knob)) return move % FACTOR_COUNT ? 0 : -now;
+  if (knob == KNOB_threads && factor != 0.5) return 0;
+  if ((knob == KNOB_block_x || knob == KNOB_tile_x) && !is_long(move)) return 0;
+  int next = (int)fmin(round(now * factor), LARGEST_VALUE);
+  return next == now ? 0 : next;
+}
+
+// False if the move does not apply, or leads where the search has been.
+static bool make_move(const Search *search, int parent, int move, Tried *next) {
+  const Tried *from = &search->tried[parent];
+  int value = turned(search, from, move);
+  if (!value) return false;
+  *next = (Tried){from->schedule, from->chosen, .parent = parent, .move = move};
+  next->schedule.knob[knob_of(move)] = next->chosen.knob[knob_of(move)] = value;
+  for (const Tried *old = search->tried; old < search->tried + search->count; old++)
+    if (alike(&old->schedule, &next->schedule) || alike(&old->chosen, &next->chosen)) return false;
+  return true;
+}
+
+static double guess(const Search *search, const Tried *from, int move) {
+  int knob = knob_of(move);
+  if (from->move == move && from->time < search->tried[from->parent].time) return REPEATED_GAIN;
+  if (knob == KNOB_threads || (knob == KNOB_fuse && from->chosen.fuse > 0)) return RETREAT;
+  return is_long(move) ? LONG_STEP : SHORT_STEP;
+}
+
+// The time that a move promises. The same change of the same knob elsewhere says half of what it will do
+// here, since knobs interact. While one is under way this one waits: both would compile the same code.
+static double promise(const Search *search, const Tried *from, int move) {
+  int knob = knob_of(move), seen = 0;
+  double effects = 0;
+  for (const Tried *other = search->tried + 1; other < search->tried + search->count; other++) {
+    const Tried *parent = &search->tried[other->parent];
+    if (other->move != move || parent->chosen.knob[knob] != from->chosen.knob[knob]) continue;
+    if (other->time == 0) return INFINITY;
+    effects += log(fmin(other->time / parent->time, 2));
+    seen++;
+  }
+  return from->time * (seen ? SHORT_STEP * exp(effects / seen / 2) : guess(search, from, move));
+}
+
+static int begin_most_promising(Search *search, int first, int end, KnobSet knobs) {
+  if (search->count == SEARCH_MOST_TRIED) return SEARCH_NONE;
+  double least = INFINITY;
+  for (int parent = first; parent < end; parent++) {
+    Tried *from = &search->tried[parent], next;
+    for (int move = 0; move < MOVES && search_is_timed(from); move++) {
+      if (from->spent >> move & 1 || !(knobs >> knob_of(move) & 1)) continue;
+      double time = turned(search, from, move) ? promise(search, from, move) : 0;
+      if (time >= least) continue;
+      if (make_move(search, parent, move, &next))
+        least = time, search->tried[search->count] = next;
+      else
+        from->spent |= UINT64_C(1) << move;
+    }
+  }
+  return isfinite(least) ? search->count++ : SEARCH_NONE;
+}
+
+int search_near(Search *search) {
+  return begin_most_promising(search, search->best, search->best + 1, ALL_KNOBS);
+}
+
+int search_far(Search *search, KnobSet knobs) {
+  return begin_most_promising(search, 0, search->count, knobs);
 }

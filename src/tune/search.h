@@ -1,25 +1,38 @@
-// Which schedule to try next. It climbs from the cost model's choice, one knob at a time, and leaves the
-// knobs that it has not moved to the cost model.
+// Which schedule to try next. Each is one move, on one knob, from a schedule that has been timed, and the
+// knobs that no move has touched stay with the cost model. The move that promises the best time comes first.
+// Any number of trials may be under way at once.
 #pragma once
 
 #include "schedule/options.h"
 
 #include <stdint.h>
 
-enum { SEARCH_MOST_TRIED = 512 };
+enum { SEARCH_MOST_TRIED = 512, SEARCH_NONE = -1 };
 
 typedef struct {
-  Schedule fixed;  // by the user; not searched
-  Schedule best;   // so far
-  Schedule chosen; // the values in force under `best`; 0 for a knob that does not matter
-  int move;        // the next to try
-  int since_gain;  // moves that have failed in a row
-  uint64_t random;
-  int tried_count;
-  Schedule tried[SEARCH_MOST_TRIED];
+  Schedule schedule;
+  Schedule chosen;  // the values in force under it; 0 for a knob that does not matter
+  double time;      // as a multiple of the first one's; 0 while under way, and infinite if it cannot run
+  int parent, move; // whence it came
+  uint64_t spent;   // a bit for each move from here that leads to nothing new
+} Tried;
+
+typedef struct {
+  Schedule fixed; // by the user; not searched
+  int best;       // the caller's to set
+  int count;
+  Tried tried[SEARCH_MOST_TRIED];
 } Search;
 
-void search_start(Search *search, const Schedule *fixed, const Schedule *best, const Schedule *chosen);
-bool search_step(Search *search, Schedule *candidate); // false once no single step gains
-bool search_leap(Search *search, Schedule *candidate); // several knobs at random, to leave a local optimum
-void search_accept(Search *search, const Schedule *candidate, const Schedule *chosen);
+typedef uint32_t KnobSet;
+static const KnobSet ALL_KNOBS = UINT32_MAX;
+
+void search_start(Search *search, const Schedule *fixed, const Schedule *first, const Schedule *chosen);
+
+// Each begins a trial and gives its index, or SEARCH_NONE. Another report may bring more.
+int search_near(Search *search);               // one move from the best
+int search_far(Search *search, KnobSet knobs); // from any, so that a local optimum does not hold it
+
+void search_report(Search *search, int trial, double time, const Schedule *chosen);
+bool search_is_timed(const Tried *tried);
+int search_knob(const Search *search, int trial); // that its move turned

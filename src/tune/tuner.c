@@ -42,12 +42,20 @@ void tuner_free(Tuner *tuner) {
     online_stop(class);
     free(class);
   }
+  ahead_reap(&tuner->abandoned, true);
   for (Kept *next; tuner->kept; tuner->kept = next) {
     next = tuner->kept->next;
     plan_free(tuner->kept->plan);
     free(tuner->kept);
   }
   free(tuner);
+}
+
+void tuner_abandon(Tuner *tuner, Ahead *ahead) {
+  pthread_mutex_lock(&tuner->lock);
+  ahead_abandon(ahead, &tuner->abandoned);
+  ahead_reap(&tuner->abandoned, false);
+  pthread_mutex_unlock(&tuner->lock);
 }
 
 // ---- Naming a class

@@ -42,17 +42,46 @@ static double landscape(const Schedule *s) {
          (s->stream > 0 ? 0 : 1);
 }
 
+static void report(Search *search, int trial, double time) {
+  search_report(search, trial, time, &search->tried[0].chosen);
+  if (time < search->tried[search->best].time) search->best = trial;
+}
+
+static const char *best_text(const Search *search) {
+  static ScheduleText text;
+  text = schedule_text(&search->tried[search->best].schedule);
+  return text.text;
+}
+
 Test(tune, the_search_climbs_along_the_knobs_that_matter) {
   static Search search;
-  Schedule chosen = {.depth = 2, .tile_y = 64, .stream = -1, .threads = 8}, fixed = {.threads = 8}, candidate;
+  Schedule chosen = {.depth = 2, .tile_y = 64, .stream = -1, .threads = 8}, fixed = {.threads = 8};
   search_start(&search, &fixed, &fixed, &chosen);
-  int trials = 0;
-  for (; search_step(&search, &candidate); trials++) {
-    cr_assert(candidate.threads == 8 && candidate.strip == 0);
-    if (landscape(&candidate) < landscape(&search.best)) search_accept(&search, &candidate, &chosen);
+  for (int trial; (trial = search_near(&search)) != SEARCH_NONE;) {
+    const Schedule *candidate = &search.tried[trial].schedule;
+    cr_assert(candidate->threads == 8 && candidate->strip == 0);
+    report(&search, trial, (1 + landscape(candidate)) / (1 + landscape(&fixed)));
   }
-  cr_assert_str_eq(schedule_text(&search.best).text, "depth = 12, tile_y = 16, stream = true, threads = 8");
-  cr_assert_lt(trials, 30);
+  cr_assert_str_eq(best_text(&search), "depth = 12, tile_y = 16, stream = true, threads = 8");
+  cr_assert_lt(search.count, 30);
+}
+
+// Deeper blocks pay only with narrower tiles, and either change alone is a loss.
+static double ridge(const Schedule *chosen) {
+  if (chosen->depth == 8 && chosen->tile_x == 64) return 0.8;
+  return 1 + 0.1 * fabs(log2(chosen->depth / 4.0)) + 0.1 * fabs(log2(chosen->tile_x / 128.0));
+}
+
+Test(tune, the_search_leaves_a_local_optimum_with_several_trials_under_way) {
+  static Search search;
+  search_start(&search, &(Schedule){0}, &(Schedule){0}, &(Schedule){.depth = 4, .tile_x = 128});
+  for (int reported = 1; reported < 30; reported++) {
+    while (search.count < reported + 4 && search_far(&search, ALL_KNOBS) != SEARCH_NONE) continue;
+    cr_assert_lt(reported, search.count);
+    report(&search, reported, ridge(&search.tried[reported].chosen));
+  }
+  cr_assert_str_eq(best_text(&search), "depth = 8, tile_x = 64");
+  cr_assert_eq(search_far(&search, 1 << KNOB_strip), SEARCH_NONE);
 }
 
 Test(tune, a_schedule_reads_back) {
