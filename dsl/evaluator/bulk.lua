@@ -151,8 +151,9 @@ views.methods.copy = builtins.define(nil, {
 local function as_lists(view)
   if view.rank == 0 then return views.load(view) end
   local axis, list = view.axes[view.cursor], tables.new()
-  for position = 1, axis.count do tables.set(list, position,
-      as_lists(views.fix(view, integers.add(axis.first, position - 1)))) end
+  for position = 1, axis.count do
+    tables.set(list, position, as_lists(views.fix(view, integers.add(axis.first, position - 1))))
+  end
   return list
 end
 

@@ -58,14 +58,15 @@ end)
 
 t.test("a kernel takes a median by way of totable", function()
   local u, out = field { 5, 1, 4, 9, 2, 8, 3 }, field { 0, 0, 0, 0, 0, 0, 0 }
-  local pairs_of = weft.grid { x = 7 }:field(x, 2, weft.range(0, 1)):fill(function(i, j, k) return i + 10 * j + 100 * k end)
+  local blocks = weft.grid { x = 7 }:field(x, 2, weft.range(0, 1))
+  blocks:fill(function(i, j, k) return i + 10 * j + 100 * k end)
   weft.kernel "median" { to = { x }, from = { x }, extra = { x, 2, 2 }, function(to, from, extra)
     for i in weft.each(x:inner(1)) do
       local window = from[weft.range(i - 1, i + 1)]:totable()
       table.sort(window)
       to[i] = 1000 * window[2] + extra[i]:totable()[1][2]
     end
-  end } (out, u, pairs_of)
+  end } (out, u, blocks)
   t.equal(out:totable(), { 0, 4112, 4113, 4114, 8115, 3116, 0 })
 end)
 
