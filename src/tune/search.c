@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const double FACTORS[] = {2, 0.5, 1.5, 0.75};
 enum {
@@ -14,6 +15,7 @@ _Static_assert(MOVES <= 64, "Tried.spent has a bit for each move");
 
 // What a move that has never been made is taken to do to the time.
 static const double REPEATED_GAIN = 0.97, LONG_STEP = 1.01, SHORT_STEP = 1.02, RETREAT = 1.08;
+static const double FAR_BEHIND = 1.6; // the best time: no move from there will catch up
 
 static int knob_of(int move) { return move / FACTOR_COUNT; }
 static bool is_long(int move) { return move % FACTOR_COUNT < LONG_FACTORS; }
@@ -35,9 +37,15 @@ void search_start(Search *search, const Schedule *fixed, const Schedule *first, 
 
 void search_report(Search *search, int trial, double time, const Schedule *chosen) {
   Tried *tried = &search->tried[trial];
+  if (tried->time == 0) {
+    for (const Tried *other = search->tried; other < search->tried + search->count; other++)
+      tried->is_twin |= search_is_timed(other) && memcmp(&other->told, chosen, sizeof *chosen) == 0;
+    tried->told = *chosen;
+    for (int k = 0; k < KNOB_COUNT; k++)
+      tried->chosen.knob[k] =
+          chosen->knob[k] && tried->schedule.knob[k] ? tried->schedule.knob[k] : chosen->knob[k];
+  }
   tried->time = time;
-  for (int k = 0; k < KNOB_COUNT; k++)
-    tried->chosen.knob[k] = tried->schedule.knob[k] ? tried->schedule.knob[k] : chosen->knob[k];
 }
 
 bool search_is_timed(const Tried *tried) { return tried->time > 0 && isfinite(tried->time); }
@@ -63,7 +71,7 @@ static bool make_move(const Search *search, int parent, int move, Tried *next) {
   const Tried *from = &search->tried[parent];
   int value = turned(search, from, move);
   if (!value) return false;
-  *next = (Tried){from->schedule, from->chosen, .parent = parent, .move = move};
+  *next = (Tried){from->schedule, .chosen = from->chosen, .parent = parent, .move = move};
   next->schedule.knob[knob_of(move)] = next->chosen.knob[knob_of(move)] = value;
   for (const Tried *old = search->tried; old < search->tried + search->count; old++)
     if (alike(&old->schedule, &next->schedule) || alike(&old->chosen, &next->chosen)) return false;
@@ -92,12 +100,17 @@ static double promise(const Search *search, const Tried *from, int move) {
   return from->time * (seen ? SHORT_STEP * exp(effects / seen / 2) : guess(search, from, move));
 }
 
+static bool is_worth_leaving(const Search *search, const Tried *from) {
+  const Tried *best = &search->tried[search->best];
+  return from == best || (search_is_timed(from) && !from->is_twin && from->time < FAR_BEHIND * best->time);
+}
+
 static int begin_most_promising(Search *search, int first, int end, KnobSet knobs) {
   if (search->count == SEARCH_MOST_TRIED) return SEARCH_NONE;
   double least = INFINITY;
   for (int parent = first; parent < end; parent++) {
     Tried *from = &search->tried[parent], next;
-    for (int move = 0; move < MOVES && search_is_timed(from); move++) {
+    for (int move = 0; move < MOVES && is_worth_leaving(search, from); move++) {
       if (from->spent >> move & 1 || !(knobs >> knob_of(move) & 1)) continue;
       double time = turned(search, from, move) ? promise(search, from, move) : 0;
       if (time >= least) continue;

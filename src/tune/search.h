@@ -11,7 +11,9 @@ enum { SEARCH_MOST_TRIED = 512, SEARCH_NONE = -1 };
 
 typedef struct {
   Schedule schedule;
-  Schedule chosen;  // the values in force under it; 0 for a knob that does not matter
+  Schedule told;    // by the cost model, as it ran
+  Schedule chosen;  // where moves start from; 0 for a knob that does not matter
+  bool is_twin;     // an earlier trial came to the same, as when tiles outgrow the grid
   double time;      // as a multiple of the first one's; 0 while under way, and infinite if it cannot run
   int parent, move; // whence it came
   uint64_t spent;   // a bit for each move from here that leads to nothing new

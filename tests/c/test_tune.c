@@ -43,7 +43,8 @@ static double landscape(const Schedule *s) {
 }
 
 static void report(Search *search, int trial, double time) {
-  search_report(search, trial, time, &search->tried[0].chosen);
+  Schedule told = search->tried[trial].chosen;
+  search_report(search, trial, time, &told);
   if (time < search->tried[search->best].time) search->best = trial;
 }
 
@@ -82,6 +83,16 @@ Test(tune, the_search_leaves_a_local_optimum_with_several_trials_under_way) {
   }
   cr_assert_str_eq(best_text(&search), "depth = 8, tile_x = 64");
   cr_assert_eq(search_far(&search, 1 << KNOB_strip), SEARCH_NONE);
+}
+
+Test(tune, the_search_ends_where_a_knob_stops_mattering) {
+  static Search search;
+  search_start(&search, &(Schedule){0}, &(Schedule){0}, &(Schedule){.tile_x = 32});
+  for (int trial; (trial = search_far(&search, ALL_KNOBS)) != SEARCH_NONE;) {
+    int asked = search.tried[trial].schedule.tile_x;
+    search_report(&search, trial, 1, &(Schedule){.tile_x = asked < 16 ? 16 : asked > 64 ? 64 : asked});
+  }
+  cr_assert_eq(search.count, 5);
 }
 
 Test(tune, a_schedule_reads_back) {
