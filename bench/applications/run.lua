@@ -1,5 +1,6 @@
 -- Times the applications in examples/ beside their plain versions, which must give the same answers.
 -- usage: weft run [--device cuda] bench/applications/run.lua [NAME...]
+--        weft run bench/applications/run.lua --build    only compiles pi's GPU peers, to be copied with build/
 -- On a CPU that others are using, set BENCH_BUSY=1 and OMP_NUM_THREADS=1.
 local bench = (arg[0]:match "^(.*)/" or ".") .. "/.."
 package.path = bench .. "/?.lua;" .. package.path
@@ -9,7 +10,8 @@ local shell = require "driver.shell"
 local tables = require "driver.tables"
 local weft = require "weft"
 
-local machine = Machine.new(bench, { device = weft.grid {}:field(1).device:match "^%a+" })
+local only_build = arg[1] == "--build"
+local machine = Machine.new(bench, { device = only_build and "cuda" or weft.grid {}:field(1).device:match "^%a+" })
 local on_gpu, picture = machine.class == "gpu", os.tmpname()
 local plain = Worker.new(machine:command(machine.plain, "f64"))
 assert(os.execute("mkdir -p " .. shell.quote(machine.build)))
@@ -37,12 +39,34 @@ local function in_c(name, size, steps)
   return reply:match "(%S+) in (%S+)"
 end
 
-local function in_fortran(size, steps)
-  local binary = shell.quote(machine.build .. "/navier_stokes")
-  local compile = "gfortran -O3 -march=native -fopenmp -fstack-arrays -fno-math-errno -finline-limit=2000 %s -o %s"
-  if on_gpu or not shell.output "command -v gfortran" then return nil end
-  assert(os.execute(compile:format(shell.quote(bench .. "/applications/navier_stokes.f90"), binary)))
-  return assert(shell.output(("%s %d %d"):format(binary, size, steps))):match "(%S+)%s+(%S+)"
+-- The path of the program, unless it cannot be compiled here.
+local function fortran(name, file, flags)
+  local source = shell.quote(bench .. "/applications/" .. file)
+  local compile = ('gfortran -O3 %s %s -o "$out"'):format(flags, source)
+  local built, path = pcall(machine.built, machine, name, source .. " " .. shell.quote(arg[0]), compile)
+  return built and path or nil
+end
+
+local function answer_and_seconds(program, ...)
+  if not program then return nil end
+  local command = table.concat({ on_gpu and "ACC_DEVICE_TYPE=nvidia" or "", program, ... }, " ")
+  return assert(shell.output(command), program .. " failed"):match "(%S+)%s+(%S+)"
+end
+
+-- Each is a title and a program. On a GPU they need GCC's nvptx compiler, which has no way to offload `do concurrent`.
+local function pi_peers()
+  local native = "-march=native -mprefer-vector-width=512 -foffload=disable "
+  local offload = "-no-pie -foffload=nvptx-none -foffload-options=nvptx-none=-misa=sm_80 "
+  local peers = on_gpu and {
+    { "OpenMP Fortran", offload .. "-fopenmp -DOPENMP_TARGET" },
+    { "OpenACC Fortran", offload .. "-fopenacc -DOPENACC" },
+  } or {
+    { "do concurrent", native .. "-DCONCURRENT -ftree-parallelize-loops=" .. machine.cores },
+    { "OpenMP Fortran", native .. "-fopenmp -DOPENMP" },
+    { "OpenACC Fortran", native .. "-fopenacc -DOPENACC" },
+  }
+  for n, peer in ipairs(peers) do peer[2] = fortran("pi" .. n, "pi.F90", "-ffast-math " .. peer[2]) end
+  return peers
 end
 
 local LINE = "| %-14s | %-28s | %8s | %-20s | %8s | %6s |"
@@ -89,11 +113,24 @@ function applications.simple_weather()
     in_c("simple_weather", 200, steps))
 end
 
+function applications.pi()
+  local n = on_gpu and 2000000000 or 1000000000
+  local _, output = example("pi.lua", n)
+  local answer, rate = output:match "pi = (%S+):.* (%S+) billion"
+  local size, seconds = ("%.0e intervals"):format(n):gsub("e%+0", "e"), n / 1e9 / tonumber(rate)
+  compare("pi", size, seconds, answer, plain_name, in_c("pi", n, 1))
+  for _, peer in ipairs(pi_peers()) do
+    if peer[2] then compare("pi", size, seconds, answer, peer[1], answer_and_seconds(peer[2], n)) end
+  end
+end
+
 function applications.navier_stokes()
   local n = on_gpu and 96 or 40
   local seconds, output = example("navier_stokes/main.lua", n, picture)
   local steps, answer = output:match "(%d+) steps.*kept (%S+)"
-  compare("navier_stokes", ("%d^3, %s steps"):format(n, steps), seconds, answer, "OpenMP Fortran", in_fortran(n, steps))
+  local flags = "-march=native -fopenmp -fstack-arrays -fno-math-errno -finline-limit=2000"
+  compare("navier_stokes", ("%d^3, %s steps"):format(n, steps), seconds, answer, "OpenMP Fortran",
+    answer_and_seconds(not on_gpu and fortran("navier_stokes", "navier_stokes.f90", flags), n, steps))
 end
 
 -- The loops of a step read and write 122 values for each cell. The roofline moves those at the speed of a copy.
@@ -112,7 +149,11 @@ function applications.fmm()
   end
 end
 
-local ALL = { "diffusion3d", "poisson", "particles", "simple_weather", "navier_stokes", "cloverleaf", "fmm" }
+local ALL = { "diffusion3d", "poisson", "particles", "simple_weather", "pi", "navier_stokes", "cloverleaf", "fmm" }
+if only_build then
+  pi_peers()
+  return os.remove(picture)
+end
 print(("On %s:\n"):format(machine:describe()))
 print(LINE:format("application", "size", "weft (s)", "beside", "its (s)", "ratio"))
 print(LINE:format("---", "---", "--:", "---", "--:", "--:"))

@@ -5,7 +5,7 @@ local shell = require "driver.shell"
 local PROGRAMS = {
   { "first call of heat2d", 'run "$bench/first_call.lua" heat2d 1', tries = 3 },
   { "first call of miniweather", 'run "$bench/first_call.lua" miniweather 1', tries = 1 },
-  { "first call of ten copies of miniweather", 'run "$bench/first_call.lua" miniweather 10', tries = 1 },
+  { "first call of 111 loops (three miniweathers)", 'run "$bench/first_call.lua" miniweather 3', tries = 1 },
   {
     "whole run of CloverLeaf on 40x40 cells",
     [[began=$(date +%s%N) && run "$bench/../examples/cloverleaf.lua" small "$cache/picture.png" >/dev/null &&

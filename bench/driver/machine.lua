@@ -5,6 +5,7 @@ local quote = shell.quote
 ---@class bench.Machine
 ---@field folder string bench/
 ---@field build string where compiled peers and results go
+---@field library string the folder of libweft
 ---@field weft string the command, quoted
 ---@field device string
 ---@field cores integer
@@ -27,6 +28,7 @@ function Machine.new(folder, options)
   return setmetatable({
     folder = folder,
     build = build .. "/bench",
+    library = build .. "/packaging",
     weft = quote(os.getenv "WEFT" or build .. "/weft"),
     device = device,
     cores = cores,
@@ -76,6 +78,20 @@ function Machine:compile(peer, type, arch)
   local path = quote(("%s/%s-%s-%s"):format(self.build, peer, type, assert(digest):match "%d+"))
   local real = type == "f32" and "float" or "double"
   return ("test -x %s || %s %s -DREAL=%s %s*.c -o %s -lm >&2"):format(path, compiler, target, real, sources, path), path
+end
+
+---Compiles a program unless it is up to date, and gives its path, quoted. One for a GPU is up to date on any host.
+---@param name string
+---@param sources string words for the shell
+---@param command string which writes to "$out"
+---@return string
+function Machine:built(name, sources, command)
+  local host = self.class == "gpu" and self.device or self.cores .. self.processor
+  local digest = assert(shell.output(("{ echo %s; cat %s; } | cksum"):format(quote(host), sources))):match "%d+"
+  local path = quote(("%s/%s-%s"):format(self.build, name, digest))
+  local made = os.execute(('out=%s; test -x "$out" || { mkdir -p %s && %s; } >&2'):format(path, quote(self.build),
+    command))
+  return made and path or error(name .. " does not compile", 0)
 end
 
 function Machine:compose(contestant, type)

@@ -14,4 +14,11 @@ function M.output(command)
   return pipe:close() and text:gsub("\n$", "") or nil
 end
 
+---A new folder, which is removed with all that it holds when its variable is closed.
+---@return { path: string }
+function M.scratch()
+  local function remove(folder) os.execute("rm -rf " .. M.quote(folder.path)) end
+  return setmetatable({ path = assert(M.output "mktemp -d") }, { __close = remove })
+end
+
 return M

@@ -38,6 +38,23 @@ function Table:row(row)
   return self:line(function(column) return column.cell(row, standings) end)
 end
 
+---Rows of ready text. Columns hold figures, but for the first and those that `words` lists.
+---@param titles string[]
+---@param rows string[][]
+---@param words? table<integer, boolean>
+---@return string
+function M.markdown(titles, rows, words)
+  local layout = setmetatable({ columns = {} }, Table)
+  for n, title in ipairs(titles) do
+    local width = math.max(3, utf8.len(title))
+    for _, row in ipairs(rows) do width = math.max(width, utf8.len(row[n] or "")) end
+    layout.columns[n] = { title = title, width = (n == 1 or words and words[n]) and -width or width, number = n }
+  end
+  local lines = { layout:header() }
+  for _, row in ipairs(rows) do lines[#lines + 1] = layout:line(function(column) return row[column.number] end) end
+  return table.concat(lines, "\n")
+end
+
 ---Three significant digits, or more before the point.
 ---@param value number
 ---@return string

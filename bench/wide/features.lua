@@ -1,9 +1,11 @@
--- Features of the language on inputs that nothing was tuned to, each beside the plain C loop.
+-- Features of the language on inputs that nothing was tuned to, each beside its plain loop.
 --
--- A field is "NAME TYPE AXES", then optionally an order as "/zxy" and, for integers, a range as "<100" (from 0) or
--- "<=x" (an index along x). In C, cell (i, j) of field u is u(i, j), and dimension x has the size nx.
--- EACH(i, first, last) is a plain loop; PARALLEL, SIMD and REDUCE(clause) are OpenMP's directives.
--- `kernel` is compiled by weft. `lua` is run as it stands, outside any kernel.
+-- A field is "NAME TYPE AXES", and then any of: an order, as "/zxy"; "*2" for a view of every second cell along its
+-- first axis; "@cpu" to keep it off the GPU; and for integers a range, as "<100" (from 0) or "<=x" (an index along x).
+--
+-- weft runs `kernel`, or with `copy` copies the first field to the second, or runs `lua` outside any kernel.
+-- Beside it runs `c`, in the loops of plain.h, unless `openmp` or `cuda` has a better way for its own device. There,
+-- cell (i, j) of field u is u(i, j), and x has the size nx. With `tables`, it is `lua` itself, on nested tables.
 local weft = require "weft"
 local x, y, z, w = weft.dims("x", "y", "z", "w")
 
@@ -15,8 +17,8 @@ local function five_point(u, v)
   end
 end
 
-local FIVE_POINT = [[PARALLEL EACH(j, 2, ny - 1) SIMD EACH(i, 2, nx - 1)
-  v(i, j) = 0.25f * (u(i - 1, j) + u(i + 1, j) + u(i, j - 1) + u(i, j + 1));]]
+local FIVE_POINT = [[CELLS_2((i, 2, nx - 1), (j, 2, ny - 1),
+  v(i, j) = 0.25f * (u(i - 1, j) + u(i + 1, j) + u(i, j - 1) + u(i, j + 1)))]]
 
 local function seven_point(u, v)
   for i, j, k in weft.each(x:inner(1), y:inner(1), z:inner(1)) do
@@ -24,29 +26,31 @@ local function seven_point(u, v)
   end
 end
 
-local SEVEN_POINT = [[PARALLEL_2 EACH(k, 2, nz - 1) EACH(j, 2, ny - 1) SIMD EACH(i, 2, nx - 1) v(i, j, k) =
-  u(i - 1, j, k) + u(i + 1, j, k) + u(i, j - 1, k) + u(i, j + 1, k) + u(i, j, k - 1) + u(i, j, k + 1);]]
+local SEVEN_POINT = [[CELLS_3((i, 2, nx - 1), (j, 2, ny - 1), (k, 2, nz - 1), v(i, j, k) =
+  u(i - 1, j, k) + u(i + 1, j, k) + u(i, j - 1, k) + u(i, j + 1, k) + u(i, j, k - 1) + u(i, j, k + 1))]]
 
-local TRANSPOSE = [[PARALLEL for (long b = 1; b <= ny; b += 32) for (long a = 1; a <= nx; a += 32)
-  EACH(i, a, min(a + 31, nx)) EACH(j, b, min(b + 31, ny)) v(i, j) = u(i, j);]]
+local COPY_PLANE = "COPY(&v(1, 1), &u(1, 1), sizeof(f64) * nx * ny)"
 
-local scratch_file = os.tmpname()
+local function through_file(from, to)
+  return ([[FILE *f = fopen(scratch_file, "w+"); fwrite(%s, 8, nx * ny, f); fflush(f); fsync(fileno(f));
+    rewind(f); result = fread(%s, 8, nx * ny, f) - nx * ny; fclose(f);]]):format(from, to)
+end
 
-return {
-  scratch_file = scratch_file,
+local features -- run.lua adds a scratch_file
+features = {
   {
     "a x + y",
     LINE,
     { "u f64 x", "v f64 x" },
     kernel = function(u, v) for i in weft.each(x) do v[i] = v[i] + 0.5 * u[i] end end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx) v(i) += 0.5 * u(i);",
+    c = "CELLS_1((i, 1, nx), v(i) += 0.5 * u(i))",
   },
   {
     "1D stencil, f32",
     LINE,
     { "u f32 x", "v f32 x" },
     kernel = function(u, v) for i in weft.each(x:inner(1)) do v[i] = u[i - 1] - 2 * u[i] + u[i + 1] end end,
-    c = "PARALLEL_SIMD EACH(i, 2, nx - 1) v(i) = u(i - 1) - 2 * u(i) + u(i + 1);",
+    c = "CELLS_1((i, 2, nx - 1), v(i) = u(i - 1) - 2 * u(i) + u(i + 1))",
   },
   { "thin 2D stencil", { "7x3001", "7x2000003" }, { "u f64 x y", "v f64 x y" }, kernel = five_point, c = FIVE_POINT },
   { "flat 2D stencil", { "7001x3", "5000011x3" }, { "u f64 x y", "v f64 x y" }, kernel = five_point, c = FIVE_POINT },
@@ -74,8 +78,8 @@ return {
         v[i][j][k][l] = line[k - 1][l] + line[k + 1][l] + line[k][l - 1] + line[k][l + 1] - line[k][l]
       end
     end,
-    c = [[PARALLEL_2 EACH(l, 2, nw - 1) EACH(k, 2, nz - 1) EACH(j, 1, ny) SIMD EACH(i, 1, nx) v(i, j, k, l) =
-      u(i, j, k - 1, l) + u(i, j, k + 1, l) + u(i, j, k, l - 1) + u(i, j, k, l + 1) - u(i, j, k, l);]],
+    c = [[CELLS_3((i, 1, nx * ny), (k, 2, nz - 1), (l, 2, nw - 1), v(i, 1, k, l) =
+      u(i, 1, k - 1, l) + u(i, 1, k + 1, l) + u(i, 1, k, l - 1) + u(i, 1, k, l + 1) - u(i, 1, k, l))]],
   },
   {
     "clamped edges",
@@ -86,10 +90,12 @@ return {
         v[i][j] = u[x:clamp(i - 2)][j] + u[x:clamp(i + 2)][j] + u[i][y:clamp(j - 2)] + u[i][y:clamp(j + 2)]
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) { long s = max(j - 2, 1), n = min(j + 2, ny);
+    openmp = [[PARALLEL EACH(j, 1, ny) { long s = GREATER(j - 2, 1), n = LESSER(j + 2, ny);
       SIMD EACH(i, 3, nx - 2) v(i, j) = u(i - 2, j) + u(i + 2, j) + u(i, s) + u(i, n);
       EACH(e, 1, 4) { long i = e < 3 ? e : nx + e - 4;
-        v(i, j) = u(max(i - 2, 1), j) + u(min(i + 2, nx), j) + u(i, s) + u(i, n); } }]],
+        v(i, j) = u(GREATER(i - 2, 1), j) + u(LESSER(i + 2, nx), j) + u(i, s) + u(i, n); } }]],
+    cuda = [[CELLS_2((i, 1, nx), (j, 1, ny),
+      v(i, j) = u(max(i - 2, 1), j) + u(min(i + 2, nx), j) + u(i, max(j - 2, 1)) + u(i, min(j + 2, ny)))]],
   },
   {
     "array of structs",
@@ -98,15 +104,14 @@ return {
     kernel = function(p, v)
       for i in weft.each(x) do v[i] = p[i][1] ^ 2 + p[i][2] ^ 2 + p[i][3] ^ 2 end
     end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx) { const double *q = &p(1, 1) + 3 * i - 3;"
-      .. " v(i) = q[0] * q[0] + q[1] * q[1] + q[2] * q[2]; }",
+    c = "CELLS_1((i, 1, nx), const f64 *q = &p(1, 1) + 3 * i - 3; v(i) = q[0] * q[0] + q[1] * q[1] + q[2] * q[2])",
   },
   {
     "mixed orders",
     PLANE,
     { "u f64 x y", "v f64 x y /yx" },
     kernel = function(u, v) for i, j in weft.each(x, y) do v[i][j] = u[i][j] end end,
-    c = TRANSPOSE,
+    c = "TRANSPOSE(v, u)",
   },
   {
     "restriction",
@@ -117,8 +122,8 @@ return {
         v[i][j] = (u[2 * i - 1][2 * j - 1] + u[2 * i][2 * j - 1] + u[2 * i - 1][2 * j] + u[2 * i][2 * j]) / 4
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny / 2) SIMD EACH(i, 1, nx / 2)
-      v(i, j) = (u(2 * i - 1, 2 * j - 1) + u(2 * i, 2 * j - 1) + u(2 * i - 1, 2 * j) + u(2 * i, 2 * j)) / 4;]],
+    c = [[CELLS_2((i, 1, nx / 2), (j, 1, ny / 2),
+      v(i, j) = (u(2 * i - 1, 2 * j - 1) + u(2 * i, 2 * j - 1) + u(2 * i - 1, 2 * j) + u(2 * i, 2 * j)) / 4)]],
   },
   {
     "prolongation",
@@ -127,7 +132,7 @@ return {
     kernel = function(u, v)
       for i, j in weft.each(x, y) do v[i][j] = v[i][j] + u[(i + 1) // 2][(j + 1) // 2] end
     end,
-    c = "PARALLEL EACH(j, 1, ny) EACH(i, 1, nx) v(i, j) += u((i + 1) >> 1, (j + 1) >> 1);",
+    c = "ITEMS_2((i, 1, nx), (j, 1, ny), v(i, j) += u((i + 1) >> 1, (j + 1) >> 1))",
   },
   {
     "red-black Gauss-Seidel",
@@ -140,22 +145,32 @@ return {
         end
       end
     end,
-    c = [[EACH(colour, 0, 1) { PARALLEL EACH(j, 2, ny - 1) for (long i = 2 + (j + colour) % 2; i < nx; i += 2)
+    openmp = [[EACH(colour, 0, 1) { PARALLEL EACH(j, 2, ny - 1) for (long i = 2 + (j + colour) % 2; i < nx; i += 2)
       u(i, j) = (u(i - 1, j) + u(i + 1, j) + u(i, j - 1) + u(i, j + 1)) / 4; }]],
+    cuda = [[EACH(colour, 0, 1) CELLS_2((half, 1, nx / 2), (j, 2, ny - 1), int i = 2 * half + (j + colour) % 2;
+      if (i < nx) u(i, j) = (u(i - 1, j) + u(i + 1, j) + u(i, j - 1) + u(i, j + 1)) / 4)]],
   },
   {
     "strided range",
     LINE,
     { "u f64 x", "v f64 x" },
     kernel = function(u, v) for i in weft.each(weft.range(1, #x, 3)) do v[i] = 2 * u[i] end end,
-    c = "PARALLEL for (long i = 1; i <= nx; i += 3) v(i) = 2 * u(i);",
+    c = "ITEMS_1((n, 0, (nx - 1) / 3), v(3 * n + 1) = 2 * u(3 * n + 1))",
+  },
+  { "strided views", PLANE, { "u f64 x y *2", "v f64 x y *2" }, kernel = five_point, c = FIVE_POINT },
+  {
+    "strided view to packed, f32",
+    { "10007", "10000019" },
+    { "u f32 x *3", "v f32 x" },
+    kernel = function(u, v) for i in weft.each(x) do v[i] = v[i] + 2 * u[i] end end,
+    c = "CELLS_1((i, 1, nx), v(i) += 2 * u(i))",
   },
   {
     "reversal",
     LINE,
     { "u f32 x", "v f32 x" },
     kernel = function(u, v) for i in weft.each(x) do v[i] = u[#x + 1 - i] end end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx) v(i) = u(nx + 1 - i);",
+    c = "CELLS_1((i, 1, nx), v(i) = u(nx + 1 - i))",
   },
   {
     "Life, u8",
@@ -170,17 +185,17 @@ return {
         v[i][j] = (alive == 3 or alive == 2 and u[i][j] == 1) and 1 or 0
       end
     end,
-    c = [[PARALLEL EACH(j, 2, ny - 1) SIMD EACH(i, 2, nx - 1) {
+    c = [[CELLS_2((i, 2, nx - 1), (j, 2, ny - 1),
       u8 alive = u(i - 1, j - 1) + u(i, j - 1) + u(i + 1, j - 1) + u(i - 1, j) + u(i + 1, j) + u(i - 1, j + 1) +
         u(i, j + 1) + u(i + 1, j + 1);
-      v(i, j) = (alive == 3) | ((alive == 2) & (u(i, j) == 1)); }]],
+      v(i, j) = (alive == 3) | ((alive == 2) & (u(i, j) == 1)))]],
   },
   {
     "integer division, i32",
     LINE,
     { "u i32 x <1000000", "v i32 x" },
     kernel = function(u, v) for i in weft.each(x) do v[i] = u[i] // 7 + u[i] % 10 end end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx) v(i) = u(i) / 7 + u(i) % 10;",
+    c = "CELLS_1((i, 1, nx), v(i) = u(i) / 7 + u(i) % 10)",
   },
   {
     "hashing, i64",
@@ -192,15 +207,15 @@ return {
         v[i] = (h ~ h >> 29) * 0x3c79ac492ba7b653 >> 40
       end
     end,
-    c = [[PARALLEL_SIMD EACH(i, 1, nx) { unsigned long h = u(i) * 0x2545f4914f6cdd1dUL;
-      v(i) = (h ^ h >> 29) * 0x3c79ac492ba7b653 >> 40; }]],
+    c = [[CELLS_1((i, 1, nx), unsigned long h = u(i) * 0x2545f4914f6cdd1dUL;
+      v(i) = (h ^ h >> 29) * 0x3c79ac492ba7b653 >> 40)]],
   },
   {
     "quantising to u8",
     LINE,
     { "u f32 x", "v u8 x" },
     kernel = function(u, v) for i in weft.each(x) do v[i] = math.floor(u[i] * 256) end end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx) v(i) = (int)(u(i) * 256);",
+    c = "CELLS_1((i, 1, nx), v(i) = (int)(u(i) * 256))",
   },
   {
     "dot product, f32",
@@ -211,7 +226,7 @@ return {
       for i in weft.each(x) do sum = sum + u[i] * v[i] end
       return sum
     end,
-    c = "REDUCE(simd reduction(+ : result)) EACH(i, 1, nx) result += u(i) * v(i);",
+    c = "SUM((i, 1, nx), u(i) * v(i))",
   },
   {
     "largest difference",
@@ -222,8 +237,7 @@ return {
       for i, j, k in weft.each(x, y, z) do most = math.max(most, math.abs(u[i][j][k] - v[i][j][k])) end
       return most
     end,
-    c = [[REDUCE(simd reduction(max : result)) EACH(i, 1, nx * ny * nz) {
-      double d = fabs(u(i, 1, 1) - v(i, 1, 1)); result = max(result, d); }]],
+    c = "MOST((i, 1, nx * ny * nz), fabs(u(i, 1, 1) - v(i, 1, 1)))",
   },
   {
     "counting",
@@ -236,7 +250,8 @@ return {
       end
       return count
     end,
-    c = "long n = 0; REDUCE(simd reduction(+ : n)) EACH(i, 1, nx) n += u(i) > 50; result = n;",
+    openmp = "long n = 0; PARALLEL_WITH(simd reduction(+ : n)) EACH(i, 1, nx) n += u(i) > 50; result = n;",
+    cuda = "SUM((i, 1, nx), u(i) > 50)",
   },
   {
     "sums along x",
@@ -249,8 +264,7 @@ return {
         v[j] = sum
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) { double sum = 0;
-      _Pragma("omp simd reduction(+ : sum)") EACH(i, 1, nx) sum += u(i, j); v(j) = sum; }]],
+    c = "ROW_SUMS((i, 1, nx), (j, 1, ny), u(i, j), v(j) = sum)",
   },
   {
     "sums along z",
@@ -263,8 +277,9 @@ return {
         v[i][j] = sum
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) { EACH(i, 1, nx) v(i, j) = 0;
+    openmp = [[PARALLEL EACH(j, 1, ny) { EACH(i, 1, nx) v(i, j) = 0;
       EACH(k, 1, nz) SIMD EACH(i, 1, nx) v(i, j) += u(i, j, k); }]],
+    cuda = "CELLS_2((i, 1, nx), (j, 1, ny), f64 sum = 0; EACH(k, 1, nz) sum += u(i, j, k); v(i, j) = sum)",
   },
   {
     "mean profile",
@@ -277,8 +292,7 @@ return {
         v[k] = sum / (#x * #y)
       end
     end,
-    c = [[PARALLEL EACH(k, 1, nz) { double sum = 0;
-      _Pragma("omp simd reduction(+ : sum)") EACH(i, 1, nx * ny) sum += u(i, 1, k); v(k) = sum / (nx * ny); }]],
+    c = "ROW_SUMS((i, 1, nx * ny), (k, 1, nz), u(i, 1, k), v(k) = sum / (nx * ny))",
   },
   {
     "running sums along x",
@@ -293,7 +307,7 @@ return {
         end
       end
     end,
-    c = "PARALLEL EACH(j, 1, ny) { double sum = 0; EACH(i, 1, nx) v(i, j) = sum += u(i, j); }",
+    c = "ITEMS_1((j, 1, ny), f64 sum = 0; EACH(i, 1, nx) v(i, j) = sum += u(i, j))",
   },
   {
     "sequential recurrence",
@@ -301,6 +315,7 @@ return {
     { "u f64 x", "v f64 x" },
     kernel = function(u, v) for i = 2, #x do v[i] = 0.5 * v[i - 1] + u[i] end end,
     c = "EACH(i, 2, nx) v(i) = 0.5 * v(i - 1) + u(i);",
+    only = "cpu",
   },
   {
     "matrix product",
@@ -313,8 +328,9 @@ return {
         c[i][j] = sum
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) { EACH(i, 1, nx) c(i, j) = 0;
+    openmp = [[PARALLEL EACH(j, 1, ny) { EACH(i, 1, nx) c(i, j) = 0;
       EACH(k, 1, nz) { double s = b(k, j); SIMD EACH(i, 1, nx) c(i, j) += a(i, k) * s; } }]],
+    cuda = "CELLS_2((i, 1, nx), (j, 1, ny), f64 sum = 0; EACH(k, 1, nz) sum += a(i, k) * b(k, j); c(i, j) = sum)",
   },
   {
     "convolution, f32",
@@ -329,8 +345,10 @@ return {
         v[i][j] = sum
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny - 7) { EACH(i, 1, nx - 7) v(i, j) = 0; EACH(b, 1, nw) EACH(a, 1, nz) {
+    openmp = [[PARALLEL EACH(j, 1, ny - 7) { EACH(i, 1, nx - 7) v(i, j) = 0; EACH(b, 1, nw) EACH(a, 1, nz) {
       float s = weights(a, b); SIMD EACH(i, 1, nx - 7) v(i, j) += s * u(i + a, j + b); } }]],
+    cuda = [[CELLS_2((i, 1, nx - 7), (j, 1, ny - 7), f32 sum = 0;
+      EACH(b, 1, nw) EACH(a, 1, nz) sum += weights(a, b) * u(i + a, j + b); v(i, j) = sum)]],
   },
   {
     "sparse matrix times vector",
@@ -343,7 +361,7 @@ return {
         v[i] = sum
       end
     end,
-    c = "PARALLEL EACH(i, 1, nx) { double sum = 0; EACH(j, 1, ny) sum += a(i, j) * u(column(i, j)); v(i) = sum; }",
+    c = "ITEMS_1((i, 1, nx), f64 sum = 0; EACH(j, 1, ny) sum += a(i, j) * u(column(i, j)); v(i) = sum)",
   },
   {
     "table lookup",
@@ -356,22 +374,22 @@ return {
         v[i] = curve[cell + 1] + (at - cell) * (curve[cell + 2] - curve[cell + 1])
       end
     end,
-    c = [[PARALLEL_SIMD EACH(i, 1, nx) { double at = u(i) * (ny - 1); int cell = (int)at;
-      v(i) = curve(cell + 1) + (at - cell) * (curve(cell + 2) - curve(cell + 1)); }]],
+    c = [[CELLS_1((i, 1, nx), f64 at = u(i) * (ny - 1); int cell = (int)at;
+      v(i) = curve(cell + 1) + (at - cell) * (curve(cell + 2) - curve(cell + 1)))]],
   },
   {
     "atomic scatter",
     { "10007x5003", "5000011x1000003" },
     { "u f64 x", "cell i32 x <=y", "v f64 y" },
     kernel = function(u, cell, v) for i in weft.each(x) do weft.atomic_add(v, cell[i], u[i]) end end,
-    c = [[PARALLEL EACH(i, 1, nx) { _Pragma("omp atomic") v(cell(i)) += u(i); }]],
+    c = "ITEMS_1((i, 1, nx), ADD(v(cell(i)), u(i)))",
   },
   {
     "computed scatter",
     { "10007", "5000011" },
     { "u f64 x", "v f64 x" },
     kernel = function(u, v) for i in weft.each(x) do v[i * 5 % #x + 1] = u[i] end end,
-    c = "PARALLEL EACH(i, 1, nx) v(i * 5 % nx + 1) = u(i);",
+    c = "ITEMS_1((i, 1, nx), v(i * 5 % nx + 1) = u(i))",
   },
   {
     "rare branch",
@@ -382,7 +400,7 @@ return {
         if u[i] > 0.999 then v[i] = math.exp(u[i]) ^ 0.3 + math.log(u[i]) end
       end
     end,
-    c = "PARALLEL EACH(i, 1, nx) if (u(i) > 0.999) v(i) = pow(exp(u(i)), 0.3) + log(u(i));",
+    c = "ITEMS_1((i, 1, nx), if (u(i) > 0.999) v(i) = pow(exp(u(i)), 0.3) + log(u(i)))",
   },
   {
     "math functions",
@@ -391,7 +409,7 @@ return {
     kernel = function(u, v)
       for i in weft.each(x) do v[i] = math.atan(u[i], 0.3) + weft.math.tanh(u[i]) + weft.math.erf(u[i]) end
     end,
-    c = "PARALLEL EACH(i, 1, nx) v(i) = atan2(u(i), 0.3) + tanh(u(i)) + erf(u(i));",
+    c = "ITEMS_1((i, 1, nx), v(i) = atan2(u(i), 0.3) + tanh(u(i)) + erf(u(i)))",
   },
   {
     "Mandelbrot set",
@@ -404,10 +422,10 @@ return {
         v[i][j] = steps
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) EACH(i, 1, nx) {
-      double a = 0, b = 0, re = (i * 3.0 - 2 * nx) / nx, im = (j * 2.0 - ny) / ny; int steps = 0;
-      for (; steps < 40 && a * a + b * b < 4; steps++) { double t = a * a - b * b + re; b = 2 * a * b + im; a = t; }
-      v(i, j) = steps; }]],
+    c = [[ITEMS_2((i, 1, nx), (j, 1, ny),
+      f64 a = 0, b = 0, re = (i * 3.0 - 2 * nx) / nx, im = (j * 2.0 - ny) / ny; int steps = 0;
+      for (; steps < 40 && a * a + b * b < 4; steps++) { f64 t = a * a - b * b + re; b = 2 * a * b + im; a = t; }
+      v(i, j) = steps)]],
   },
   {
     "sorting each column",
@@ -424,49 +442,66 @@ return {
         v[i][j] = sorted[#z // 2 + 1]
       end
     end,
-    c = [[PARALLEL EACH(j, 1, ny) EACH(i, 1, nx) { double sorted[nz + 1];
-      EACH(k, 1, nz) { long at = k; for (; at > 1 && sorted[at - 1] > u(i, j, k); at--) sorted[at] = sorted[at - 1];
+    c = [[ITEMS_2((i, 1, nx), (j, 1, ny), f64 sorted[16];
+      EACH(k, 1, nz) { Index at = k; for (; at > 1 && sorted[at - 1] > u(i, j, k); at--) sorted[at] = sorted[at - 1];
         sorted[at] = u(i, j, k); }
-      v(i, j) = sorted[nz / 2 + 1]; }]],
+      v(i, j) = sorted[nz / 2 + 1])]],
   },
-  {
-    "fill",
-    PLANE,
-    { "u f64 x y" },
-    lua = function(u) u:fill(1.5) end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx * ny) u(i, 1) = 1.5;",
-  },
-  {
-    "copy",
-    PLANE,
-    { "u f64 x y", "v f64 x y" },
-    lua = function(u, v) v:copy(u) end,
-    c = "PARALLEL EACH(j, 1, ny) memcpy(&v(1, j), &u(1, j), nx * sizeof(f64));",
-  },
-  { "copy between orders", PLANE, { "u f32 x y", "v f32 x y /yx" }, lua = function(u, v) v:copy(u) end, c = TRANSPOSE },
+  { "fill", PLANE, { "u f64 x y" }, lua = function(u) u:fill(1.5) end, c = "CELLS_1((i, 1, nx * ny), u(i, 1) = 1.5)" },
+  { "copy", PLANE, { "u f64 x y", "v f64 x y" }, copy = true, c = COPY_PLANE },
+  { "copy to the GPU", PLANE, { "u f64 x y @cpu", "v f64 x y" }, copy = true, c = COPY_PLANE, only = "gpu" },
+  { "copy from the GPU", PLANE, { "u f64 x y", "v f64 x y @cpu" }, copy = true, c = COPY_PLANE, only = "gpu" },
+  { "copy between orders", PLANE, { "u f32 x y", "v f32 x y /yx" }, copy = true, c = "TRANSPOSE(v, u)" },
   {
     "copy between types",
     PLANE,
     { "u f64 x y", "v f32 x y" },
-    lua = function(u, v) v:copy(u) end,
-    c = "PARALLEL_SIMD EACH(i, 1, nx * ny) v(i, 1) = u(i, 1);",
+    copy = true,
+    c = "CELLS_1((i, 1, nx * ny), v(i, 1) = u(i, 1))",
   },
   {
     "copy of a face",
-    BOX,
-    { "u f64 x y z", "v f64 y z" },
-    lua = function(u, v) v:copy(u[2]) end,
-    c = "PARALLEL EACH(k, 1, nz) EACH(j, 1, ny) v(j, k) = u(2, j, k);",
+    { "29x23", "257x211" },
+    { "u f64 x y *301", "v f64 x y" },
+    copy = true,
+    c = "ITEMS_2((i, 1, nx), (j, 1, ny), v(i, j) = u(i, j))",
   },
   {
     "save and load .npy",
     { "203x151", "3001x2003" },
     { "u f64 x y", "v f64 x y" },
     lua = function(u, v)
-      u:save(scratch_file)
-      v:load(scratch_file)
+      u:save(features.scratch_file)
+      v:load(features.scratch_file)
     end,
-    c = [[FILE *f = fopen(scratch_file, "w+"); fwrite(&u(1, 1), 8, nx * ny, f); fflush(f); fsync(fileno(f));
-      rewind(f); result = fread(&v(1, 1), 8, nx * ny, f) - nx * ny; fclose(f);]],
+    openmp = through_file("&u(1, 1)", "&v(1, 1)"),
+    cuda = "static char *host; if (!host) cudaMallocHost(&host, 8 * 3001 * 2003); COPY(host, &u(1, 1), 8 * nx * ny)"
+      .. through_file("host", "host") .. "COPY(&v(1, 1), host, 8 * nx * ny)",
+  },
+  {
+    "reading cells from Lua",
+    { "37x29" },
+    { "u f64 x y" },
+    lua = function(u)
+      local sum = 0
+      for i = 1, 37 do
+        for j = 1, 29 do sum = sum + u[i][j] end
+      end
+      return sum
+    end,
+    tables = true,
+  },
+  {
+    "writing cells from Lua",
+    { "37x29" },
+    { "u f64 x y" },
+    lua = function(u)
+      for i = 1, 37 do
+        for j = 1, 29 do u[i][j] = i / j end
+      end
+      return u[11][7]
+    end,
+    tables = true,
   },
 }
+return features

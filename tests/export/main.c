@@ -9,6 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef _OPENACC
+#include <openacc.h>
+#elif defined _OPENMP
+#include <omp.h>
+#endif
+
 #ifdef ON_GPU
 #include <cuda_runtime_api.h>
 static void *zeros(size_t bytes) {
@@ -19,14 +25,27 @@ static void *zeros(size_t bytes) {
 static void *zeros(size_t bytes) { return calloc(bytes, 1); }
 #endif
 
+// Without a device, OpenMP and OpenACC quietly stay on the host.
+static bool runs_where_meant(void) {
+  int offloaded = 1;
+#if defined OFFLOADED && defined _OPENACC
+#pragma acc serial copyout(offloaded)
+  offloaded = acc_on_device(acc_device_not_host);
+#elif defined OFFLOADED
+#pragma omp target map(from : offloaded)
+  offloaded = !omp_is_initial_device();
+#endif
+  return offloaded;
+}
+
 static void show(double number) { printf("%.17g\n", number); }
 
 int main(int argc, char **argv) {
-  if (argc != 4) return 2;
+  if (argc != 4 || !runs_where_meant()) return 2;
   const int64_t n[3] = {atoi(argv[1]), atoi(argv[2]), atoi(argv[3])}, bins[1] = {50},
                 cells = n[0] * n[1] * n[2];
-  double *u = zeros(cells * sizeof *u), *tops = zeros(bins[0] * sizeof *tops), pi = 0;
-  int32_t *counts = zeros(bins[0] * sizeof *counts);
+  double *u = (double *)zeros(cells * sizeof *u), *tops = (double *)zeros(bins[0] * sizeof *tops), pi = 0;
+  int32_t *counts = (int32_t *)zeros(bins[0] * sizeof *counts);
   bool iterated = false;
   for (int64_t at = 0; at < cells; at++) {
     int64_t k = at % n[2] + 1, i = at / n[2] % n[0] + 1, j = at / n[2] / n[0] + 1;

@@ -112,4 +112,12 @@ function harness.need(program)
   if not present then harness.skip(program .. " is not installed") end
 end
 
+--- The flags that make GCC offload to an NVIDIA GPU. Skips the running test if it has no compiler for one.
+function harness.offload_flags()
+  local version = harness.output_of { "gcc", "-dumpversion" }:match "%d+"
+  harness.need("x86_64-linux-gnu-accel-nvptx-none-gcc-" .. version)
+  return "-O2", "-no-pie", "-foffload=nvptx-none", "-foffload-options=nvptx-none=-misa=sm_80",
+    "-foffload-options=-lm", "-foffload-options=-latomic"
+end
+
 return harness

@@ -4,10 +4,6 @@ local t = require "harness"
 local weft, script = t.build .. "/weft", "tests/export/kernels.lua"
 local kernels = { "heat", "pi", "physics", "shuffle", "tally" }
 
-local function need(program)
-  if not t.execute { program, "--version" } then t.skip(program .. " is not installed") end
-end
-
 local function export(target, folder)
   t.output_of { weft, "emit", "--target", target, "--out", folder, script, 6, 5, 4 }
 end
@@ -35,7 +31,7 @@ end
 
 for target, flag in pairs { openmp = "-fopenmp", ["openmp-target"] = "-fopenmp", openacc = "-fopenacc" } do
   t.test(target .. " under gcc", function()
-    need "gcc"
+    t.need "gcc"
     local folder <close> = t.scratch()
     export(target, folder.path)
     build({ "gcc", "-O1", "-Wall", "-Wno-unused", "-Werror", flag, "-foffload=disable" }, folder.path, "c")
@@ -44,7 +40,7 @@ for target, flag in pairs { openmp = "-fopenmp", ["openmp-target"] = "-fopenmp",
 end
 
 t.test("the Fortran interface", function()
-  need "gfortran"
+  t.need "gfortran"
   local folder <close> = t.scratch()
   local at = folder.path .. "/"
   export("openmp", folder.path)
@@ -53,14 +49,42 @@ t.test("the Fortran interface", function()
   t.equal(t.output_of { at .. "main" }, "0.25 3.14159265\n")
 end)
 
-t.test("cuda under nvcc", function()
-  need "nvcc"
+local function skip_without_gpu()
+  if not t.execute { "nvidia-smi" } then t.skip "it compiles, but there is no GPU to run it" end
+end
+
+for target, flag in pairs { ["openmp-target"] = "-fopenmp", openacc = "-fopenacc" } do
+  t.test(target .. " offloaded by gcc", function()
+    local folder <close> = t.scratch()
+    local command = { "gcc", flag, "-DOFFLOADED", "-ffp-contract=off", t.offload_flags() }
+    export(target, folder.path)
+    build(command, folder.path, "c")
+    skip_without_gpu()
+    compare(folder.path)
+  end)
+end
+
+-- HIP's names come from hip/hip_runtime.h in that folder.
+for target, extension in pairs { cuda = "cu", hip = "hip" } do
+  t.test(target .. " under nvcc", function()
+    t.need "nvcc"
+    local folder <close> = t.scratch()
+    export(target, folder.path)
+    local command = { "nvcc", "-x", "cu", "-Itests/export", "--fmad=false", "-DON_GPU", "-arch=native" }
+    local tally = folder.path .. "/tally." .. extension
+    t.output_of { "nvcc", "-x", "cu", "-Itests/export", "-c", tally, "-o", tally .. ".o" }
+    skip_without_gpu()
+    build(command, folder.path, extension)
+    compare(folder.path)
+  end)
+end
+
+t.test("hip builds and links for an AMD GPU", function()
+  t.need "hipcc"
   local folder <close> = t.scratch()
-  export("cuda", folder.path)
-  if not t.execute { "nvidia-smi" } then
-    t.output_of { "nvcc", "-c", folder.path .. "/tally.cu", "-o", folder.path .. "/tally.o" }
-    t.skip("it compiles, but there is no GPU to run it")
-  end
-  build({ "nvcc", "-arch=native", "--fmad=false", "-DON_GPU" }, folder.path, "cu")
-  compare(folder.path)
+  export("hip", folder.path)
+  t.shell_in(folder.path, "") [[
+    HIP_PLATFORM=amd hipcc --offload-arch=gfx90a -std=c++17 -Wall -Wno-unused -Werror \
+      -fPIC -shared -Wl,--no-undefined physics.hip tally.hip -o kernels.so
+  ]]
 end)

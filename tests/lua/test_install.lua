@@ -101,3 +101,14 @@ t.test("the CUDA example runs on its own stream", function()
   local output = shell "LD_LIBRARY_PATH=$(pkg-config --variable=libdir weft) ./stream || test $? = 77"
   if output:find "no CUDA device" then t.skip "there is no CUDA device" end
 end)
+
+for _, directives in ipairs { "openacc", "openmp" } do
+  t.test("Fortran lends device memory that it has from " .. directives, function()
+    t.need "gfortran"
+    local output = shell(([[
+      gfortran -f%s %s $(pkg-config --variable=fortran_source weft) offload.f90 $(flags) -o offload
+      ./offload || test $? = 77
+    ]]):format(directives, table.concat({ t.offload_flags() }, " ")))
+    if output:find "did not go to a GPU" then t.skip "it builds, but there is no GPU to run it" end
+  end)
+end
