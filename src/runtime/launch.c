@@ -31,7 +31,12 @@ static int64_t cell_number(const Array *array) {
   return (int64_t)((uintptr_t)array_address(array) / cell_bytes(array->cell));
 }
 
-// Arrays that overlap must see the same owners, so the owners mirror the memory that all of them lie in.
+static bool zero_marks(Queue *queue, Buffer *marks, Error *error) {
+  Array all = {.buffer = marks, .cell = CELL_U8, .rank = 1, .extent = {(int64_t)marks->bytes}, .stride = {1}};
+  return queue->device->ops->fill(queue, &all, (Word){0}, error);
+}
+
+// Arrays that overlap must see the same owners or marks, so these mirror the memory that all of them lie in.
 static bool make_owners(Queue *queue, const Launch *launch, int first_port, Array *ports, Error *error) {
   const Recipe *recipe = &launch->survey->recipe;
   int alias = recipe->ports[first_port].alias;
@@ -45,19 +50,21 @@ static bool make_owners(Queue *queue, const Launch *launch, int first_port, Arra
     all = (Interval){min64(all.low, cell_number(&used) + span.low),
                      max64(all.high, cell_number(&used) + span.high)};
   }
-  Buffer *buffer = buffer_scratch(queue, (size_t)(all.high - all.low + 1) * sizeof(int64_t), error);
+  bool are_marks = recipe->ports[first_port].kind == PORT_MARKS;
+  Cell cell = port_cell(&recipe->ports[first_port], CELL_I64);
+  Buffer *buffer = buffer_scratch(queue, (size_t)((all.high - all.low + 1) * cell_bytes(cell)), error);
   if (!buffer) return false;
 
-  bool done = true;
+  bool done = !are_marks || zero_marks(queue, buffer, error);
   for (int port = first_port; done && port < recipe->port_count; port++) {
     if (recipe->ports[port].alias != alias) continue;
     Array *owners = &ports[port - first_port];
     *owners = *(const Array *)launch->inputs[recipe->ports[port].input].pointer;
     owners->offset = cell_number(owners) - all.low;
-    owners->cell = CELL_I64;
+    owners->cell = cell;
     buffer_retain(owners->buffer = buffer);
     Array used = crop(*owners, launch->survey->prepare[port]);
-    done = queue->device->ops->fill(queue, &used, (Word){0}, error);
+    done = are_marks || queue->device->ops->fill(queue, &used, (Word){0}, error);
   }
   buffer_release(buffer);
   return done;
@@ -76,6 +83,25 @@ static bool open_port(Queue *queue, const Launch *launch, int port, Array *array
   return arrays->buffer || make_owners(queue, launch, port, arrays, error);
 }
 
+// A store whose marks are not all there has been overwritten, and only another iteration could do that.
+static bool dispatch_and_count(Queue *queue, Dispatch dispatch, Error *error) {
+  const DeviceOps *ops = queue->device->ops;
+  const Variant *variant = dispatch.variant;
+  int own = variant->task->function->results.count;
+  Word results[own + variant->markers.count], *wanted = dispatch.results;
+  dispatch.results = results;
+  if (!ops->dispatch(queue, &dispatch, error)) return false;
+  for (int k = 0; k < own; k++) wanted[k] = results[k];
+  for (int k = 0; k < variant->markers.count && ops->count_marks; k++) {
+    const Marker *marker = &variant->markers.at[k];
+    const Array *marks = dispatch.arguments[marker->port].pointer;
+    int64_t left;
+    if (!ops->count_marks(queue, marks->buffer, (uint8_t)(k + 1), &left, error)) return false;
+    if (left != results[own + k].i) return fault_report(&(Fault){.site = marker->race}, error);
+  }
+  return true;
+}
+
 bool launch_run(Queue *queue, const Launch *launch, const Schedule *schedule, Error *error) {
   const Survey *survey = launch->survey;
   int inputs = launch->task->function->params.count, extras = survey->recipe.port_count - inputs;
@@ -91,7 +117,7 @@ bool launch_run(Queue *queue, const Launch *launch, const Schedule *schedule, Er
       .variant = survey->variant, .schedule = schedule, .arguments = arguments, .results = launch->results};
   for (int axis = 0; axis < survey->variant->loop->count; axis++)
     dispatch.count[axis] = survey->count[survey->recipe.order[axis]];
-  done = done && queue->device->ops->dispatch(queue, &dispatch, error);
+  done = done && (survey->variant->markers.count ? dispatch_and_count(queue, dispatch, error) : queue->device->ops->dispatch(queue, &dispatch, error));
   for (int k = 0; k < extras; k++) buffer_release(arrays[k].buffer);
   return done;
 }

@@ -32,6 +32,7 @@ Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error
   }
   plan->device = device;
   plan->options = *options;
+  plan->options.counts_marks = device->ops->count_marks;
   plan->arena = *donor;
   *donor = (Arena){0};
   plan->kernel = *kernel;

@@ -5,12 +5,11 @@
 #include <string.h>
 
 static const char *why_alone(const Stage *stage) {
-
   VEC_EACH (access, stage->task->accesses)
     if (ir_is_atomic(access)) return "it has atomics";
   const Recipe *recipe = &stage->survey->recipe;
   for (int p = 0; p < recipe->port_count; p++)
-    if (recipe->ports[p].kind == PORT_OWNERS) return "its stores are checked for races as it runs";
+    if (recipe->ports[p].kind >= PORT_OWNERS) return "its stores are checked for races as it runs";
   return NULL;
 }
 

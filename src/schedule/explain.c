@@ -98,7 +98,7 @@ static void remark_alone(const Task *task, const Survey *survey, const char *why
     text_printf(&record.text,
                 port->kind == PORT_OLD
                     ? "copies %lld cells of '%s' first, as iterations read what others write"
-                    : "records which iteration writes each of %lld cells of '%s'",
+                    : "keeps track of the stores to %lld cells of '%s', to catch races",
                 (long long)box_volume(&box), param_name(task, port->input));
     remark(loop, true);
   }

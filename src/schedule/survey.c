@@ -2,6 +2,7 @@
 #include "schedule/survey.h"
 
 #include "schedule/bounds.h"
+#include "schedule/box.h"
 #include "schedule/overlap.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@ typedef struct {
   bool own;     // a load that may read what its own iteration wrote
   bool foreign; // it may meet another iteration's store
   bool claims;  // a store that must record its iteration
+  bool marks;   // or for which a mark will do
 } Hazard;
 
 typedef struct {
@@ -142,6 +144,41 @@ static void find_hazards(Surveyor *s) {
   }
 }
 
+// Marks take no atomics, and an eighth of the memory. But they cannot tell that a cell's two stores came from
+// one iteration, and every one that the array spans must be zeroed and counted.
+static bool could_mark(const Surveyor *s, int k) {
+  enum { SPARSEST = 16 };
+  const IrNode *store = s->task->accesses.at[k];
+  if (store->scope != s->task->loop) return false;
+  const Array *array = array_of(s, input_of(store));
+  Interval span;
+  array_span(array, &span.low, &span.high);
+  double cells = 1;
+  for (int axis = 0; axis < array->rank; axis++)
+    cells *= (double)interval_length(s->survey->reach[k].subscripts[axis].range);
+  if ((double)interval_length(span) > SPARSEST * cells) return false;
+  for (int other = 0; other < s->task->accesses.count; other++) {
+    const Hazard *hazard = &s->hazards[other];
+    if (other == k || !are_related(s, k, other)) continue;
+    if ((hazard->own && hazard->foreign) || (hazard->claims && meet(s, k, other, IN_ONE_ITERATION)))
+      return false;
+  }
+  return true;
+}
+
+// The stores to one group of arrays must all be tracked in the same way.
+static void prefer_marks(Surveyor *s) {
+  const IrNodes *accesses = &s->task->accesses;
+  int claims = 0;
+  for (int k = 0; k < accesses->count; k++) claims += s->hazards[k].claims;
+  if (claims > UINT8_MAX) return;
+  bool *needs_owners = ARENA_NEW(&s->scratch, bool, s->task->function->params.count);
+  for (int k = 0; k < accesses->count; k++)
+    if (s->hazards[k].claims && !could_mark(s, k)) needs_owners[s->group[input_of(accesses->at[k])]] = true;
+  for (int k = 0; k < accesses->count; k++)
+    s->hazards[k].marks = s->hazards[k].claims && !needs_owners[s->group[input_of(accesses->at[k])]];
+}
+
 // ---- Ports
 
 static int add_port(Surveyor *s, Port port) {
@@ -190,7 +227,7 @@ static Route route(Surveyor *s, int k) {
   const IrNode *access = s->task->accesses.at[k];
   Hazard hazard = s->hazards[k];
   Route live = {input_of(access), -1, -1};
-  if (access->op == IR_STORE && hazard.claims) live.owners = extra_port(s, k, PORT_OWNERS);
+  if (access->op == IR_STORE && hazard.claims) live.owners = extra_port(s, k, hazard.marks ? PORT_MARKS : PORT_OWNERS);
   if (access->op != IR_LOAD || !group_is_written(s, live.port) || (hazard.own && !hazard.foreign))
     return live;
   int old = extra_port(s, k, PORT_OLD);
@@ -246,6 +283,7 @@ static void examine(void *data) {
   find_groups(s);
   find_hazards(s);
   if (s->refused) arena_raise(&s->scratch, WEFT_FAULT, s->refusal, name_of(s->refused));
+  if (s->options->counts_marks && !s->task->ordered) prefer_marks(s);
   find_routes(s);
   find_order(s);
 }

@@ -34,7 +34,7 @@ typedef struct Survey {
   bool empty;   // there are no iterations, and nothing below is filled in
   Reach *reach; // per access of the task
   Recipe recipe;
-  // Per port: the box of cells that it needs prepared, copied for PORT_OLD and zeroed for PORT_OWNERS; NULL
+  // Per port: the box of cells that it needs prepared, copied for PORT_OLD and zeroed for the others; NULL
   // if none, as when no iteration reads what another writes.
   Interval **prepare;
   Variant *variant;

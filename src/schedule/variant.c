@@ -14,6 +14,7 @@ typedef struct {
   const Options *options;
   int accesses, checks; // how many have been passed
   IrNode *iteration;    // a number of its own, never zero
+  IrNodes mark_counts;  // a carry for each marker
 } Specialiser;
 
 static IrNode *port_node(IrRewriter *r, int port) { return r->to->params.at[port]; }
@@ -64,11 +65,23 @@ static void claim_cell(IrRewriter *r, const IrNode *store, IrNode model, int own
                             .site = race_site(f->arena, store)});
 }
 
+static void mark_cell(IrRewriter *r, const IrNode *store, IrNode model, int marks) {
+  Specialiser *s = r->data;
+  IrFunction *f = r->to;
+  VEC_PUSH(f->arena, s->variant->markers, (Marker){marks, race_site(f->arena, store)});
+  access_port(r, model, IR_STORE, marks, ir_int(f, s->variant->markers.count));
+  IrNode *count = ir_carry(f, ir_int(f, 0), IR_SUM), *one = ir_int(f, 1);
+  IrNode *made = model.guard ? ir_select(f, model.guard, one, ir_int(f, 0)) : one;
+  ir_set_next(count, ir_binary(f, IR_ADD, count, made));
+  VEC_PUSH(f->arena, s->mark_counts, count);
+}
+
 static IrNode *route_access(IrRewriter *r, IrNode *access) {
   Specialiser *s = r->data;
   Route route = s->recipe->routes[s->accesses++];
   IrNode model = ir_model(r, access), *value = ir_is_write(access) ? model.in[model.count - 1] : NULL;
-  if (route.owners >= 0 && value) claim_cell(r, access, model, route.owners);
+  if (route.owners >= 0 && value)
+    (s->recipe->ports[route.owners].kind == PORT_MARKS ? mark_cell : claim_cell)(r, access, model, route.owners);
   if (route.owners < 0 || value) return access_port(r, model, access->op, route.port, value);
 
   IrNode *mine = ir_binary(r->to, IR_EQ, access_port(r, model, IR_LOAD, route.owners, NULL), s->iteration);
@@ -112,10 +125,11 @@ static void declare_port(IrRewriter *r, Port port) {
   IrArray array = *input->array;
   array.unit_axis = port.unit_axis;
   array.alias = port.alias;
-  if (port.kind == PORT_OWNERS) array.cell = CELL_I64;
+  array.cell = port_cell(&port, array.cell);
   param->array = arena_copy(r->to->arena, &array, sizeof array);
+  static const char *const suffixes[] = {[PORT_OLD] = "old", [PORT_OWNERS] = "owners", [PORT_MARKS] = "marks"};
   if (port.kind != PORT_LIVE && input->name)
-    param->name = text_format(r->to->arena, "%s_%s", input->name, port.kind == PORT_OLD ? "old" : "owners");
+    param->name = text_format(r->to->arena, "%s_%s", input->name, suffixes[port.kind]);
 }
 
 static Recipe copy_recipe(Arena *arena, const Task *task, Recipe recipe) {
@@ -135,6 +149,7 @@ static void specialise(void *data) {
       ir_rewriter(task->function, ir_function(&variant->arena, task->function->name), follow_recipe, s);
   for (int port = 0; port < s->recipe->port_count; port++) declare_port(&r, s->recipe->ports[port]);
   IrFunction *f = ir_rewrite_all(&r);
+  VEC_EACH (count, s->mark_counts) VEC_PUSH(f->arena, f->results, ir_unary(f, IR_FINAL, count));
   // Only now is it known which arrays overlap.
   f = pass_forward_loads(f);
   // Last, since the ports have already given the loop its meaning.

@@ -14,12 +14,19 @@ typedef struct {
     PORT_LIVE,
     PORT_OLD,    // the cells as they were before the loop: a snapshot if one is needed, else the array itself
     PORT_OWNERS, // i64 cells, zero at first: the iteration that wrote each cell
+    PORT_MARKS,  // u8 cells, zero at first: which of the stores that mark, from 1, wrote each cell
   } kind;
   int unit_axis, alias; // as in IrArray
 } Port;
 
+static inline Cell port_cell(const Port *port, Cell of_input) {
+  return port->kind == PORT_OWNERS ? CELL_I64 : port->kind == PORT_MARKS ? CELL_U8 : of_input;
+}
+
 // The ports that one access uses. `owners` is -1 but for the rare access that must be tracked: a store then
 // claims its cell and faults on a race, and a load reads `port` if its iteration owns the cell, else `old`.
+// If `owners` names marks, the store just leaves its own there, and the loop counts how often. A mark that is
+// missing afterwards shows a race.
 typedef struct {
   int port, old, owners;
 } Route;
@@ -32,6 +39,11 @@ typedef struct {
   bool *keep;    // per check of the task
 } Recipe;
 
+typedef struct {
+  int port;
+  const IrSite *race;
+} Marker;
+
 typedef struct Variant {
   const Task *task;
   Recipe recipe;
@@ -43,6 +55,7 @@ typedef struct Variant {
   IrFunction *function;
   IrNode *loop; // NULL if nothing is left to do
   VEC(const IrSite *) faults;
+  VEC(Marker) markers; // their counts are results, after the task's own
   Digest digest; // of the function and `exact`
   void *code;    // the device's, once built
   _Atomic enum { VARIANT_NEW, VARIANT_BUILDING, VARIANT_BUILT } state;

@@ -232,3 +232,37 @@ t.test("an unknown instruction set is refused", function()
   local succeeded, output = run_script(SUM_TO_100, "WEFT_CPU_ISA=avx3")
   assert(not succeeded and output:find("scalar, sse2, avx2 or avx512", 1, true), output)
 end)
+
+t.test("a scatter's one race is found among many stores, and blamed on its line", function()
+  local first_line = debug.getinfo(1, "l").currentline
+  local scatter = weft.kernel "scatter" {
+    to = { x }, also = { x }, v = { x, 2 },
+    function(to, also, v)
+      local sum = 0
+      for i in weft.each(x) do
+        if to[i] > 0 then v[to[i]][1] = i end
+        v[also[i]][2] = -i
+        sum = sum + i
+      end
+      return sum
+    end,
+  }
+  for _, n in ipairs { 7, 2049, 150001 } do
+    local grid = weft.grid { x = n }
+    local to, also, v = grid:field(x, { type = "i32" }), grid:field(x, { type = "i32" }), grid:field(x, 2)
+    to:fill(function(i) return i % 3 == 0 and 0 or n + 1 - i end)
+    also:fill(function(i) return i % n + 1 end)
+    for _, schedule in ipairs(SCHEDULES) do
+      local kernel = scatter:with { schedule = schedule }
+      t.equal(kernel(to, also, v), n * (n + 1) // 2)
+      t.equal({ v[n][1], v[n - 2][1], v[1][2] }, { 1, 0, -n })
+      for line, indices in ipairs { to, also } do
+        local kept = indices[n]
+        indices[n] = indices[1]
+        t.raises((":%d: two iterations"):format(first_line + 5 + line), kernel, to, also, v)
+        indices[n] = kept
+        v:fill(0)
+      end
+    end
+  end
+end)

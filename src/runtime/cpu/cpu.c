@@ -50,6 +50,41 @@ static bool fill(Queue *queue, const Array *to, Word value, Error *error) {
   return true;
 }
 
+enum { MARKS_IN_AN_ITEM = 1 << 16 };
+
+typedef struct {
+  const Buffer *marks;
+  uint8_t value;
+  _Atomic int64_t count;
+} Census;
+
+static bool count_item(CpuWorker *worker, int64_t item, void *data) {
+  enum { LANES = 16, ROUNDS = 128, BATCH = LANES * ROUNDS }; // so that a byte holds the count of each lane
+  (void)worker;
+  Census *census = data;
+  const uint8_t *marks = (const uint8_t *)census->marks->data, value = census->value;
+  int64_t at = item * MARKS_IN_AN_ITEM, end = min64(at + MARKS_IN_AN_ITEM, (int64_t)census->marks->bytes);
+  int64_t count = 0;
+  for (; at + BATCH <= end; at += BATCH) {
+    uint8_t counts[LANES] = {0};
+    for (int round = 0; round < ROUNDS; round++)
+      for (int lane = 0; lane < LANES; lane++) counts[lane] += marks[at + round * LANES + lane] == value;
+    for (int lane = 0; lane < LANES; lane++) count += counts[lane];
+  }
+#pragma omp simd reduction(+ : count)
+  for (int64_t rest = at; rest < end; rest++) count += marks[rest] == value;
+  census->count += count;
+  return true;
+}
+
+static bool count_marks(Queue *queue, const Buffer *marks, uint8_t value, int64_t *count, Error *error) {
+  Census census = {marks, value, 0};
+  int64_t items = ceil_div((int64_t)marks->bytes, MARKS_IN_AN_ITEM);
+  bool done = cpu_parallel(queue, cpu_threads(&(Schedule){0}), items, count_item, &census, error);
+  *count = census.count;
+  return done;
+}
+
 // ---- Code
 
 static CpuKernel *kernel_new(const Variant *variant, CpuIsa isa, const CpuCode *code) {
@@ -128,6 +163,7 @@ static const DeviceOps cpu_ops = {
     .queue_free = cpu_queue_free,
     .copy = copy,
     .fill = fill,
+    .count_marks = count_marks,
     .dispatch = cpu_dispatch,
     .finish = cpu_finish,
     .fuse = cpu_fuse,
