@@ -7,6 +7,7 @@ helper_sources = files(
   'memory.c',
   'pack.c',
   'scalar.c',
+  'shifted.c',
   'translate.c',
   'vector.c',
 )

@@ -2,6 +2,7 @@
 // active lanes; everything else is as it would be in scalar code.
 #include "codegen/cpu/lower.h"
 #include "codegen/cpu/ops.h"
+#include "codegen/cpu/shifted.h"
 
 #include <stddef.h>
 
@@ -25,6 +26,7 @@ typedef struct {
   bool is_only_clipped;     // the mask turns off nothing but the lanes past the end of the run
   Value scratch_used, stream, owned, prefetch;
   Accesses leading; // the accesses of the open loop that are the first to reach their cache lines
+  Shifter shifter;
 } Translator;
 
 static void translate_steps(Translator *t, const Steps *steps);
@@ -152,9 +154,10 @@ static void translate_access(Translator *t, const IrNode *node) {
   for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
        part++) {
     Access own = pack_access(j, access, mask, part);
+    if (node->op == IR_LOAD && parts == 1 && t->is_only_clipped) loaded[0] = shifted_load(j, &t->shifter, node, &own);
     if (node->op == IR_STORE)
       memory_store(j, &own);
-    else
+    else if (!loaded[part])
       loaded[part] = memory_load(j, &own);
     if (leads) VEC_PUSH(j->arena, t->leading, own);
   }
@@ -338,7 +341,10 @@ static void translate_step(Translator *t, const Step *step) {
 }
 
 static void translate_steps(Translator *t, const Steps *steps) {
+  Shifter outer = t->shifter;
+  t->shifter = (Shifter){.code = t->code, .steps = steps};
   VEC_EACH (step, *steps) translate_step(t, step);
+  t->shifter = outer;
 }
 
 // ---- The function

@@ -1,0 +1,123 @@
+// Finds the loads that lie side by side in a row, and serves them from a few aligned vectors. Whether those
+// are really aligned is up to the layout and to pass_walk; a wrong guess costs only speed.
+#include "codegen/cpu/shifted.h"
+
+#include <stdlib.h>
+
+enum { MOST_VECTORS = 3 };
+
+// The lanes of a dense access are at base + offset, and on from there. The base may be NULL.
+typedef struct {
+  const IrNode *array, *base;
+  int64_t offset;
+} Place;
+
+// The cells that neighbouring loads read between them.
+struct Stretch {
+  Place origin;           // of its first vector
+  int64_t lowest, highest; // offsets of the loads, from the origin
+  int last_id, loads;
+  Value vectors[MOST_VECTORS];
+};
+
+static bool find_place(const IrNode *access, Place *place) {
+  if (!access || (access->op != IR_LOAD && access->op != IR_STORE)) return false;
+  const IrNode *ramp = access->in[1];
+  if (simd_array(access)->op != IR_PARAM || ramp->op != IR_RAMP || !ir_is_int(ramp->in[1], 1)) return false;
+  const IrNode *index = ramp->in[0], *constant = index->op == IR_ADD ? index->in[1] : index;
+  *place = (Place){access->in[0], index, 0};
+  if (constant->op == IR_CONST && constant->imm.i == (int32_t)constant->imm.i)
+    *place = (Place){access->in[0], constant == index ? NULL : index->in[0], constant->imm.i};
+  return true;
+}
+
+// Rows begin on a cache line. A run is cut to align its first store, unless it holds a float reduction.
+static int64_t aligned_offset(const Shifter *shifter) {
+  VEC_EACH (result, shifter->code->function->results)
+    if (ir_is_float(result->type)) return 0;
+  Place place = {0};
+  VEC_EACH (step, *shifter->steps)
+    if (step->node && step->node->op == IR_STORE && find_place(step->node, &place)) break;
+  return place.offset;
+}
+
+// Must a load from the array stay after this step?
+static bool holds_back(const Step *step, const IrNode *array) {
+  VEC_EACH (inner, step->body)
+    if (holds_back(inner, array)) return true;
+  const IrNode *node = step->node;
+  return node && (ir_can_fault(node) || (ir_is_write(node) && ir_may_alias(simd_array(node), array)));
+}
+
+// The stretch that begins with this load. It takes in later ones for as long as they fit in its vectors.
+static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, Place first) {
+  const Steps *steps = shifter->steps;
+  int64_t phase = aligned_offset(shifter), low = first.offset, high = first.offset;
+  Stretch *stretch = ARENA_NEW(j->arena, Stretch, 1);
+  int at = 0;
+  while (steps->at[at]->node != load) at++;
+  for (Place next; at < steps->count && !holds_back(steps->at[at], simd_array(load)); at++) {
+    const IrNode *node = steps->at[at]->node;
+    if (!find_place(node, &next) || node->op != IR_LOAD || next.array != first.array || next.base != first.base)
+      continue;
+    int64_t lower = min64(low, next.offset), higher = max64(high, next.offset);
+    if (ceil_div(higher - phase, j->lanes) - floor_div(lower - phase, j->lanes) >= MOST_VECTORS) continue;
+    low = lower, high = higher;
+    stretch->last_id = node->id;
+    stretch->loads++;
+  }
+  first.offset = phase + floor_div(low - phase, j->lanes) * j->lanes;
+  stretch->origin = first;
+  stretch->lowest = low - first.offset;
+  stretch->highest = high - first.offset;
+  VEC_PUSH(j->arena, shifter->stretches, stretch);
+  return stretch;
+}
+
+static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place place) {
+  VEC_EACH (stretch, shifter->stretches) {
+    int64_t offset = place.offset - stretch->origin.offset;
+    if (stretch->origin.array == place.array && stretch->origin.base == place.base &&
+        load->id <= stretch->last_id && offset >= stretch->lowest && offset <= stretch->highest)
+      return stretch;
+  }
+  return begin_stretch(j, shifter, load, place);
+}
+
+// The lanes of a vector that lie between the first cell that is needed and the last, or NULL for all.
+static Value needed_lanes(Jit *j, const Stretch *stretch, int vector, Value mask) {
+  int64_t all = ((int64_t)1 << j->lanes) - 1, from_lowest = -((int64_t)1 << stretch->lowest);
+  Type type = j->vector[IR_BOOL];
+  if (!mask) {
+    int64_t bits = ((((all + 1) << stretch->highest) - 1) & from_lowest) >> vector * j->lanes & all;
+    return bits == all ? NULL : jit_number(j, type, bits);
+  }
+  Value end = JIT_OP(j, PLUS, jit_cast(j, j->scalar[IR_I64], mask), jit_int(j, 1));
+  Value bits = JIT_OP(j, MINUS, JIT_OP(j, LSHIFT, end, jit_int(j, stretch->highest)), jit_int(j, 1));
+  bits = JIT_OP(j, BITWISE_AND, bits, jit_int(j, from_lowest));
+  return jit_keep(j, jit_cast(j, type, JIT_OP(j, RSHIFT, bits, jit_int(j, (int64_t)vector * j->lanes))));
+}
+
+// `access` lies `offset` cells from the origin.
+static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int64_t offset) {
+  if (stretch->vectors[vector]) return stretch->vectors[vector];
+  access.subscript.base = JIT_OP(j, PLUS, access.subscript.base, jit_int(j, (int64_t)vector * j->lanes - offset));
+  access.mask = needed_lanes(j, stretch, vector, access.mask);
+  return stretch->vectors[vector] = memory_load(j, &access);
+}
+
+Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *access) {
+  Place place;
+  if (getenv("NOSHIFT")) return NULL;
+  bool fills_a_line = j->isa == ISA_AVX512 && j->lanes * cell_bytes(access->cell) == isa_vector_bytes(j->isa);
+  if (!fills_a_line || !find_place(load, &place)) return NULL;
+  if (access->mask && getenv("NOMASKED")) return NULL;
+  Stretch *stretch = stretch_for(j, shifter, load, place);
+  if (stretch->loads < 2) return NULL;
+  int64_t offset = place.offset - stretch->origin.offset;
+  int vector = (int)(offset / j->lanes), shift = (int)(offset % j->lanes);
+  Value low = vector_in(j, stretch, vector, *access, offset);
+  if (!shift) return low;
+  const char *text = text_format(j->arena, "valign%c $%d,%%1,%%2,%%0", access->cell == CELL_F32 ? 'd' : 'q', shift);
+  return jit_asm(j, jit_type(low), text, "=v v v", VALUES(low, vector_in(j, stretch, vector + 1, *access, offset)));
+}
