@@ -2,8 +2,6 @@
 // are really aligned is up to the layout and to pass_walk; a wrong guess costs only speed.
 #include "codegen/cpu/shifted.h"
 
-#include <stdlib.h>
-
 enum { MOST_VECTORS = 3 };
 
 // The lanes of a dense access are at base + offset, and on from there. The base may be NULL.
@@ -14,9 +12,10 @@ typedef struct {
 
 // The cells that neighbouring loads read between them.
 struct Stretch {
-  Place origin;           // of its first vector
+  Place origin;            // of its first vector
   int64_t lowest, highest; // offsets of the loads, from the origin
   int last_id, loads;
+  bool pays;
   Value vectors[MOST_VECTORS];
 };
 
@@ -58,7 +57,8 @@ static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, Plac
   while (steps->at[at]->node != load) at++;
   for (Place next; at < steps->count && !holds_back(steps->at[at], simd_array(load)); at++) {
     const IrNode *node = steps->at[at]->node;
-    if (!find_place(node, &next) || node->op != IR_LOAD || next.array != first.array || next.base != first.base)
+    if (!find_place(node, &next) || node->op != IR_LOAD || next.array != first.array ||
+        next.base != first.base)
       continue;
     int64_t lower = min64(low, next.offset), higher = max64(high, next.offset);
     if (ceil_div(higher - phase, j->lanes) - floor_div(lower - phase, j->lanes) >= MOST_VECTORS) continue;
@@ -74,14 +74,28 @@ static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, Plac
   return stretch;
 }
 
-static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place place) {
+// Shifts take turns with arithmetic, so a body that is busy with that gets only one stretch. Under a mask,
+// each vector also needs a mask of its own.
+static bool pays(const Shifter *shifter, const Stretch *stretch, bool is_masked) {
+  if (stretch->loads < 2 + is_masked) return false;
+  int spare = 0;
+  VEC_EACH (step, *shifter->steps)
+    if (step->node) spare += step->node->op == IR_LOAD ? 2 : -ir_is_float(step->node->type);
+  VEC_EACH (other, shifter->stretches)
+    if (other->pays) return spare >= 0;
+  return true;
+}
+
+static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place place, bool is_masked) {
   VEC_EACH (stretch, shifter->stretches) {
     int64_t offset = place.offset - stretch->origin.offset;
     if (stretch->origin.array == place.array && stretch->origin.base == place.base &&
         load->id <= stretch->last_id && offset >= stretch->lowest && offset <= stretch->highest)
       return stretch;
   }
-  return begin_stretch(j, shifter, load, place);
+  Stretch *stretch = begin_stretch(j, shifter, load, place);
+  stretch->pays = pays(shifter, stretch, is_masked);
+  return stretch;
 }
 
 // The lanes of a vector that lie between the first cell that is needed and the last, or NULL for all.
@@ -101,23 +115,24 @@ static Value needed_lanes(Jit *j, const Stretch *stretch, int vector, Value mask
 // `access` lies `offset` cells from the origin.
 static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int64_t offset) {
   if (stretch->vectors[vector]) return stretch->vectors[vector];
-  access.subscript.base = JIT_OP(j, PLUS, access.subscript.base, jit_int(j, (int64_t)vector * j->lanes - offset));
+  access.subscript.base =
+      JIT_OP(j, PLUS, access.subscript.base, jit_int(j, (int64_t)vector * j->lanes - offset));
   access.mask = needed_lanes(j, stretch, vector, access.mask);
   return stretch->vectors[vector] = memory_load(j, &access);
 }
 
 Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *access) {
   Place place;
-  if (getenv("NOSHIFT")) return NULL;
   bool fills_a_line = j->isa == ISA_AVX512 && j->lanes * cell_bytes(access->cell) == isa_vector_bytes(j->isa);
   if (!fills_a_line || !find_place(load, &place)) return NULL;
-  if (access->mask && getenv("NOMASKED")) return NULL;
-  Stretch *stretch = stretch_for(j, shifter, load, place);
-  if (stretch->loads < 2) return NULL;
+  Stretch *stretch = stretch_for(j, shifter, load, place, access->mask);
+  if (!stretch->pays) return NULL;
   int64_t offset = place.offset - stretch->origin.offset;
   int vector = (int)(offset / j->lanes), shift = (int)(offset % j->lanes);
   Value low = vector_in(j, stretch, vector, *access, offset);
   if (!shift) return low;
-  const char *text = text_format(j->arena, "valign%c $%d,%%1,%%2,%%0", access->cell == CELL_F32 ? 'd' : 'q', shift);
-  return jit_asm(j, jit_type(low), text, "=v v v", VALUES(low, vector_in(j, stretch, vector + 1, *access, offset)));
+  const char *text =
+      text_format(j->arena, "valign%c $%d,%%1,%%2,%%0", access->cell == CELL_F32 ? 'd' : 'q', shift);
+  return jit_asm(j, jit_type(low), text, "=v v v",
+                 VALUES(low, vector_in(j, stretch, vector + 1, *access, offset)));
 }

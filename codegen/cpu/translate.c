@@ -154,7 +154,8 @@ static void translate_access(Translator *t, const IrNode *node) {
   for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
        part++) {
     Access own = pack_access(j, access, mask, part);
-    if (node->op == IR_LOAD && parts == 1 && t->is_only_clipped) loaded[0] = shifted_load(j, &t->shifter, node, &own);
+    if (node->op == IR_LOAD && parts == 1 && t->is_only_clipped)
+      loaded[0] = shifted_load(j, &t->shifter, node, &own);
     if (node->op == IR_STORE)
       memory_store(j, &own);
     else if (!loaded[part])

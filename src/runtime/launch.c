@@ -117,7 +117,8 @@ bool launch_run(Queue *queue, const Launch *launch, const Schedule *schedule, Er
       .variant = survey->variant, .schedule = schedule, .arguments = arguments, .results = launch->results};
   for (int axis = 0; axis < survey->variant->loop->count; axis++)
     dispatch.count[axis] = survey->count[survey->recipe.order[axis]];
-  done = done && (survey->variant->markers.count ? dispatch_and_count(queue, dispatch, error) : queue->device->ops->dispatch(queue, &dispatch, error));
+  done = done && (survey->variant->markers.count ? dispatch_and_count(queue, dispatch, error)
+                                                 : queue->device->ops->dispatch(queue, &dispatch, error));
   for (int k = 0; k < extras; k++) buffer_release(arrays[k].buffer);
   return done;
 }

@@ -245,12 +245,26 @@ bool tap_offset(const Chain *chain, const Stage *stage, const Tap *tap, int fiel
                                  offset);
 }
 
+// Whether a subscript goes up or down by one with the counter of a loop, and follows nothing else.
+static bool steps_with(const IrNode *subscript, const IrNode *loop) {
+  if (subscript->op == IR_NEG) return steps_with(subscript->in[0], loop);
+  if (subscript->op != IR_ADD && subscript->op != IR_SUB) return subscript == loop->loop->counter[0];
+  int side = !subscript->in[0]->scope;
+  return !subscript->in[!side]->scope && steps_with(subscript->in[side], loop);
+}
+
 bool tap_covers(const Chain *chain, const Stage *stage, const Tap *tap) {
-  if (!tap->writes || !tap->reach->always) return false;
+  if (!tap->writes || !(tap->reach->always || tap->reach->rounds)) return false;
+  const IrNode *store = stage->task->accesses.at[tap - stage->taps];
+  bool has_rounds = tap->reach->rounds; // that no subscript has yet followed
   unsigned used = 0;
   for (int d = 0; d < chain->fields[tap->field].shape.rank; d++) {
     const Subscript *subscript = &tap->reach->subscripts[d];
     int64_t cells = interval_length(subscript->range);
+    if (has_rounds && cells == tap->reach->rounds && steps_with(store->in[1 + d], store->scope)) {
+      has_rounds = false;
+      continue;
+    }
     if (cells == 1) continue;
     int axis = subscript_axis(subscript, stage_rank(stage));
     if (axis == NO_AXIS || used & 1u << axis || subscript->rest.low != subscript->rest.high) return false;
@@ -260,7 +274,7 @@ bool tap_covers(const Chain *chain, const Stage *stage, const Tap *tap) {
     if (subscript->edge == EDGE_CLAMP && subscript->rest.low != start) return false;
     used |= 1u << axis;
   }
-  return true;
+  return !has_rounds;
 }
 
 Box tap_box(const Chain *chain, const Tap *tap) {

@@ -10,7 +10,8 @@ static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fm
   f = pass_unroll(f);
   // Before there are variants, so that all of them round alike.
   if (!options->exact) f = pass_relax_rounding(f, has_fma);
-  return f;
+  // A loop that reads back what it has just stored would seem to need the cell's earlier value.
+  return pass_forward_loads(f);
 }
 
 Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma) {

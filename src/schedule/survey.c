@@ -35,6 +35,14 @@ static const char *name_of(const IrNode *access) {
   return access->in[0]->name ? access->in[0]->name : "a field";
 }
 
+static int64_t sure_rounds(const Surveyor *s, Bounds *bounds, const IrNode *store) {
+  const IrNode *loop = store->scope;
+  if (store->guard || loop->op != IR_FOR || !loop->count || loop->loop->again) return 0;
+  if (bounds_visit(bounds, loop) != RUNS_ONCE) return 0;
+  const IrNode *count = loop->in[0];
+  return count->op == IR_CONST ? count->imm.i : count->op == IR_PARAM ? s->inputs[count->imm.i].i : 0;
+}
+
 static void find_reaches(Surveyor *s) {
   Survey *survey = s->survey;
   const Task *task = s->task;
@@ -53,6 +61,7 @@ static void find_reaches(Surveyor *s) {
       reach->subscripts[axis] = subscript;
     }
     reach->always = runs == RUNS_ONCE && !reach->never;
+    if (access->op == IR_STORE && !reach->never) reach->rounds = sure_rounds(s, bounds, access);
   }
 
   survey->recipe.keep = ARENA_NEW(&s->scratch, bool, task->checks.count);
@@ -227,7 +236,8 @@ static Route route(Surveyor *s, int k) {
   const IrNode *access = s->task->accesses.at[k];
   Hazard hazard = s->hazards[k];
   Route live = {input_of(access), -1, -1};
-  if (access->op == IR_STORE && hazard.claims) live.owners = extra_port(s, k, hazard.marks ? PORT_MARKS : PORT_OWNERS);
+  if (access->op == IR_STORE && hazard.claims)
+    live.owners = extra_port(s, k, hazard.marks ? PORT_MARKS : PORT_OWNERS);
   if (access->op != IR_LOAD || !group_is_written(s, live.port) || (hazard.own && !hazard.foreign))
     return live;
   int old = extra_port(s, k, PORT_OLD);

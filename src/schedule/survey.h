@@ -23,8 +23,9 @@ typedef struct {
 } Subscript;
 
 typedef struct {
-  bool never;  // no iteration makes this access
-  bool always; // every iteration makes it exactly once
+  bool never;     // no iteration makes this access
+  bool always;    // every iteration makes it exactly once
+  int64_t rounds; // if not 0: every iteration makes this store once in each of so many rounds of a loop
   Subscript *subscripts;
 } Reach;
 

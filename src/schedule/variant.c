@@ -81,7 +81,8 @@ static IrNode *route_access(IrRewriter *r, IrNode *access) {
   Route route = s->recipe->routes[s->accesses++];
   IrNode model = ir_model(r, access), *value = ir_is_write(access) ? model.in[model.count - 1] : NULL;
   if (route.owners >= 0 && value)
-    (s->recipe->ports[route.owners].kind == PORT_MARKS ? mark_cell : claim_cell)(r, access, model, route.owners);
+    (s->recipe->ports[route.owners].kind == PORT_MARKS ? mark_cell : claim_cell)(r, access, model,
+                                                                                 route.owners);
   if (route.owners < 0 || value) return access_port(r, model, access->op, route.port, value);
 
   IrNode *mine = ir_binary(r->to, IR_EQ, access_port(r, model, IR_LOAD, route.owners, NULL), s->iteration);
@@ -127,7 +128,8 @@ static void declare_port(IrRewriter *r, Port port) {
   array.alias = port.alias;
   array.cell = port_cell(&port, array.cell);
   param->array = arena_copy(r->to->arena, &array, sizeof array);
-  static const char *const suffixes[] = {[PORT_OLD] = "old", [PORT_OWNERS] = "owners", [PORT_MARKS] = "marks"};
+  static const char *const suffixes[] = {
+      [PORT_OLD] = "old", [PORT_OWNERS] = "owners", [PORT_MARKS] = "marks"};
   if (port.kind != PORT_LIVE && input->name)
     param->name = text_format(r->to->arena, "%s_%s", input->name, suffixes[port.kind]);
 }

@@ -56,8 +56,8 @@ typedef struct Variant {
   IrNode *loop; // NULL if nothing is left to do
   VEC(const IrSite *) faults;
   VEC(Marker) markers; // their counts are results, after the task's own
-  Digest digest; // of the function and `exact`
-  void *code;    // the device's, once built
+  Digest digest;       // of the function and `exact`
+  void *code;          // the device's, once built
   _Atomic enum { VARIANT_NEW, VARIANT_BUILDING, VARIANT_BUILT } state;
   Arena arena;
   struct Variant *next;

@@ -122,6 +122,34 @@ t.test("an axis so long that it is cut in blocks", function()
   check(cases.line, { {}, { depth = 1, tile_x = 999, threads = 2 }, { depth = 3 } }, { x = 400001 }, "x", 3)
 end)
 
+t.test("a temp that columns fill is zero wherever their loops do not reach", function()
+  local total = weft.kernel "total" {
+    u = { x, y },
+    function(u, first, last, stop)
+      local sum = 0
+      for round = 1, 3 do
+        local up, down, some = weft.temp(x, y), weft.temp(x, y), weft.temp(x, y)
+        local from, to = round == 1 and 1 or first, round == 1 and #y or last
+        for i in weft.each(x) do
+          for j = from, to do up[i][j] = 1 end
+          for j = to, from, -1 do down[i][j] = 1 end
+          for j = 1, #y do
+            if round > 1 and j == stop then break end
+            some[i][j] = 1
+          end
+        end
+        for i, j in weft.each(x, y) do sum = sum + u[i][j] + up[i][j] + down[i][j] + some[i][j] end
+      end
+      return sum
+    end,
+  }
+  local u = weft.grid { x = 20, y = 10 }:field(x, y)
+  for _, span in ipairs { { 1, 10, 11 }, { 2, 10, 10 }, { 1, 9, 1 }, { 5, 4, 3 } } do
+    local first, last, stop = table.unpack(span)
+    t.equal(total(u, first, last, stop), 20 * (30 + 2 * (2 * (last - first + 1) + stop - 1)))
+  end
+end)
+
 t.test("cells around a view are left alone", function()
   local outcomes = {}
   for n, schedule in ipairs { { fuse = false }, { depth = 3, tile_x = 50, threads = 2 } } do

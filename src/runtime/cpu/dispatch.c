@@ -19,6 +19,7 @@ enum {
   SMALL_TILE = 3000,
   LARGE_TILE = 24000,
   HEAVY_BODY = 200,
+  LINE_PASSING = 100,        // from one core to another
   THIN_ROW = 4,              // cells
   FEW_SUM_BLOCKS = 32,       // enough for the threads that a short loop can use
   WORTH_COMPILING = 1 << 21, // code for a thin box
@@ -281,6 +282,25 @@ const CpuCode *cpu_code_for(const Variant *variant, const int64_t *count, Error 
   return cpu_code_across(variant, choose_lane_axis(variant, count, work), error);
 }
 
+// Threads that scatter into a few cache lines spend their time passing those to and fro.
+static bool scatters_into_cache(const Dispatch *dispatch, const CpuCode *code) {
+  const Recipe *recipe = &dispatch->variant->recipe;
+  for (int port = 0; port < recipe->port_count && code->cost < LINE_PASSING * code->lanes; port++) {
+    if (recipe->ports[port].kind < PORT_OWNERS) continue;
+    const Array *tracks = dispatch->arguments[port].pointer;
+    if ((int64_t)tracks->buffer->bytes < cpu_caches().core / 8 * cell_bytes(tracks->cell)) return true;
+  }
+  return false;
+}
+
+static int choose_threads(const Dispatch *dispatch, const CpuCode *code, double work) {
+  int threads = cpu_threads(dispatch->schedule);
+  if (dispatch->schedule->threads > 0) return threads;
+  return work < WORTH_CUTTING + (double)WORTH_A_THREAD * threads || scatters_into_cache(dispatch, code)
+             ? 1
+             : threads;
+}
+
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   const Variant *variant = dispatch->variant;
   const CpuKernel *kernel = variant->code;
@@ -302,9 +322,7 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     sweep.prefetch = false;
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
-  int axis = choose_lane_axis(variant, count, work), threads = cpu_threads(dispatch->schedule);
+  int axis = choose_lane_axis(variant, count, work), threads = choose_threads(dispatch, &kernel->code, work);
   sweep.tiling = (Tiling){cpu_code_across(variant, axis, error), rank, axis, .count = count};
-  if (dispatch->schedule->threads <= 0 && work < WORTH_CUTTING + (double)WORTH_A_THREAD * threads)
-    threads = 1;
   return sweep.tiling.code && run_tiles(queue, &sweep, threads, error);
 }

@@ -29,7 +29,8 @@ local function counter_for(w, axis)
   end
   counter.written = counter.name
   if counter.below >= 0 and counter.above >= 0 and chance(w.traits.is_plain and 0.02 or 0.1) then
-    counter.written = pick { "%s:wrap(%s + 1)", "#%s + 1 - %s" }:format(axis.dimension, counter.name)
+    counter.written = pick { "%s:wrap(%s + 1)", "#%s + 1 - %s", "math.floor(#%s + 1.5 - %s)" }
+      :format(axis.dimension, counter.name)
   end
   return counter
 end
