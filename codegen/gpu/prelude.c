@@ -391,7 +391,7 @@ static bool continues_name(char c) {
   return c == '_' || (c >= '0' && c <= '9') || ((c | ' ') >= 'a' && (c | ' ') <= 'z');
 }
 
-static bool mentions(const char *code, const char *name) {
+bool prelude_mentions(const char *code, const char *name) {
   for (const char *at = code; (at = strstr(at, name)); at++)
     if ((at == code || !continues_name(at[-1])) && !continues_name(at[strlen(name)])) return true;
   return false;
@@ -403,7 +403,7 @@ void prelude_print(Text *out, Dialect dialect, const char *code) {
     const Helper *helper = &helpers[i];
     for (int k = 0; (helper->dialects >> dialect & 1) && (k == 0 || helper->types[k]); k++) {
       const char *name = prelude_instantiate(out->arena, helper->name, helper->types[k]);
-      if (mentions(code, name) || mentions(chosen, name))
+      if (prelude_mentions(code, name) || prelude_mentions(chosen, name))
         chosen = text_format(out->arena, "%s%s",
                              prelude_instantiate(out->arena, helper->text, helper->types[k]), chosen);
     }

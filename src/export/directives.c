@@ -3,6 +3,8 @@
 
 enum { INTERLEAVED_LINES = 32 }; // on an accelerator, so that neighbouring iterations' accesses coalesce
 
+#define CONTINUED " \\\n     " // a directive, on its next line
+
 typedef struct {
   Exporter *e;
   const ExportLoop *loop;
@@ -34,11 +36,16 @@ static void acquire_scratch(Printer *p, const IrNode *each) {
   Nest *nest = p->data;
   Source *s = p->source;
   if (!nest->locals.count) return;
-  source_line(s, "i64 lines = %s;", is_offloaded(p) || !each->count ? "1" : "omp_get_max_threads()");
-  for (int axis = 0; is_offloaded(p) && axis < each->count; axis++)
-    source_line(s, "lines = times(lines, %s);", print_bare(p, each->in[axis]));
-  if (is_offloaded(p))
-    source_line(s, "lines = times(lines / %d + 1, %d);", INTERLEAVED_LINES, INTERLEAVED_LINES);
+  const char *lines = !each->count      ? "1"
+                      : is_offloaded(p) ? print_value(p, each->in[0])
+                                        : "omp_get_max_threads()";
+  for (int axis = 1; is_offloaded(p) && axis < each->count; axis++)
+    lines = text_format(s->arena, "times(%s, %s)", lines, print_bare(p, each->in[axis]));
+  if (is_offloaded(p)) {
+    source_line(s, "// Each iteration has a line of scratch, interleaved with those of its neighbours.");
+    lines = text_format(s->arena, "times(%s / %d + 1, %d)", lines, INTERLEAVED_LINES, INTERLEAVED_LINES);
+  }
+  source_line(s, "const i64 lines = %s;", lines);
 
   nest->scratch = ARENA_NEW(s->arena, const char *, nest->locals.count);
   for (int k = 0; k < nest->locals.count; k++) {
@@ -56,9 +63,12 @@ static void declare_locals(Printer *p, const IrNode *each) {
   const Nest *nest = p->data;
   if (!nest->locals.count) return;
   const char *line = !is_offloaded(p) && each->count ? "omp_get_thread_num()" : "0";
-  for (int axis = each->count - 1; is_offloaded(p) && axis >= 0; axis--)
-    line = text_format(p->source->arena, "(%s * %s + %s)", line, print_value(p, each->in[axis]),
-                       print_value(p, each->loop->counter[axis]));
+  for (int axis = each->count - 1; is_offloaded(p) && axis >= 0; axis--) {
+    const char *i = print_value(p, each->loop->counter[axis]);
+    bool slowest = axis == each->count - 1;
+    line = slowest ? i
+                   : text_format(p->source->arena, "(%s * %s + %s)", line, print_value(p, each->in[axis]), i);
+  }
   source_line(p->source, "const i64 line = %s;", line);
 
   int pitch = is_offloaded(p) ? INTERLEAVED_LINES : 1;
@@ -87,7 +97,7 @@ static const char *scalar_clauses(Printer *p, bool reduces) {
   Text clauses = text_new(p->source->arena);
   for (int k = -nest->can_fault; k < nest->carries.count; k++) {
     const char *name = k < 0 ? "status" : print_value(p, nest->carries.at[k]);
-    if (is_offloaded(p)) text_printf(&clauses, " %s%s)", copied, name);
+    if (is_offloaded(p)) text_printf(&clauses, CONTINUED " %s%s)", copied, name);
     if (reduces)
       text_printf(&clauses, " reduction(%s: %s)", k < 0 ? "max" : operator_of(nest->carries.at[k]), name);
   }
@@ -101,7 +111,8 @@ static void print_directive(Printer *p, int rank, int axis) {
   const char *scalars = scalar_clauses(p, rank > 0), *arrays = "";
   bool is_acc = s->dialect == DIALECT_OPENACC;
   if (nest->present.length)
-    arrays = text_format(s->arena, is_acc ? " present(%s)" : " map(alloc: %s)", nest->present.data);
+    arrays = text_format(s->arena, is_acc ? CONTINUED " present(%s)" : CONTINUED " map(alloc: %s)",
+                         nest->present.data);
   const char *simd = nest->can_fault || nest->has_loops || nest->locals.count ? "" : " simd";
 
   if (s->dialect == DIALECT_OPENMP) {

@@ -21,12 +21,13 @@ static void write_files(void *data) {
   Exporter *e = &((Job *)data)->exporter;
   ExportFiles *files = ((Job *)data)->files;
   e->source = source_new(e->arena, e->request->dialect, true);
-  export_support(e);
   export_host_code(e);
   export_interface(e, files);
-  files->source =
-      text_format(e->arena, "// The kernel %s, exported by weft. Build it with, for instance: %s -c\n%s",
-                  e->request->name, flags[e->request->dialect], source_finish(e->source));
+  export_support(e);
+  files->source = text_format(e->arena,
+                              "// The kernel %s, exported by weft. Its loops follow the helpers. To build "
+                              "it, for instance:\n//   %s -c\n%s",
+                              e->request->name, flags[e->request->dialect], source_finish(e->source));
 }
 
 bool export_kernel(Arena *arena, const ExportRequest *request, ExportFiles *files, Error *error) {

@@ -49,7 +49,7 @@ void export_gpu_launch(Exporter *e, const ExportLoop *loop, const GpuLoop *kerne
 // ---- host.c, interface.c, support.c
 
 void export_host_code(Exporter *e); // as the function `compute`
-const char *export_order(Exporter *e,
-                         const IrNode *array); // the axes of a PARAM or TEMP as digits, fastest first
+// The axes of a PARAM or TEMP as digits, fastest first.
+const char *export_order(Exporter *e, const IrNode *array);
 void export_interface(Exporter *e, ExportFiles *files);
-void export_support(Exporter *e);
+void export_support(Exporter *e); // goes in front of what has been printed, with the helpers that it names

@@ -96,13 +96,22 @@ static bool runs_predictably(const IrNode *statement) {
   return true;
 }
 
+// A counter is always below its own count.
+static bool always_holds(const IrNode *n) {
+  if (n->op != IR_CHECK || n->in[0]->op != IR_ULT) return false;
+  const IrNode *index = n->in[0]->in[0], *limit = n->in[0]->in[1];
+  return index->op == IR_COUNTER && index->scope->count && index->scope->in[index->imm.i] == limit;
+}
+
 static bool can_hoist(const IrNode *n) {
-  if (n->op != IR_CHECK || !runs_predictably(n)) return false;
+  if (n->op != IR_CHECK || always_holds(n) || !runs_predictably(n)) return false;
   const IrNode *test = n->in[0];
   return !test->scope || (test->op == IR_ULT && !test->in[1]->scope && counter_behind(test->in[0]));
 }
 
-static IrNode *drop_hoisted(IrRewriter *r, IrNode *node) { return can_hoist(node) ? NULL : ir_copy(r, node); }
+static IrNode *drop_hoisted(IrRewriter *r, IrNode *node) {
+  return can_hoist(node) || always_holds(node) ? NULL : ir_copy(r, node);
+}
 
 // The value with `position` in place of the counter behind it.
 static IrNode *at_position(IrRewriter *r, IrNode *n, IrNode *position) {

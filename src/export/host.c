@@ -97,7 +97,9 @@ static bool intercept(Printer *p, const Step *step) {
   switch (n->op) {
   case IR_LAUNCH: print_launch(p, n); return true;
   case IR_TEMP: print_temp(p, n); return true;
-  case IR_RELEASE: source_line(p->source, "release(run, %s.data);", print_value(p, n->in[0])); return true;
+  case IR_RELEASE:
+    source_line(p->source, "release_temp(run, %s.data);", print_value(p, n->in[0]));
+    return true;
   case IR_RESULT:
     print_definition(p, n,
                      text_format(e->arena, "%s_result%d", e->loop_names[n->in[0]->imm.i], (int)n->imm.i));

@@ -18,9 +18,15 @@ static TypeNames names_of(IrType type) {
   return cell_names[type == IR_I64 ? CELL_I64 : type == IR_F32 ? CELL_F32 : CELL_F64];
 }
 
+typedef struct {
+  const char *name;
+  bool written;
+} Argument;
+
 // The entry point, as it grows a parameter at a time.
 typedef struct {
   Exporter *e;
+  VEC(Argument) fields;
   Text parameters, notes;         // in C
   Text dummies, declarations;     // in Fortran
   Text before, data, call, after; // in its body
@@ -45,6 +51,21 @@ static bool may_be_written(const Exporter *e, const IrNode *param) {
   return false;
 }
 
+static bool has_data_region(Dialect dialect) {
+  return dialect == DIALECT_OPENACC || dialect == DIALECT_OPENMP_TARGET;
+}
+
+// These come before the data region, where an overlap would end the process or lose what was written. One
+// array that is passed twice and mapped alike is left to each loop's own check.
+static void refuse_overlaps(Entry *entry, Argument field) {
+  VEC_EACH (other, entry->fields) {
+    if (!has_data_region(entry->e->source->dialect)) break;
+    text_printf(&entry->before, "  if (%s(&%s_field, &%s_field)) return OVERLAP;\n",
+                other.written != field.written ? "overlap" : "overlap_in_part", other.name, field.name);
+  }
+  VEC_PUSH(entry->e->arena, entry->fields, field);
+}
+
 static void add_field(Entry *entry, const IrNode *param, const char *name) {
   Arena *arena = entry->e->arena;
   Dialect dialect = entry->e->source->dialect;
@@ -62,15 +83,13 @@ static void add_field(Entry *entry, const IrNode *param, const char *name) {
   text_printf(&entry->notes, "//   %s is packed, with its axes in this order, fastest first:", name);
   for (const char *axis = order; *axis; axis++) text_printf(&entry->notes, " %c", *axis + 1);
   text_printf(&entry->notes, "\n");
-  text_printf(&entry->before, "  field %s_field = {(void *)%s};\n", name, name);
-  text_printf(&entry->before, "  memcpy(%s_field.extent, %s, %d * sizeof *%s);\n", name, extent, rank,
-              extent);
-  text_printf(&entry->before, "  lay_out(&%s_field, \"%s\");\n", name, order);
-  text_printf(&entry->before, "  %s_field.bytes = times(%s_field.cells, sizeof *%s);\n", name, name, name);
+  text_printf(&entry->before, "  const field %s_field = callers_field(%s, sizeof *%s, %s, \"%s\");\n", name,
+              name, name, extent, order);
+  refuse_overlaps(entry, (Argument){name, written});
   const char *clause = dialect == DIALECT_OPENACC ? written ? "copy(" : "copyin("
                        : written                  ? "map(tofrom: "
                                                   : "map(to: ";
-  text_printf(&entry->data, " %s%s[0:%s_field.cells])", clause, name, name);
+  text_printf(&entry->data, " \\\n      %s%s[0:%s_field.cells])", clause, name, name);
   text_printf(&entry->call, ", %s_field", name);
 }
 
@@ -148,8 +167,9 @@ static void print_messages(Exporter *e, const char *linkage) {
   Source *s = e->source;
   source_open(s, "%sconst char *%s_message(int status)", linkage, e->request->name);
   source_open(s, "static const char *const messages[] =");
-  source_line(s, "\"no error\", \"not enough memory\", \"a field that is written overlaps another\", \"the "
-                 "GPU failed\",");
+  source_line(s, "\"no error\", \"not enough memory\", \"%s\", \"the GPU failed\",",
+              has_data_region(s->dialect) ? "a field overlaps another"
+                                          : "a field that is written overlaps another");
   VEC_EACH (site, e->sites) {
     Text message = text_new(e->arena);
     if (site) {
@@ -170,13 +190,15 @@ static void print_messages(Exporter *e, const char *linkage) {
 
 static void print_entry(Entry *entry, const char *linkage, const char *signature) {
   Source *s = entry->e->source;
-  source_line(s, "%s%s {\n%s  kernel_run run;\n  int status = begin(&run);", linkage, signature,
-              entry->before.data);
-  if (entry->data.length && (s->dialect == DIALECT_OPENACC || s->dialect == DIALECT_OPENMP_TARGET))
+  source_line(s, "%s%s {\n%s  kernel_run run = {0};\n  int status = %s;", linkage, signature,
+              entry->before.data, dialect_is_gpu(s->dialect) ? "begin_run(&run)" : "0");
+  if (entry->data.length && has_data_region(s->dialect))
     source_line(s, "  #pragma %s data%s", s->dialect == DIALECT_OPENACC ? "acc" : "omp target",
                 entry->data.data);
-  source_line(s, "  if (!status) status = compute(&run%s);", entry->call.data);
-  source_line(s, "  if ((status = end(&run, status))) return status;\n%s  return 0;\n}\n", entry->after.data);
+  source_line(s, "  %sstatus = compute(&run%s);", dialect_is_gpu(s->dialect) ? "if (!status) " : "",
+              entry->call.data);
+  source_line(s, "  if ((status = end_run(&run, status))) return status;\n%s  return 0;\n}\n",
+              entry->after.data);
 }
 
 static const char header_pattern[] = "// The kernel %s, exported by weft. Fields are in %s memory.\n"
@@ -212,6 +234,18 @@ static const char fortran_pattern[] =
     "      integer(c_int), value :: status\n"
     "    end function\n"
     "  end interface\n"
+    "contains\n"
+    "  ! The message as a Fortran string.\n"
+    "  function %1$s_text(status) result(text)\n"
+    "    integer(c_int), intent(in) :: status\n"
+    "    character(:), allocatable :: text\n"
+    "    character(kind=c_char), pointer :: letters(:)\n"
+    "    call c_f_pointer(%1$s_message(status), letters, [huge(0)])\n"
+    "    text = ''\n"
+    "    do while (letters(len(text) + 1) /= c_null_char)\n"
+    "      text = text // letters(len(text) + 1)\n"
+    "    end do\n"
+    "  end function\n"
     "end module\n";
 
 void export_interface(Exporter *e, ExportFiles *files) {

@@ -64,7 +64,7 @@ static void collect_results(Exporter *e, IrNodes results) {
   source_line(e->source, "u64 halves[%d];", 2 * results.count);
   source_line(e->source, "if (!status) status = collect(run, halves, &results);");
   for (int k = 0; k < results.count; k++)
-    source_line(e->source, "if (!status) join(result%d, halves + %d);", k, 2 * k);
+    source_line(e->source, "if (!status) join_halves(result%d, halves + %d);", k, 2 * k);
 }
 
 void export_gpu_launch(Exporter *e, const ExportLoop *loop, const GpuLoop *kernel) {
@@ -86,6 +86,6 @@ void export_gpu_launch(Exporter *e, const ExportLoop *loop, const GpuLoop *kerne
 
   source_line(e->source, "%s_kernel<<<t.blocks, t.threads%s>>>(%s);", loop->name,
               kernel->histograms.count ? ", 8 * shared_words" : "", arguments.data);
-  source_line(e->source, "status = launched();");
+  source_line(e->source, "status = launch_status();");
   if (results.count) collect_results(e, results);
 }

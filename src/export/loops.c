@@ -31,13 +31,34 @@ static void refuse_overlaps(Exporter *e, const ExportLoop *loop) {
         source_line(e->source, "if (overlap(&%s, &%s)) return OVERLAP;", loop->ports[b], loop->ports[a]);
 }
 
+static bool print_short_check(Printer *p, const Step *step) {
+  const IrNode *n = step->node;
+  if (n->op != IR_CHECK) return false;
+  source_line(p->source, "if (!%s) return %d;", print_value(p, n->in[0]), p->first_fault + (int)n->imm.i + 1);
+  return true;
+}
+
 static void print_checks(Exporter *e, const ExportLoop *loop, const IrFunction *checks) {
   Printer *p = printer_new(e->source, checks);
   p->first_fault = loop->first_fault;
-  p->status = "status";
-  p->on_fault = "return status;";
+  p->intercept = print_short_check;
   VEC_EACH (param, checks->params) p->values[param->id] = loop->ports[param->imm.i];
+  if (checks->body.count)
+    source_line(e->source, "// Indices that are in range at both ends of the loop are so throughout.");
   print_steps(p, p->placement.body);
+}
+
+// For a number that the script did not name: what it counts or measures.
+static const char *port_hint(Exporter *e, const IrNode *launch, const Task *task, const IrNode *port) {
+  if (port->name || port->imm.i >= launch->count) return port->name;
+  for (int axis = 0; axis < task->loop->count; axis++) {
+    const char *counter = task->loop->loop->counter[axis]->name;
+    if (counter && task->loop->in[axis] == task->function->params.at[port->imm.i])
+      return text_format(e->arena, "%s_count", counter);
+  }
+  const IrNode *value = launch->in[port->imm.i];
+  if (value->op != IR_EXTENT || !value->in[0]->name) return NULL;
+  return text_format(e->arena, "%s_extent%d", value->in[0]->name, (int)value->in[1]->imm.i + 1);
 }
 
 static void open_extra_ports(Exporter *e, const ExportLoop *loop) {
@@ -73,7 +94,8 @@ void export_loop(Exporter *e, const IrNode *launch, const int *unit_axis) {
   VEC_EACH (site, loop.variant.faults) VEC_PUSH(e->arena, e->sites, site);
   IrNodes ports = loop.variant.function->params;
   loop.ports = ARENA_NEW(e->arena, const char *, ports.count);
-  for (int k = 0; k < ports.count; k++) loop.ports[k] = source_name(s, ports.at[k]->name, "p");
+  for (int k = 0; k < ports.count; k++)
+    loop.ports[k] = source_name(s, port_hint(e, launch, task, ports.at[k]), "p");
 
   if (launch->site) source_line(s, "// The loop on line %d.", launch->site->line);
   const GpuLoop *kernel = dialect_is_gpu(s->dialect) ? export_gpu_kernel(e, &loop) : NULL;

@@ -34,7 +34,7 @@ for target, flag in pairs { openmp = "-fopenmp", ["openmp-target"] = "-fopenmp",
     t.need "gcc"
     local folder <close> = t.scratch()
     export(target, folder.path)
-    build({ "gcc", "-O1", "-Wall", "-Wno-unused", "-Werror", flag, "-foffload=disable" }, folder.path, "c")
+    build({ "gcc", "-O1", "-Wall", "-Werror", flag, "-foffload=disable" }, folder.path, "c")
     compare(folder.path)
   end)
 end
@@ -78,6 +78,16 @@ for target, extension in pairs { cuda = "cu", hip = "hip" } do
     compare(folder.path)
   end)
 end
+
+t.test("a kernel with no loop builds", function()
+  t.need "nvcc"
+  local folder <close> = t.scratch()
+  t.shell_in(folder.path, "weft=" .. t.output_of { "realpath", weft }) [[
+    echo 'require "weft".kernel "twice" { function(a) return 2 * a end } (3)' >twice.lua
+    $weft emit --target cuda --out . twice.lua && nvcc -c twice.cu
+    $weft emit --target openacc --out . twice.lua && gcc -Wall -Werror -fopenacc -c twice.c
+  ]]
+end)
 
 t.test("hip builds and links for an AMD GPU", function()
   t.need "hipcc"
