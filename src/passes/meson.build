@@ -1,5 +1,6 @@
 core_sources += files(
   'batch.c',
+  'choices.c',
   'cover.c',
   'flatten.c',
   'forward.c',

@@ -17,6 +17,9 @@ IrFunction *pass_reproducible_sums(const IrFunction *f);
 // Unrolls FOR loops of a few rounds, if the code stays small.
 IrFunction *pass_unroll(const IrFunction *f);
 
+// Replaces a load whose subscripts choose between a few places by a choice between loads.
+IrFunction *pass_split_choices(const IrFunction *f);
+
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
 bool accesses_differ(const IrNode *a, const IrNode *b); // are their cells certainly not the same?

@@ -88,11 +88,13 @@ static bool slope_of_bound(Measurer *m, const IrNode *node, const Line *in, Line
   return true;
 }
 
+// Of two lines, a run follows the one that rises, as at a mirrored edge, or else the one that moves.
 static bool slope_of_select(Measurer *m, const IrNode *node, const Line *in, Line *line) {
-  line->slope = in[1].slope ? in[1].slope : in[2].slope;
+  bool first = in[1].slope == 1 || !in[2].slope;
+  line->slope = in[first ? 1 : 2].slope;
   if (in[1].slope == in[2].slope) return true;
-  if (!m->indexes[node->id] || !in[0].moves || !is_sweep(in[1], in[2])) return false;
-  end_unless(m, in[1].slope ? in[0].start : ir_unary(m->f, IR_NOT, in[0].start));
+  if (!m->indexes[node->id] || !in[0].moves || (line->slope != 1 && line->slope != -1)) return false;
+  end_unless(m, first ? in[0].start : ir_unary(m->f, IR_NOT, in[0].start));
   return true;
 }
 

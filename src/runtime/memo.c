@@ -89,7 +89,13 @@ static bool add(Memo *memo, Survey *survey, Error *error) {
 
 Survey *memo_survey(Memo *memo, const Word *inputs, const Options *options, Error *error) {
   Survey *survey = find(memo, inputs);
-  if (survey) return survey;
-  survey = survey_new(memo->task, inputs, options, error);
-  return survey && add(memo, survey, error) ? survey : NULL;
+  if (survey) {
+    memo->new_shapes = 0;
+    return survey;
+  }
+  const Survey *before = memo->entry[0].survey;
+  if (!(survey = survey_new(memo->task, inputs, options, error))) return NULL;
+  if (before && !memo_is_ragged(memo))
+    memo->new_shapes += memcmp(before->count, survey->count, sizeof survey->count) != 0;
+  return add(memo, survey, error) ? survey : NULL;
 }

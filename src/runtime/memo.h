@@ -3,7 +3,7 @@
 
 #include "schedule/survey.h"
 
-enum { MEMO_ENTRIES = 8 };
+enum { MEMO_ENTRIES = 32, RAGGED_SHAPES = 3 };
 
 typedef struct {
   int64_t *words;
@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
   Task *task;
   MemoKey wanted; // of the launch in hand
+  int new_shapes; // surveys made since one was last found, each with other counts than the one before
   struct {
     MemoKey key;
     Survey *survey;
@@ -21,6 +22,10 @@ typedef struct {
 
 Memo memo_new(Arena *arena, Task *task);
 void memo_free(Memo *memo);
+
+// Whether the loop keeps changing its counts, as over a triangle or a wavefront, so that no plan for it would
+// serve twice.
+static inline bool memo_is_ragged(const Memo *memo) { return memo->new_shapes >= RAGGED_SHAPES; }
 
 // The survey for these inputs, made if need be. It lasts until the memo has seen MEMO_ENTRIES others.
 Survey *memo_survey(Memo *memo, const Word *inputs, const Options *options, Error *error);

@@ -36,8 +36,8 @@ static bool submit(Run *run, Memo *memo, const Word *inputs) {
   Survey *survey = memo_survey(memo, inputs, &run->plan->options, run->error);
   if (!survey || (!survey->empty && !build(run, survey->variant))) return false;
   run->probe->work += survey->iterations;
-  if (!survey->empty && !run->rehearsal)
-    return window_submit(run->window, &(Launch){memo->task, survey, inputs, run->results}, run->error);
+  Launch next = {memo->task, survey, inputs, run->results, memo_is_ragged(memo)};
+  if (!survey->empty && !run->rehearsal) return window_submit(run->window, &next, run->error);
 
   task_first_values(memo->task, inputs, run->results);
   run->guessing |= memo->task->function->results.count > 0;

@@ -16,6 +16,7 @@ enum {
   ENOUGH_LAUNCHES = 480, // many depths divide it
   MAX_GROUPINGS = 16,
   MAX_UNBORN = 32,
+  WORTH_ONE_PLAN = 1 << 23, // iterations; fewer take about as long to plan as to run
 };
 
 struct Window {
@@ -23,6 +24,7 @@ struct Window {
   const Options *options;
   Trace trace;
   int launch_capacity, input_capacity;
+  double iterations;                // in the trace
   FieldSet temps;                   // born in this trace
   FieldSet vacant;                  // those of them that were discarded since, and have no buffer
   size_t bytes[CHAIN_MAX_FIELDS];   // that a vacant field's buffer had
@@ -62,6 +64,7 @@ static void clear(Window *window) {
     if (trace->fields[f].buffer) buffer_release(trace->fields[f].buffer);
   trace->count = trace->input_count = trace->field_count = 0;
   window->temps = window->vacant = 0;
+  window->iterations = 0;
 }
 
 static const Grouping *find_grouping(Window *window, Error *error) {
@@ -205,6 +208,7 @@ static bool hold(Window *window, const Launch *launch) {
     window->last_use[fields[k]] = trace->count;
   }
   window->temps |= born;
+  window->iterations += launch->survey->iterations;
   launch->survey->references++;
   trace->launches[trace->count++] = (Held){launch->task, launch->survey, trace->input_count, born, 0};
   trace->input_count += params->count;
@@ -266,6 +270,9 @@ bool window_submit(Window *window, const Launch *launch, Error *error) {
   bool has_results = function->results.count > 0;
   if (window->options->schedule.fuse < 0)
     return run_at_once(window, launch, "the schedule turns fusion off", error);
+  if (launch->ragged && !schedule_forces_fusion(&window->options->schedule) &&
+      window->iterations + launch->survey->iterations < WORTH_ONE_PLAN)
+    return window_flush(window, error) && run_at_once(window, launch, "its ranges keep changing", error);
   if (has_results && !window->trace.count && !window->unborn_count && !needs_preparing(launch->survey))
     return run_at_once(window, launch, WAITS_FOR_RESULT, error);
   if (is_full(&window->trace, launch) && !window_flush(window, error)) return false;

@@ -7,7 +7,7 @@
 
 static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fma) {
   // Constant offsets and folded tables are what the survey and fusion work from.
-  f = pass_unroll(f);
+  f = pass_split_choices(pass_unroll(f));
   // Before there are variants, so that all of them round alike.
   if (!options->exact) f = pass_relax_rounding(f, has_fma);
   // A loop that reads back what it has just stored would seem to need the cell's earlier value.

@@ -52,6 +52,7 @@ typedef struct {
 ScheduleText schedule_text(const Schedule *schedule);
 bool schedule_parse(const char *text, Schedule *schedule);
 bool schedule_is_default(const Schedule *schedule);
+static inline bool schedule_forces_fusion(const Schedule *s) { return s->fuse > 0 || s->depth > 0; }
 
 // A cost model tells the tuner which knobs matter to a large loop, and what it has set them to. While this
 // thread listens, each knob takes the first value other than zero that is told.

@@ -30,6 +30,21 @@ case("heat", { { "u", x, y, z } }, function(u, steps)
   end
 end)
 
+case("upwind", { { "u", x, y }, { "wind", x, y } }, function(u, wind, steps)
+  for _ = 1, steps do
+    for i, j in weft.each(x:inner(1), y) do
+      local from_x, from_y = wind[i][j] > 0.5 and i - 1 or i + 1, y:wrap(j + (wind[i][j] > 0.25 and -1 or 1))
+      u[i][j] = 0.5 * u[i][j] + 0.3 * u[from_x][j] + 0.2 * u[from_x][from_y]
+    end
+  end
+end)
+
+case("shrinking", { { "u", x, y } }, function(u, steps)
+  for step = 1, steps do
+    for i, j in weft.each(x:inner(step, 0), y) do u[i][j] = 0.5 * (u[i][j] + u[i - 1][j]) end
+  end
+end)
+
 case("four axes", { { "u", x, y, z, w } }, function(u, steps)
   for _ = 1, steps do
     for i, j, k, l in weft.each(x:inner(1, 0), y:inner(0, 1), z, w:inner(1)) do

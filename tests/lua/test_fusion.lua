@@ -226,3 +226,27 @@ t.test("explain names what was fused, each hidden copy, and why a loop ran alone
     assert(report:find(words, 1, true), words .. " is not in:\n" .. report)
   end
 end)
+
+t.test("a wavefront is not planned, and an upwind scheme is blocked", function()
+  if t.device ~= "cpu" then t.skip "the wording is the CPU's" end
+  local scratch <close> = t.scratch()
+  local script = scratch.path .. "/explained.lua"
+  assert(io.open(script, "w")):write [[
+    local weft = require "weft"
+    local x, y = weft.dims("x", "y")
+    local u = weft.grid { x = 3000, y = 2000 }:field(x, y)
+    weft.kernel "wavefront" { u = { x, y }, function(u)
+      for d = 4, 103 do
+        for i in weft.each(weft.range(2, d - 2)) do u[i][d - i] = u[i - 1][d - i] + u[i][d - i - 1] end
+      end
+    end } (u)
+    weft.kernel "upwind" { u = { x, y }, function(u)
+      for _ = 1, 4 do
+        for i, j in weft.each(x, y:inner(1)) do u[i][j] = u[i][u[i][j] > 0 and j - 1 or j + 1] end
+      end
+    end }:with { schedule = { depth = 4, tile_x = 3000, tile_y = 16 } } (u)
+  ]]:close()
+  local report = t.output_of { t.build .. "/weft", "explain", script }
+  assert(report:find "97 x not fused: its ranges keep changing", report)
+  assert(report:find "4 steps deep, [^\n]* 16 at a time along the second axis", report)
+end)

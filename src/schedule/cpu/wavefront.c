@@ -221,7 +221,7 @@ static void tell_tuner(const Planner *planner, const Wavefront *wavefront) {
 void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedule, Group *group) {
   Planner planner = {chain, machine, schedule, group->first, chain_period(chain, group->first)};
   const Stage *stages = chain->stages + group->first;
-  bool forced = schedule->fuse > 0 || schedule->depth > 0;
+  bool forced = schedule_forces_fusion(schedule);
   int most = 1;
   while (group->first + most < chain->stage_count && (!stages[most].alone || stages[most].may_close)) most++;
   if (!group->note) group->note = "no loop after it can join it";

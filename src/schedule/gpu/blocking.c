@@ -42,8 +42,6 @@ typedef struct {
   Candidate best;
 } Search;
 
-static bool is_forced(const Schedule *schedule) { return schedule->fuse > 0 || schedule->depth > 0; }
-
 // ---- Stages
 
 static bool never_recurs(const Chain *chain, const Stage *stage) {
@@ -61,7 +59,7 @@ static bool costs_more_to_plan(const Search *s) {
   enum { REPAYING_CELLS = 1 << 24 };
   double cells = 1;
   for (int g = 0; g < s->chain->rank; g++) cells *= (double)s->chain->extent[g];
-  for (int k = 0; k < s->period && cells < REPAYING_CELLS && !is_forced(&s->options->schedule); k++)
+  for (int k = 0; k < s->period && cells < REPAYING_CELLS && !schedule_forces_fusion(&s->options->schedule); k++)
     if (never_recurs(s->chain, &s->chain->stages[s->first + k])) return true;
   return false;
 }
@@ -249,7 +247,7 @@ Verdict blocking_choose(Chain *chain, const Chip *chip, const Options *options, 
 
   int considered = (int)min64(s.known + 1, limit);
   if (!s.best.count) return (Verdict){NULL, considered, s.usable ? "no tile suits it" : s.obstacle};
-  if (s.best.share > worthwhile && !is_forced(&options->schedule)) {
+  if (s.best.share > worthwhile && !schedule_forces_fusion(&options->schedule)) {
     schedule_chosen((Schedule){.fuse = -1});
     return (Verdict){NULL, considered, "tiles would not be faster"};
   }

@@ -55,6 +55,10 @@ function expressions.index(w, axis, depth)
     return ("%s:%s(%s)"):format(name, w.traits.edge or pick { "wrap", "clamp" },
       offset_text(counter.name, math.random(-2, 2)))
   end
+  if depth > 0 and chance(0.15) then
+    local function place() return offset_text(counter.name, math.random(low, high)) end
+    return ("(%s and %s or %s)"):format((condition(w, depth - 1)), place(), place())
+  end
   if chance(0.5) then return offset_text(counter.name, math.max(low, math.min(high, 0))) end
   return offset_text(counter.name, math.random(low, high))
 end
