@@ -161,7 +161,8 @@ static bool run_alone(const Grouping *grouping, Queue *queue, const Trace *trace
     if (stage_overwrites(&grouping->chain, stage, f)) continue;
     if (!queue->device->ops->fill(queue, &trace->fields[f], (Word){0}, error)) return false;
   }
-  Launch launch = {stage->task, stage->survey, trace->inputs + trace->launches[s].first_input, .results = results};
+  Launch launch = {stage->task, stage->survey, trace->inputs + trace->launches[s].first_input,
+                   .results = results};
   return launch_run(queue, &launch, &grouping->schedule, error);
 }
 

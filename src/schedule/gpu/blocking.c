@@ -59,7 +59,8 @@ static bool costs_more_to_plan(const Search *s) {
   enum { REPAYING_CELLS = 1 << 24 };
   double cells = 1;
   for (int g = 0; g < s->chain->rank; g++) cells *= (double)s->chain->extent[g];
-  for (int k = 0; k < s->period && cells < REPAYING_CELLS && !schedule_forces_fusion(&s->options->schedule); k++)
+  for (int k = 0; k < s->period && cells < REPAYING_CELLS && !schedule_forces_fusion(&s->options->schedule);
+       k++)
     if (never_recurs(s->chain, &s->chain->stages[s->first + k])) return true;
   return false;
 }
