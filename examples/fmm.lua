@@ -284,11 +284,12 @@ end
 scatter(particles)
 solve() -- the first calls compile
 compare_with_direct(results, sorted, count)
-local seconds, stride = timed(solve), count // 1000 + 1
+local samples = (sorted.device == "cpu" or sorted.device == "reference") and 1000 or 100000 -- to keep a GPU busy
+local seconds, stride = timed(solve), (count - 1) // samples + 1
 local sample_seconds, force_error, potential_error = timed(compare_with_direct, results, sorted, stride)
 
 -- Errors about halve with each order. They are largest among few charges, so only the default run is held to 1e-6.
 local tolerance = #arg == 0 and 1e-6 or 0.1 * 0.6 ^ order + 1e-13
 assert(force_error < tolerance and potential_error < tolerance, "the multipole sums differ from the direct ones")
-print(("fmm: %d charges, order %d, %d levels in %.3f s (the direct sum would take %.3f s), errors %.1e in force and "
+print(("fmm: %d charges, order %d, %d levels in %.5f s (the direct sum would take %.5f s), errors %.1e in force and "
   .. "%.1e in potential"):format(count, order, levels, seconds, sample_seconds * stride, force_error, potential_error))

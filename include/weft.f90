@@ -334,8 +334,12 @@ contains
   type(weft_value) function weft_on(device, array)
     character(*), intent(in) :: device
     type(weft_value), intent(in) :: array
+    integer :: k
     weft_on = array
-    weft_on%device = transfer(to_c(device) // repeat(c_null_char, size(array%device)), array%device, size(array%device))
+    weft_on%device = c_null_char
+    do k = 1, min(len_trim(device), size(array%device)) ! letter by letter, since joining strings would cost a malloc
+      weft_on%device(k) = device(k:k)
+    end do
   end function
 
   ! Axes count from 1 here. Whatever is missing stays invalid, for the library to refuse.

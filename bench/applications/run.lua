@@ -69,7 +69,7 @@ local function pi_peers()
   return peers
 end
 
-local LINE = "| %-14s | %-28s | %8s | %-20s | %8s | %6s |"
+local LINE = "| %-14s | %-30s | %8s | %-20s | %8s | %6s |"
 
 local function row(name, size, seconds, rival, rival_seconds)
   local beside = rival_seconds and { rival, tables.figure(rival_seconds), ("%.2fx"):format(rival_seconds / seconds) }
@@ -83,7 +83,7 @@ local function compare(name, size, seconds, answer, rival, expected, rival_secon
 end
 
 local plain_name = on_gpu and "CUDA C" or "OpenMP C"
-local applications = {}
+local applications, crossover = {}, nil
 
 function applications.diffusion3d()
   local n = ({ desktop = 128, server = 160, gpu = 256 })[machine.class]
@@ -142,10 +142,19 @@ function applications.cloverleaf()
   row("cloverleaf", n .. "^2, 87 steps", seconds, "its roofline", 122 * n ^ 2 * 87 / values_a_second)
 end
 
+-- The crossover lies between the last size at which the direct sum wins and the next, on logarithmic scales.
 function applications.fmm()
-  for _, n in ipairs { 16000, 128000, 1024000 } do
+  local last
+  for _, n in ipairs { 8000, 32000, 128000, 1024000 } do
     local seconds, output = example("fmm.lua", n)
-    row("fmm", n .. " charges, order 13", seconds, "direct sum, sampled", tonumber(output:match "take ([%d.]+)"))
+    local direct, off = output:match "take ([%d.]+) s%), errors (%S+)"
+    assert(tonumber(off) < 1e-6, "fmm: the forces are off")
+    local now = { n = n, lead = math.log(tonumber(direct) / seconds) }
+    if last and last.lead < 0 and now.lead >= 0 then
+      crossover = last.n * (n / last.n) ^ (last.lead / (last.lead - now.lead))
+    end
+    row("fmm", ("%d charges, error %s"):format(n, off), seconds, "direct sum, sampled", tonumber(direct))
+    last = now
   end
 end
 
@@ -158,5 +167,8 @@ print(("On %s:\n"):format(machine:describe()))
 print(LINE:format("application", "size", "weft (s)", "beside", "its (s)", "ratio"))
 print(LINE:format("---", "---", "--:", "---", "--:", "--:"))
 for _, name in ipairs(#arg > 0 and arg or ALL) do assert(applications[name], "there is no application " .. name)() end
+if crossover then
+  print(("\nThe FMM, of order 13, overtakes the direct sum at about %.0f,000 charges."):format(crossover / 1000))
+end
 plain:stop()
 os.remove(picture)

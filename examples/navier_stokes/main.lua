@@ -75,7 +75,9 @@ end
 local decayed = simulate(vortex, { n, n, n, length = 2 * math.pi, time = 1, longest_step = 0.25 / n, viscosity = 0.1 })
 local left = decayed.kinetic / 0.25
 assert(math.abs(left - math.exp(-0.4)) < 0.002 + (7 / n) ^ 4, ("the vortex kept %g of its energy"):format(left))
-decayed.state[x][y][1][5]:image(picture)
+local zoom = 400 // n + 1
+weft.grid {}:field(zoom * n, zoom * n, { device = "cpu" })
+  :fill(function(i, j) return decayed.state[(i - 1) // zoom + 1][(j - 1) // zoom + 1][1][5] end):image(picture)
 print(("Taylor-Green: %d^3 cells, %d steps in %.3f s, kept %.9f of its energy (exactly %.4f); drew %s")
   :format(n, decayed.steps, decayed.seconds, left, math.exp(-0.4), picture))
 
