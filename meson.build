@@ -23,6 +23,7 @@ core_deps = [
   dependency('threads'),
 ]
 core_sources = []
+core_objects = [] # compiled with flags of their own
 dsl_sources = []
 api_sources = []
 cli_sources = []
@@ -43,7 +44,8 @@ subdir('src/api')
 subdir('src/export')
 subdir('src/cli')
 
-core = static_library('weft_core', core_sources, include_directories: includes, dependencies: core_deps)
+core = static_library('weft_core', core_sources, objects: core_objects, include_directories: includes,
+  dependencies: core_deps)
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: core_deps)
 
 subdir('src/mpi')

@@ -87,20 +87,30 @@ if wants "overhead" then
     :format(total, 100 * (total / #times / times[#times // 2 + 1] - 1)))
 end
 
-if wants "reorder" then
+local function compare_reorder(type, sizes, orders)
   local x, y, z = weft.dims("x", "y", "z")
-  local sizes = on_gpu and { x = 700, y = 600, z = 500 } or { x = 400, y = 350, z = 300 }
-  local function field(order) return weft.grid(sizes, { order = order }):field(x, y, z):fill(1) end
+  local function field(order) return weft.grid(sizes, { order = order, type = type }):field(x, y, z):fill(1.1) end
   local from, alike = field "x y z", field "x y z"
-  print '| from "x y z" to | share of a plain copy: into a field | `reorder` there and back |\n| --- | --- | --- |'
-  for _, order in ipairs { "x z y", "y x z", "z x y", "z y x", "x:16 z x y" } do
+  local gigabytes = 2e-9 * sizes.x * sizes.y * sizes.z * (type == "f64" and 8 or 4)
+  for _, order in ipairs(orders) do
     local to = field(order)
     local plain, copy, reorder = best_times {
       function() alike:copy(from) end,
       function() to:copy(from) end,
       function() from:reorder(order):reorder "x y z" end,
     }
-    print(('| "%s" | %.0f%% | %.0f%% |'):format(order, 100 * plain / copy, 200 * plain / reorder))
+    print(('| %s | %d x %d x %d | "%s" | %.0f | %.0f%% | %.0f%% |'):format(type, sizes.x, sizes.y, sizes.z, order,
+      gigabytes / plain, 100 * plain / copy, 200 * plain / reorder))
     collectgarbage()
+  end
+end
+
+if wants "reorder" then
+  print '| type | cells | from "x y z" to | plain copy, GB/s | copy into that order | `reorder` there and back |'
+  print "| --- | --- | --- | --: | --: | --: |"
+  local cube = on_gpu and { x = 700, y = 600, z = 500 } or { x = 400, y = 350, z = 300 }
+  for _, type in ipairs { "f64", "f32" } do
+    compare_reorder(type, cube, { "x z y", "y x z", "z x y", "z y x", "x:16 z x y" })
+    compare_reorder(type, { x = 10 * cube.x, y = 10 * cube.y, z = 3 }, { "z x y" })
   end
 end

@@ -91,8 +91,20 @@ bool array_over_host(Array *array, Buffer *buffer, void *data, Cell cell, int ra
 
 // ---- One cell type, no overlap
 
-// Copies on the device that holds both arrays or, with no `from`, fills.
+// From its lowest cell to its highest, with all between.
+static Array as_one_row(Array array) {
+  int64_t lowest, highest;
+  array_span(&array, &lowest, &highest);
+  return (Array){array.buffer, array.offset + lowest, array.cell, 1, .extent = {highest - lowest + 1},
+                 .stride = {1}};
+}
+
+// Copies on the device that holds both arrays or, with no `from`, fills. One long row is quicker than many,
+// even with their padding.
 static bool write_on_device(const Array *to, const Array *from, Word value, Error *error) {
+  if (to->rank > 1 && array_is_whole(to) && (!from || (array_is_whole(from) && same_strides(to, from))))
+    return write_on_device((Array[]){as_one_row(*to)}, from ? (Array[]){as_one_row(*from)} : NULL, value,
+                           error);
   Device *device = device_of(to);
   if (device->is_host) {
     from ? host_copy(to, from) : host_fill(to, value);
@@ -232,18 +244,10 @@ static inline void write_cell(void *cells, Cell cell, int64_t i, Word value) {
 
 // The cells are adjoining. Returns the index of the first that does not fit, or else their count.
 static int64_t convert_run(void *to, Cell to_cell, const void *from, Cell from_cell, int64_t count) {
-  if (to_cell == CELL_F32 && from_cell == CELL_F64) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)((const double *)from)[i];
-  } else if (to_cell == CELL_F64 && from_cell == CELL_F32) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) ((double *)to)[i] = ((const float *)from)[i];
-  } else {
-    for (int64_t i = 0; i < count; i++) {
-      Word value = read_cell(from, from_cell, i);
-      if (!fit(&value, cell_is_float(from_cell), to_cell)) return i;
-      write_cell(to, to_cell, i, value);
-    }
+  for (int64_t i = 0; i < count; i++) {
+    Word value = read_cell(from, from_cell, i);
+    if (!fit(&value, cell_is_float(from_cell), to_cell)) return i;
+    write_cell(to, to_cell, i, value);
   }
   return count;
 }
@@ -272,6 +276,7 @@ static int64_t run_length(const Array *array, const Array *shape) {
 
 // Both are on the host.
 static bool convert(const Array *to, const Array *from, Error *error) {
+  if (cell_is_float(to->cell) && cell_is_float(from->cell)) return copy_locally(to, from, error);
   const int64_t longest = 1 << 14, cells = array_cells(to);
   int64_t run = min64(run_length(to, from), run_length(from, from));
   int64_t pieces = ceil_div(run, longest), misfit = cells;
@@ -298,7 +303,12 @@ static bool has_long_runs(const Array *array, const Array *shape) {
   return on_host(array) && !array->blocking.size && run_length(array, shape) >= min64(array_cells(array), 32);
 }
 
+static bool is_host_floats(const Array *array) {
+  return on_host(array) && cell_is_float(array->cell) && !array->blocking.size;
+}
+
 static bool copy_converting(const Array *to, const Array *from, Error *error) {
+  if (is_host_floats(to) && is_host_floats(from) && !spans_overlap(to, from)) return convert(to, from, error);
   Array before = array_packed(*from, from->cell), after = array_packed(*from, to->cell);
   const Array *source = has_long_runs(from, from) ? from : &before;
   bool done = source == from || (allocate(&before, NULL, error) && copy_alike(&before, from, error));
@@ -345,6 +355,7 @@ bool array_reorder(Array *array, Array shape, Error *error) {
       array_lay_out(&shape, &bytes, error) ? old->device->ops->queue_new(old->device, error) : NULL;
   if (!queue) return false;
   shape.buffer = buffer_scratch(queue, bytes, error);
+  if (shape.buffer) shape.buffer->cells = array_stored_cells(&shape);
   bool moved = shape.buffer && array_copy(&shape, array, error);
   if (moved) {
     Buffer fresh = *shape.buffer;
@@ -352,7 +363,7 @@ bool array_reorder(Array *array, Array shape, Error *error) {
     shape.buffer->bytes = old->bytes;
     old->data = fresh.data;
     old->bytes = fresh.bytes;
-    old->cells = array_stored_cells(&shape);
+    old->cells = fresh.cells;
     *array = shape;
     array->buffer = old;
   }

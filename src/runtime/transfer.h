@@ -9,6 +9,11 @@ static inline int64_t array_cells(const Array *array) {
   return (int64_t)cells;
 }
 
+// Whether it is all of a field that only weft can reach, so that whatever lies between its rows is padding.
+static inline bool array_is_whole(const Array *array) {
+  return array->buffer->kind <= BUFFER_SCRATCH && array->buffer->cells == array_cells(array);
+}
+
 typedef struct {
   char text[MAX_RANK * 24];
 } ShapeText;
@@ -42,5 +47,7 @@ bool array_fill(const Array *to, Word value, bool is_float, Error *error);
 bool array_reorder(Array *array, Array shape, Error *error);
 
 // DeviceOps' copy and fill, for any device whose memory the host can address. Large ones run in parallel.
+// The copy also converts between the two types of float.
 void host_copy(const Array *to, const Array *from);
 void host_fill(const Array *to, Word value);
+extern int64_t host_streaming_bytes; // a larger target would not stay in the cache; only tests change it

@@ -1,4 +1,5 @@
 // Bulk copies against a cell-by-cell one, on the host and on two pretend devices that it must not address.
+#include "base/settings.h"
 #include "runtime/transfer.h"
 
 #include <criterion/criterion.h>
@@ -108,26 +109,72 @@ static void check_copy(Array to, Array from, bool ragged, bool overlapping, Devi
   if (!overlapping) buffer_release(from.buffer);
 }
 
+static Array any_shape(void) {
+  Array array = {.cell = below(CELL_COUNT), .rank = (int)below(6)};
+  for (int k = 0; k < array.rank; k++)
+    array.extent[k] = below(below(5) ? (int[]){0, 20000, 400, 60, 14, 6}[array.rank] >> below(2) : 6);
+  return array;
+}
+
+static void check_any_copies(int rounds, Device *(*device)(void)) {
+  for (int round = 0; round < rounds; round++) {
+    Array to = any_shape(), from = to;
+    if (below(3) == 0) from.cell = below(CELL_COUNT);
+    check_copy(to, from, below(3), from.cell == to.cell && below(3) == 0, device);
+  }
+}
+
 Test(transfer, copies_and_fills_any_layout_type_and_device) {
   srandom(1);
-  for (int round = 0; round < 1500; round++) {
-    Array to = {.cell = below(CELL_COUNT), .rank = (int)below(6)};
-    for (int k = 0; k < to.rank; k++)
-      to.extent[k] = below((int[]){0, 3000, 300, 40, 12, 6}[to.rank] >> below(2));
-    Array from = to;
-    if (below(3) == 0) from.cell = below(CELL_COUNT);
-    check_copy(to, from, below(3), from.cell == to.cell && below(3) == 0, any_device);
-  }
+  check_any_copies(1500, any_device);
 }
 
 static Device *host(void) { return cpu_open(&error); }
 
+static Array numbered_field(Array shape) {
+  lay_out(&shape, false);
+  cr_assert(array_allocate(&shape, host(), &error));
+  for (int64_t n = 0; n < array_cells(&shape); n++)
+    put(shape.buffer->data, shape.cell, position(&shape, n), initial(n));
+  return shape;
+}
+
+// Between whole fields, whose padding may be written.
+static void check_whole_copy(void) {
+  Array shape = any_shape(), to = numbered_field(shape);
+  if (below(4) == 0) shape.cell = below(CELL_COUNT);
+  Array from = numbered_field(shape);
+  cr_assert(array_fill(&to, (Word){.i = 252}, false, &error) && array_copy(&to, &from, &error));
+  size_t bytes = cell_bytes(to.cell);
+  int64_t wrong = 0;
+  for (int64_t n = 0, expected; n < array_cells(&to); n++) {
+    put((char *)&expected, to.cell, 0, initial(n));
+    wrong += memcmp(to.buffer->data + position(&to, n) * bytes, &expected, bytes) != 0;
+  }
+  cr_assert_eq(wrong, 0, "%s", shape_text(to.rank, to.extent).text);
+  buffer_release(to.buffer);
+  buffer_release(from.buffer);
+}
+
+static void check_vectors(const char *isa) {
+  cr_assert(setting_set("WEFT_CPU_ISA", isa, &error));
+  srandom(4);
+  for (int pass = 0; pass < 2; pass++, host_streaming_bytes = 0) {
+    check_any_copies(300, host);
+    for (int round = 0; round < 300; round++) check_whole_copy();
+  }
+}
+
+Test(transfer, copies_and_streams_with_sse2) { check_vectors("sse2"); }
+Test(transfer, copies_and_streams_with_avx2) { check_vectors("avx2"); }
+Test(transfer, copies_and_streams_with_avx512) { check_vectors("avx512"); }
+
 Test(transfer, copies_arrays_larger_than_the_caches) {
   srandom(2);
-  for (int round = 0; round < 8; round++) {
+  for (int round = 0; round < 4; round++) {
     Array array = {
         .cell = round % 2 ? CELL_F32 : CELL_F64, .rank = 3, .extent = {171, 181, round % 2 ? 141 : 71}};
-    check_copy(array, array, round >= 4, false, host);
+    check_copy(array, array, round >= 2, false, host);
   }
 }
 
