@@ -153,7 +153,11 @@ static bool call_and_emit(lua_State *L, Routine *routine, Invocation *call) {
 static int emit_script(lua_State *L) {
   current = lua_touserdata(L, 1);
   session_of(L)->watcher = call_and_emit;
-  return script_main(L);
+  script_main(L);
+  if (lua_getfield(L, LUA_REGISTRYINDEX, NAMES) == LUA_TNIL)
+    complain(EXIT_SUCCESS,
+             "nothing was written: only the kernels that the script calls are, so call each once");
+  return 0;
 }
 
 int command_emit(const Request *request) {

@@ -136,6 +136,8 @@ int main(int count, char **words) {
     print_commands(stdout);
   else if (strcmp(words[1], "--version") == 0)
     puts("weft " WEFT_VERSION);
+  else if (strstr(words[1], ".lua"))
+    return complain(EXIT_USAGE, "to run a script, write `weft run %s`", words[1]);
   else
     return complain(EXIT_USAGE, "there is no command '%s'; see `weft --help`", words[1]);
   return EXIT_SUCCESS;

@@ -46,6 +46,7 @@ t.test("help, version and bad usage", function()
   has(t.output_of { WEFT, "--version" }, require "weft".version)
   has(failure_of { WEFT }, "usage:")
   has(failure_of { WEFT, "walk" }, "no command 'walk'")
+  has(failure_of { WEFT, "model.lua" }, "weft run model.lua")
   has(failure_of { WEFT, "run" }, "needs a script")
   has(failure_of { WEFT, "run", "--fast", smooth }, "no option --fast")
   has(failure_of { WEFT, "run", "--order" }, "needs a value")
@@ -64,6 +65,10 @@ end)
 t.test("emit makes the folders above its own", function()
   t.output_of { WEFT, "emit", "--target", "openmp", "--out", folder.path .. "/a b/c", smooth }
   has(t.output_of { "ls", folder.path .. "/a b/c" }, ".c\n")
+end)
+
+t.test("emit says so when a script only defines its kernels", function()
+  has(t.output_of { WEFT, "emit", "--target", "openmp", "--out", folder.path, "examples/embed/heat.lua" }, "call each")
 end)
 
 t.test("run passes on its options and the script's arguments", function()

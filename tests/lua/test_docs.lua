@@ -25,11 +25,16 @@ local function run_in_scratch(name, code, ...)
   return t.output_of(words)
 end
 
+local function promised_by(code)
+  local lines = {}
+  for line in code:gmatch "%-%-> ([^\n]*\n)" do lines[#lines + 1] = line end
+  return table.concat(lines)
+end
+
 for _, page in ipairs { "README.md", "docs/tutorial.md", "docs/language.md" } do
   t.test(page .. " prints what it says", function()
-    local code, expected = code_of(page, "lua"), {}
-    for line in code:gmatch "%-%-> ([^\n]*\n)" do expected[#expected + 1] = line end
-    t.equal(run_in_scratch(page:match "[^/]*$", code, "weft", "run"):gsub("\t", " "), table.concat(expected))
+    local code = code_of(page, "lua")
+    t.equal(run_in_scratch(page:match "[^/]*$", code, "weft", "run"):gsub("\t", " "), promised_by(code))
   end)
 end
 
@@ -39,6 +44,21 @@ end)
 
 t.test("the commands in command.md work", function()
   assert(run_in_scratch("command.md", code_of("docs/command.md", "sh"), "sh", "-e"):find "Gcell/s")
+end)
+
+for language, build in pairs { c = { "cc", "a.c" }, fortran = { "gfortran", "a.f90", ROOT .. "/include/weft.f90" } } do
+  t.test(("the %s program in embedding.md prints what it says"):format(language), function()
+    local compiler, name, module = table.unpack(build)
+    t.need(compiler)
+    local code, library = code_of("docs/embedding.md", language), WEFT:match "^(.*)/" .. "/packaging"
+    local script = '"$0" -I"$1/include" ${2:+"$2"} "$4" -L"$3" -Wl,-rpath,"$3" -lweft && ./a.out'
+    t.equal(run_in_scratch(name, code, "sh", "-c", script, compiler, ROOT, module or "", library), promised_by(code))
+  end)
+end
+
+t.test("the commands in export.md work, and give the functions that it shows", function()
+  local page, check = "docs/export.md", "gcc -Werror -fsyntax-only -include exported/heat.h -x c - <<END\n%s\nEND\n"
+  run_in_scratch("export.md", code_of(page, "sh") .. check:format(code_of(page, "c")), "sh", "-e")
 end)
 
 t.test("the README lists every page, and every link leads to a file", function()
