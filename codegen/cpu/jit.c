@@ -39,27 +39,32 @@ static void make_types(Jit *j) {
   j->u32 = gcc_jit_context_get_type(j->context, GCC_JIT_TYPE_UNSIGNED_INT);
 }
 
-static void make_form(Jit *j, bool is_narrow) {
-  Form *form = &j->forms[is_narrow];
-  form->lanes = j->halves ? isa_vector_bytes(j->isa) / (is_narrow ? 4 : 8) : 1;
+static void make_form(Jit *j, Form *form, int lane_bytes) {
+  *form = (Form){.lanes = j->halves ? isa_vector_bytes(j->isa) / lane_bytes : 1, .lane_bytes = lane_bytes};
+  memcpy(form->lane, j->scalar, sizeof form->lane);
   if (!j->halves) return;
   size_t lanes = (size_t)form->lanes;
+  if (lane_bytes < 8)
+    form->lane[IR_I64] =
+        lane_bytes == 4 ? j->cell[CELL_I32] : gcc_jit_context_get_int_type(j->context, 2, true);
   for (int type = IR_I64; type < IR_ARRAY; type++)
-    if (!is_narrow || type == IR_F32) form->vector[type] = gcc_jit_type_get_vector(j->scalar[type], lanes);
-  form->vector_i32 = gcc_jit_type_get_vector(j->cell[CELL_I32], lanes);
-  if (!is_narrow) j->vector_u64 = gcc_jit_type_get_vector(j->u64, lanes);
-  if (j->isa == ISA_AVX512)
-    form->vector[IR_BOOL] = gcc_jit_context_get_int_type(j->context, form->lanes / 8, false);
-  else
-    form->vector[IR_BOOL] = is_narrow ? form->vector_i32 : form->vector[IR_I64];
+    if (type == IR_I64 || lane_bytes >= (type == IR_F32 ? 4 : 8))
+      form->vector[type] = gcc_jit_type_get_vector(form->lane[type], lanes);
+  form->vector_i32 =
+      lane_bytes == 8 ? gcc_jit_type_get_vector(j->cell[CELL_I32], lanes) : form->vector[IR_I64];
+  form->vector_unsigned =
+      gcc_jit_type_get_vector(gcc_jit_context_get_int_type(j->context, lane_bytes, false), lanes);
+  form->vector[IR_BOOL] = j->isa == ISA_AVX512
+                              ? gcc_jit_context_get_int_type(j->context, form->lanes / 8, false)
+                              : form->vector[IR_I64];
 }
 
 void jit_use(Jit *j, bool is_narrow) {
-  const Form *form = &j->forms[is_narrow];
   j->is_narrow = is_narrow;
-  j->lanes = form->lanes;
-  j->vector = form->vector;
-  j->vector_i32 = form->vector_i32;
+  j->form = &j->forms[is_narrow];
+  j->lanes = j->form->lanes;
+  j->vector = j->form->vector;
+  j->vector_i32 = j->form->vector_i32;
 }
 
 void jit_open(Jit *j) {
@@ -74,8 +79,8 @@ void jit_open(Jit *j) {
   // The generic tuning spills pointers into vector and mask registers, which is slow on every make.
   if (j->isa > ISA_SCALAR) gcc_jit_context_add_command_line_option(j->context, "-mtune=icelake-server");
   make_types(j);
-  make_form(j, false);
-  make_form(j, true);
+  make_form(j, &j->forms[false], 8);
+  make_form(j, &j->forms[true], j->lane_bytes == 2 ? 2 : 4);
   jit_use(j, false);
 }
 

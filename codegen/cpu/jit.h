@@ -15,12 +15,13 @@ typedef struct {
   gcc_jit_function *function;
 } Import;
 
-// The types of a register: *wide*, with as many lanes as 64-bit ones would fill it, or *narrow*, with twice
-// that and no 64-bit ones. Two calls for a vector type give types that do not match, so each is made once.
+// The types of a register: *wide*, with as many lanes as 64-bit ones would fill it, or *narrow*, with lanes
+// of 32 or 16 bits. Two calls for a vector type give types that do not match, so each is made once.
 typedef struct {
-  int lanes;
+  int lanes, lane_bytes;
+  Type lane[IR_ARRAY];   // that of IR_I64 is as wide as the lanes
   Type vector[IR_ARRAY]; // that of IR_BOOL is a mask
-  Type vector_i32;
+  Type vector_i32, vector_unsigned;
 } Form;
 
 typedef struct {
@@ -33,14 +34,17 @@ typedef struct {
 
   CpuIsa isa;
   bool is_exact;
-  int halves;        // registers in a pack of 64-bit lanes: 1 or 2. It is 0 in scalar code
-  bool packs_narrow; // a pack of f32 or bool is one register, not two half-full ones
+  int halves; // registers in a pack of 64-bit lanes: 1 or 2. It is 0 in scalar code
+  // Of the lanes of a pack that is one register, where it can be. With 4, a pack of f32 or bool always is.
+  // With 2, every pack is.
+  int lane_bytes;
 
-  Type scalar[IR_ARRAY], cell[CELL_COUNT], u64, u32, vector_u64;
+  Type scalar[IR_ARRAY], cell[CELL_COUNT], u64, u32;
   Form forms[2]; // by is_narrow
 
   // The form in use.
   bool is_narrow;
+  const Form *form;
   int lanes;
   const Type *vector;
   Type vector_i32;

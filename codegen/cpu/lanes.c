@@ -4,8 +4,10 @@
 // lanes.
 #include "codegen/cpu/ops.h"
 
-const char *lane_suffix(Jit *j, IrType type) {
-  return type == IR_F32 || (type == IR_BOOL && j->is_narrow) ? "ps" : "pd";
+const char *lane_suffix(Jit *j, IrType type) { return type == IR_F32 || j->is_narrow ? "ps" : "pd"; }
+
+const char *int_suffix(Jit *j) {
+  return j->form->lane_bytes == 8 ? "q" : j->form->lane_bytes == 4 ? "d" : "w";
 }
 
 Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b) {
@@ -31,7 +33,9 @@ Value vector_splat(Jit *j, Type vector, Value scalar) {
   return vector_from_lanes(j, vector, lanes);
 }
 
-Value vector_int(Jit *j, int64_t value) { return vector_splat(j, j->vector[IR_I64], jit_int(j, value)); }
+Value vector_int(Jit *j, int64_t value) {
+  return vector_splat(j, j->vector[IR_I64], jit_number(j, j->form->lane[IR_I64], value));
+}
 
 static Value spell_ramp(Jit *j, Operand ramp) {
   Value lanes[MOST_LANES];
@@ -43,15 +47,15 @@ static Value spell_ramp(Jit *j, Operand ramp) {
 
 static Value splat_bool(Jit *j, Value truth) {
   Type mask = j->vector[IR_BOOL];
-  Type element = j->isa == ISA_AVX512 ? mask : j->cell[j->is_narrow ? CELL_I32 : CELL_I64];
+  Type element = j->isa == ISA_AVX512 ? mask : j->form->lane[IR_I64];
   Value ones = JIT_UNARY(j, MINUS, jit_cast(j, element, truth));
   return j->isa == ISA_AVX512 ? ones : vector_splat(j, mask, ones);
 }
 
 Value vector_of(Jit *j, Operand operand) {
   if (operand.varying) return operand.value ? operand.value : spell_ramp(j, operand);
-  return operand.type == IR_BOOL ? splat_bool(j, operand.value)
-                                 : vector_splat(j, j->vector[operand.type], operand.value);
+  if (operand.type == IR_BOOL) return splat_bool(j, operand.value);
+  return vector_splat(j, j->vector[operand.type], jit_cast(j, j->form->lane[operand.type], operand.value));
 }
 
 // ---- Masks
@@ -59,8 +63,11 @@ Value vector_of(Jit *j, Operand operand) {
 Value mask_logic(Jit *j, IrOp op, Value a, Value b) {
   if (j->isa != ISA_AVX512) return scalar_op(j, op, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
   // Left to itself, GCC moves masks through general registers.
-  const char *text =
-      text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name, j->is_narrow ? 'w' : 'b', b ? "%2," : "");
+  const char *text = text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name,
+                                 j->lanes == 8    ? 'b'
+                                 : j->lanes == 16 ? 'w'
+                                                  : 'd',
+                                 b ? "%2," : "");
   return jit_asm(j, j->vector[IR_BOOL], text, b ? "=k k k" : "=k k", VALUES(a, b));
 }
 
@@ -73,7 +80,7 @@ Value mask_prefix(Jit *j, Value count) {
     return jit_keep(j, jit_cast(j, j->vector[IR_BOOL], bits));
   }
   // SSE2 compares only 32-bit lanes, so a wide lane has the same number in both halves.
-  Type element = j->cell[j->is_narrow ? CELL_I32 : CELL_I64];
+  Type element = j->form->lane[IR_I64];
   int64_t halves = j->is_narrow ? 1 : 0x100000001;
   Value lanes[MOST_LANES];
   for (int k = 0; k < j->lanes; k++) lanes[k] = jit_number(j, element, k * halves);
@@ -83,7 +90,7 @@ Value mask_prefix(Jit *j, Value count) {
                             vector_from_lanes(j, mask, lanes));
 }
 
-static Value all_bits(Jit *j) { return jit_number(j, j->u32, (1 << j->lanes) - 1); }
+static Value all_bits(Jit *j) { return jit_number(j, j->u32, ((int64_t)1 << j->lanes) - 1); }
 
 static Value mask_bits(Jit *j, Value mask) {
   if (!mask) return all_bits(j);
@@ -119,9 +126,11 @@ Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
   if (type == IR_BOOL)
     return mask_logic(j, IR_XOR, no, mask_logic(j, IR_AND, mask, mask_logic(j, IR_XOR, yes, no)));
   const char *suffix = lane_suffix(j, type);
-  if (j->isa == ISA_AVX512)
-    return jit_asm(j, j->vector[type], text_format(j->arena, "vblendm%s %%2,%%1,%%0%%{%%3%%}", suffix),
-                   "=v v vm Yk", VALUES(no, yes, mask));
+  if (j->isa == ISA_AVX512) {
+    const char *name = j->form->lane_bytes == 2 ? "pblendmw" : text_format(j->arena, "blendm%s", suffix);
+    return jit_asm(j, j->vector[type], text_format(j->arena, "v%s %%2,%%1,%%0%%{%%3%%}", name), "=v v vm Yk",
+                   VALUES(no, yes, mask));
+  }
   if (type == IR_F32) mask = mask_narrowed(j, mask);
   if (j->isa == ISA_AVX2)
     return jit_asm(j, j->vector[type], text_format(j->arena, "vblendv%s %%3,%%2,%%1,%%0", suffix),
@@ -135,8 +144,8 @@ Value vector_select(Jit *j, IrType type, Value mask, Value yes, Value no) {
 // ---- Lane by lane
 
 static Variable lane_array(Jit *j, IrType type) {
-  Variable array =
-      jit_variable(j, gcc_jit_context_new_array_type(j->context, NULL, j->scalar[type], j->lanes), "lanes");
+  Variable array = jit_variable(
+      j, gcc_jit_context_new_array_type(j->context, NULL, j->form->lane[type], j->lanes), "lanes");
   gcc_jit_lvalue_set_alignment(array, (unsigned)isa_vector_bytes(j->isa));
   return array;
 }
@@ -160,7 +169,8 @@ Value lane_of(Jit *j, Operand operand, Value lane) {
     Value shifted = JIT_OP(j, RSHIFT, jit_cast(j, jit_type(lane), mask_bits(j, operand.value)), lane);
     return JIT_IS(j, JIT_OP(j, BITWISE_AND, shifted, jit_int(j, 1)), NE, jit_int(j, 0));
   }
-  return jit_keep(j, jit_read(jit_index(j, spilled(j, operand).lanes, lane)));
+  return jit_keep(
+      j, jit_cast(j, j->scalar[operand.type], jit_read(jit_index(j, spilled(j, operand).lanes, lane))));
 }
 
 LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
@@ -168,7 +178,7 @@ LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
       .left = jit_variable(j, j->u32, "left"), .test = jit_block(j), .after = jit_block(j), .type = result};
   if (result != IR_VOID) {
     loop.results = lane_array(j, result);
-    Value zeros = vector_splat(j, j->vector[result], jit_const(j, result, (Word){0}));
+    Value zeros = vector_splat(j, j->vector[result], jit_number(j, j->form->lane[result], 0));
     jit_assign(j, as_vector(j, result, loop.results), zeros);
   }
   jit_assign(j, loop.left, mask_bits(j, mask));
@@ -179,7 +189,9 @@ LaneLoop lanes_begin(Jit *j, Value mask, IrType result) {
 }
 
 Value lanes_end(Jit *j, const LaneLoop *loop, Value result) {
-  if (loop->results) jit_assign(j, jit_index(j, jit_read(loop->results), loop->lane), result);
+  if (loop->results)
+    jit_assign(j, jit_index(j, jit_read(loop->results), loop->lane),
+               jit_cast(j, j->form->lane[loop->type], result));
   Value left = jit_read(loop->left);
   jit_assign(j, loop->left, JIT_OP(j, BITWISE_AND, left, JIT_OP(j, MINUS, left, jit_number(j, j->u32, 1))));
   jit_jump(j, loop->test, loop->after);

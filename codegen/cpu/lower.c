@@ -29,15 +29,36 @@ static bool has_op(const IrFunction *f, IrOp op) {
   return false;
 }
 
-static bool is_mostly_f32(const IrFunction *f) {
+static bool narrows_integers(CpuIsa isa) { return isa >= ISA_AVX2; }
+
+static bool is_mostly_narrow(const IrFunction *f, CpuIsa isa) {
   const int *uses = ir_count_uses(f);
   int margin = 0;
   VEC_EACH (node, f->nodes) {
     if (!uses[node->id] || !node->scope) continue;
     IrType type = node->op == IR_STORE ? node->in[2]->type : node->type;
-    margin += type == IR_F32 ? 2 : -(type == IR_F64 || (type == IR_I64 && ir_is_access(node)));
+    if (type == IR_I64 && ir_is_access(node))
+      margin += node->in[0]->array->cell != CELL_I64 && narrows_integers(isa) && !ir_is_atomic(node) ? 2 : -1;
+    else
+      margin += type == IR_F32 ? 2 : -(type == IR_F64);
   }
   return margin > 0;
+}
+
+static bool has_only_bytes(const IrFunction *f) {
+  const int *uses = ir_count_uses(f);
+  VEC_EACH (node, f->nodes)
+    if (uses[node->id] && (ir_is_float(node->type) || (node->array && node->array->cell != CELL_U8)))
+      return false;
+  return true;
+}
+
+// Subscripts apart, does everything that varies fit 16 bits? A RAMP that is used otherwise makes its user
+// wide.
+static bool fits_short_lanes(const Lowered *code) {
+  VEC_EACH (node, code->function->nodes)
+    if (code->widths[node->id] > 2 && node->op != IR_RAMP) return false;
+  return true;
 }
 
 // A loop that stays inside the EACH has one vector to work on, and so mostly waits for its own results.
@@ -67,7 +88,8 @@ static bool sweeps_unit_axis(const IrFunction *variant) {
 }
 
 static IrFunction *arrange_loops(Lowered *code, const IrFunction *flat, CpuIsa isa) {
-  code->simd.lanes = code->halves ? code->halves * isa_vector_bytes(isa) / 8 : 1;
+  code->simd.lanes =
+      code->halves ? isa_vector_bytes(isa) * (code->lane_bytes == 2 ? 4 : code->halves) / 8 : 1;
   code->simd.inputs.count = 0;
   IrFunction *f = pass_walk(flat, &code->simd);
   return code->simd.has_loops && code->halves ? pass_strip(f, &code->simd) : f;
@@ -101,8 +123,8 @@ static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa 
 
 // Tries the arrangements that the code may gain from, and gives the last that it does.
 static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, CpuIsa isa, bool has_vectors) {
-  code->packs_narrow = has_vectors && is_mostly_f32(flat);
-  code->halves = code->packs_narrow ? 2 : has_vectors;
+  code->lane_bytes = has_vectors && is_mostly_narrow(flat, isa) ? 4 : 8;
+  code->halves = code->lane_bytes == 4 ? 2 : has_vectors;
   IrFunction *f = arrange_loops(code, flat, isa);
   if (code->halves == 1 && gains_from_pairs(f)) {
     code->halves = 2;
@@ -111,6 +133,21 @@ static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, Cpu
   }
   // With 16 registers and dear masks, more rows would cost more than they save.
   return isa == ISA_AVX512 && can_jam(code, flat) ? jam_if_it_pays(code, flat, isa) : f;
+}
+
+static void make_vectors(Lowered *code, const IrFunction *arranged, CpuIsa isa) {
+  // Only once it is vector code are all the loops there.
+  code->function = pass_rebase(pass_vectorise(arranged, &code->simd), &code->simd);
+  code->varying = find_varying(code->function, &code->simd);
+  code->widths = find_widths(code->function, code->varying, code->lane_bytes < 8 && narrows_integers(isa));
+}
+
+static bool try_short_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  if (isa != ISA_AVX512 || !has_only_bytes(flat)) return false;
+  code->lane_bytes = 2;
+  code->halves = 1;
+  make_vectors(code, arrange_loops(code, flat, isa), isa);
+  return fits_short_lanes(code);
 }
 
 static void describe(Lowered *code, const IrFunction *flat) {
@@ -135,16 +172,13 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   // In a strip of consecutive cells, a carry would go through memory just the same.
   if (!has_vectors || is_strided) f = pass_carry_stores(f);
   // While subscripts still show their axes.
+  if (has_vectors && is_strided && request->isa >= ISA_AVX2) f = pass_mark_sweeps(f, &code.simd);
   f = pass_mark_leading_loads(f);
   f = pass_flatten(f, &code.bindings);
   describe(&code, f);
-  f = choose_arrangement(&code, f, request->isa, has_vectors);
-  f = pass_vectorise(f, &code.simd);
-  // Last, since only now are all the loops there.
-  code.function = pass_rebase(f, &code.simd);
-
+  if (!has_vectors || !try_short_lanes(&code, f, request->isa))
+    make_vectors(&code, choose_arrangement(&code, f, request->isa, has_vectors), request->isa);
   ir_verify(code.function);
-  code.varying = find_varying(code.function, &code.simd);
   code.placement = place(code.function);
   return code;
 }

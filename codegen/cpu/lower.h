@@ -10,10 +10,11 @@ typedef struct {
   Placement placement;
   Simd simd;
   const bool *varying;
+  const uint8_t *widths;
   Bindings bindings;
   IrReduction *reductions; // per result: how to combine its lanes
   int halves;              // as in Jit
-  bool packs_narrow;       // likewise
+  int lane_bytes;          // likewise
   int cost;                // as in CpuCode
 } Lowered;
 

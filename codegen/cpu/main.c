@@ -55,7 +55,7 @@ static void serve(void *data) {
   Jit jit = {.arena = arena,
              .isa = request.isa,
              .halves = code.halves,
-             .packs_narrow = code.packs_narrow,
+             .lane_bytes = code.lane_bytes,
              .is_exact = request.exact};
   jit_open(&jit);
   translate(&jit, &code);

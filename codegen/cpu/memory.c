@@ -3,13 +3,7 @@
 
 static IrType value_type(const Access *access) { return ir_cell_type(access->cell); }
 
-// The distance between lanes if it is a constant, else 0.
-static int64_t known_stride(const Access *access) {
-  const IrNode *stride = access->subscript.base ? access->subscript.node->in[1] : NULL;
-  return stride && stride->op == IR_CONST ? stride->imm.i : 0;
-}
-
-static bool is_dense(const Access *access) { return known_stride(access) == 1; }
+static bool is_dense(const Access *access) { return access->subscript.step == 1; }
 
 Access access_spilled(Jit *j, const Access *access) {
   Access ready = *access;
@@ -26,19 +20,27 @@ static Variable cell_in_lane(Jit *j, const Access *access, Value lane) {
   return jit_index(j, access->array, lane_of(j, access->subscript, lane));
 }
 
+// Its cells are integers that are narrower than the lanes.
+static bool is_widened(Jit *j, const Access *access) {
+  return value_type(access) == IR_I64 && cell_bytes(access->cell) < j->form->lane_bytes;
+}
+
 // The consecutive cells of a dense access, as one operand.
 static Variable dense_cells(Jit *j, const Access *access) {
-  Type cells = cell_bytes(access->cell) == 8 || access->cell == CELL_F32
+  Type cells = !is_widened(j, access)
                    ? j->vector[value_type(access)]
                    : gcc_jit_context_new_array_type(j->context, NULL, j->cell[access->cell], j->lanes);
   return jit_at(j, cells, jit_address(j, access->array, access->subscript.base));
 }
 
-static bool is_widened(Cell cell) { return cell == CELL_I32 || cell == CELL_U8; }
+static const char *load_name(Jit *j, const Access *access) {
+  if (!is_widened(j, access)) return text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
+  return text_format(j->arena, "pmov%s%s", access->cell == CELL_I32 ? "sxd" : "zxb", int_suffix(j));
+}
 
-static const char *move_name(Jit *j, const Access *access, const char *for_i32, const char *for_u8) {
-  if (is_widened(access->cell)) return access->cell == CELL_I32 ? for_i32 : for_u8;
-  return text_format(j->arena, "movu%s", lane_suffix(j, value_type(access)));
+static const char *store_name(Jit *j, const Access *access) {
+  if (!is_widened(j, access)) return load_name(j, access);
+  return text_format(j->arena, "pmov%s%s", int_suffix(j), access->cell == CELL_I32 ? "d" : "b");
 }
 
 static Value mask_or_all(Jit *j, Value mask) {
@@ -53,7 +55,7 @@ static Value mask_for(Jit *j, Cell cell, Value mask) {
 // ---- Evenly spaced cells. Moving them one by one is several times as fast as a gather or a scatter.
 
 static bool is_strided(Jit *j, const Access *access) {
-  return access->subscript.base && j->isa >= ISA_AVX2 && !is_widened(access->cell);
+  return access->subscript.base && j->isa >= ISA_AVX2 && !is_widened(j, access);
 }
 
 // Four lanes, from lane `first` on, as assembly operands: an address, a step in bytes, and three steps.
@@ -85,7 +87,7 @@ static Value load_four(Jit *j, const Access *access, int first) {
 
 // Backwards or every other cell: one or two whole registers hold them all.
 static Value load_shuffled(Jit *j, const Access *access) {
-  bool is_reversed = known_stride(access) < 0, is_f32 = access->cell == CELL_F32;
+  bool is_reversed = access->subscript.step < 0, is_f32 = access->cell == CELL_F32;
   Type type = j->vector[value_type(access)], index_type = is_f32 ? j->vector_i32 : j->vector[IR_I64];
   Value halves[2], indexes[MOST_LANES];
   for (int k = 0; k < 2 - is_reversed; k++) {
@@ -104,7 +106,7 @@ static Value load_shuffled(Jit *j, const Access *access) {
 }
 
 static Value load_strided(Jit *j, const Access *access) {
-  if (j->isa == ISA_AVX512 && (known_stride(access) == -1 || known_stride(access) == 2))
+  if (j->isa == ISA_AVX512 && (access->subscript.step == -1 || access->subscript.step == 2))
     return load_shuffled(j, access);
   Value low = load_four(j, access, 0);
   if (j->lanes == 4) return low;
@@ -151,8 +153,8 @@ static Value load_each(Jit *j, const Access *access) {
 static Value load_whole(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
   Variable cells = dense_cells(j, access);
-  if (!is_widened(access->cell)) return jit_load(j, type, cells);
-  const char *text = access->cell == CELL_I32 ? "vpmovsxdq %1,%0" : "vpmovzxbq %1,%0";
+  if (!is_widened(j, access)) return jit_load(j, type, cells);
+  const char *text = text_format(j->arena, "v%s %%1,%%0", load_name(j, access));
   return jit_asm(j, type, text, "=v m", VALUES(jit_read(cells)));
 }
 
@@ -172,16 +174,16 @@ static Value load_either(Jit *j, const Access *access, Loader *whole, Loader *ma
 static Value load_dense(Jit *j, const Access *access) {
   Type type = j->vector[value_type(access)];
   const char *suffix = lane_suffix(j, value_type(access));
-  if (j->isa == ISA_SSE2 && is_widened(access->cell)) return load_either(j, access, load_each, load_lanes);
+  if (j->isa == ISA_SSE2 && is_widened(j, access)) return load_either(j, access, load_each, load_lanes);
   if (!access->mask || access->is_private) return load_whole(j, access);
 
   Value cells = jit_read(dense_cells(j, access));
   if (j->isa == ISA_AVX512) {
-    const char *name = move_name(j, access, "pmovsxdq", "pmovzxbq");
+    const char *name = load_name(j, access);
     return jit_asm(j, type, text_format(j->arena, "v%s %%1,%%0%%{%%2%%}%%{z%%}", name), "=v m Yk",
                    VALUES(cells, access->mask));
   }
-  if (j->isa == ISA_AVX2 && !is_widened(access->cell))
+  if (j->isa == ISA_AVX2 && !is_widened(j, access))
     return jit_asm(j, type, text_format(j->arena, "vmaskmov%s %%1,%%2,%%0", suffix), "=x m x",
                    VALUES(cells, mask_for(j, access->cell, access->mask)));
 
@@ -247,14 +249,24 @@ static void store_whole(Jit *j, const Access *access) {
 }
 
 static void store_with_avx512(Jit *j, const Access *access) {
-  const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", move_name(j, access, "pmovqd", "pmovqb"));
+  const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", store_name(j, access));
   Value value = vector_of(j, access->value), mask = mask_or_all(j, access->mask);
   jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask), false);
 }
 
+// From 32-bit lanes, with AVX2.
+static void store_bytes(Jit *j, const Access *access) {
+  Value packed =
+      jit_asm(j, j->vector[IR_I64], "vextracti128 $1,%1,%x0; vpackusdw %x0,%x1,%x0; vpackuswb %x0,%x0,%x0",
+              "=&x x", VALUES(vector_of(j, access->value)));
+  jit_asm_into(j, dense_cells(j, access), "vmovq %x1,%0", "=m x", VALUES(packed), false);
+}
+
 static void store_cached(Jit *j, const Access *access) {
-  if (is_widened(access->cell)) {
-    j->isa == ISA_AVX512 ? store_with_avx512(j, access) : store_either(j, access, store_each, store_lanes);
+  if (is_widened(j, access) && j->isa == ISA_AVX512) {
+    store_with_avx512(j, access);
+  } else if (is_widened(j, access)) {
+    store_either(j, access, j->is_narrow ? store_bytes : store_each, store_lanes);
   } else if (access->mask && access->is_private) { // unlike a masked store, this can be forwarded to a load
     Value old = load_whole(j, access), value = vector_of(j, access->value);
     jit_assign(j, dense_cells(j, access), vector_select(j, value_type(access), access->mask, value, old));
@@ -267,7 +279,7 @@ static void store_cached(Jit *j, const Access *access) {
 
 static void store_dense(Jit *j, const Access *access) {
   int bytes = j->lanes * cell_bytes(access->cell);
-  if (!access->streams || is_widened(access->cell) || bytes < 16) {
+  if (!access->streams || is_widened(j, access) || bytes < 16) {
     store_cached(j, access);
     return;
   }
@@ -313,23 +325,27 @@ void memory_store(Jit *j, const Access *access) {
 
 // ---- Prefetching
 
-// A strided access spans a cache line for each lane, and stays in them for several rounds. So it takes one
-// lane a round, chosen by its place in the line. It looks down a long column, and from a short one to the
-// next strip.
-static Value strided_lead(Jit *j, const Access *access, int strip) {
+Value column_lead(Jit *j, const Access *access, bool goes_down, int strip) {
   enum { LONG_COLUMN = 4096, COLUMN_LEAD = 512 };
   int bytes = cell_bytes(access->cell);
-  Value stride = access->subscript.stride,
-        lane = JIT_OP(j, BITWISE_AND, access->subscript.base, jit_int(j, j->lanes - 1));
+  Value stride = access->subscript.stride;
   Operand choice[3] = {{.value = JIT_IS(j, stride, GT, jit_int(j, LONG_COLUMN / bytes))},
-                       {.value = jit_int(j, COLUMN_LEAD / bytes)},
+                       {.value = jit_int(j, (goes_down ? -COLUMN_LEAD : COLUMN_LEAD) / bytes)},
                        {.value = JIT_OP(j, MULT, stride, jit_int(j, strip))}};
-  return JIT_OP(j, PLUS, JIT_OP(j, MULT, lane, stride), scalar_op(j, IR_SELECT, IR_I64, choice));
+  return scalar_op(j, IR_SELECT, IR_I64, choice);
+}
+
+// A strided access spans a cache line for each lane, and stays in them for several rounds. So it takes one
+// lane a round, chosen by its place in the line.
+static Value strided_lead(Jit *j, const Access *access, int strip) {
+  Value lane = JIT_OP(j, BITWISE_AND, access->subscript.base, jit_int(j, j->lanes - 1));
+  return JIT_OP(j, PLUS, JIT_OP(j, MULT, lane, access->subscript.stride),
+                column_lead(j, access, false, strip));
 }
 
 void memory_prefetch(Jit *j, const Access *access, int bytes, int strip) {
-  Value lead = known_stride(access)
-                   ? jit_int(j, (known_stride(access) < 0 ? -bytes : bytes) / cell_bytes(access->cell))
+  Value lead = access->subscript.step
+                   ? jit_int(j, (access->subscript.step < 0 ? -bytes : bytes) / cell_bytes(access->cell))
                    : strided_lead(j, access, strip);
   Value line = jit_read(jit_index(j, access->array, JIT_OP(j, PLUS, access->subscript.base, lead)));
   Block after = access->streams ? jit_if(j, JIT_UNARY(j, LOGICAL_NEGATE, access->streams)) : NULL;

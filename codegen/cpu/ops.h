@@ -3,7 +3,7 @@
 
 #include "codegen/cpu/jit.h"
 
-enum { MOST_LANES = 16 };
+enum { MOST_LANES = 32 };
 
 // An IR value in the generated function.
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
   Value value; // a vector or mask if it is varying. NULL for a ramp, which is spelt out only if need be
   Value upper; // the second register, in a pack of two
   Value base, stride; // of a ramp
+  int64_t step;       // its stride if that is a constant, else 0
   Value lanes;        // an array with a copy of the vector, if `spilled` has made one
   const IrNode *node;
 } Operand;
@@ -32,6 +33,8 @@ Value lane_of(Jit *j, Operand operand, Value lane);
 
 // "pd" or "ps", for instructions on lanes of that type.
 const char *lane_suffix(Jit *j, IrType type);
+// "q", "d" or "w", for instructions on integers.
+const char *int_suffix(Jit *j);
 // `name`, in the encoding of the ISA, as result = a name b. `b` may be NULL.
 Value vector_instruction(Jit *j, Type result, const char *name, Value a, Value b);
 
@@ -78,8 +81,23 @@ Access access_spilled(Jit *j, const Access *access);
 Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
 void memory_store(Jit *j, const Access *access);
 
+// Cells to look ahead, with a column in each lane: along a long column, or from a short one to the next
+// strip.
+Value column_lead(Jit *j, const Access *access, bool goes_down, int strip);
 // For a RAMP: `bytes` further along a row, or the same place in the next strip of that many columns.
 void memory_prefetch(Jit *j, const Access *access, int bytes, int strip);
+
+// ---- sweep.c. These work on whole packs.
+
+typedef struct {
+  Access access;       // in this round
+  Value round, rounds; // of its loop
+  Value lanes;         // how many are on. They come first
+  bool goes_down;
+} Sweep;
+bool can_sweep(const Jit *j, const Access *access);
+Operand sweep_load(Jit *j, const Sweep *sweep);
+void sweep_store(Jit *j, const Sweep *sweep);
 
 // ---- atomic.c
 
@@ -102,8 +120,8 @@ Operand pack_part(Jit *j, Operand pack, int part);
 Access pack_access(Jit *j, Access access, Operand mask, int part);
 Operand pack_of(Jit *j, IrType type, const Value parts[2]);
 
-Operand pack_copy(Jit *j, Operand operand); // of any operand, in registers of its own
-Operand pack_op(Jit *j, IrOp op, IrType type, const Operand *in, Operand mask);
+Operand pack_copy(Jit *j, Operand operand, bool is_narrow); // of any operand, in registers of its own
+Operand pack_op(Jit *j, const IrNode *node, const Operand *in, Operand mask, bool is_narrow);
 Operand pack_where(Jit *j, Operand mask, Operand condition, bool negated);
 Value pack_any(Jit *j, Operand mask);
 

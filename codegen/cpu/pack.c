@@ -1,12 +1,12 @@
 // A varying value fills one register or two. Two give an inner loop a second chain of work to overlap with
-// the first, and let f32 lanes fill their registers in code that also has 64-bit ones.
+// the first, and let 32-bit lanes fill their registers in code that also has 64-bit ones.
 #include "codegen/cpu/ops.h"
 
 static bool is_narrow_type(IrType type) { return type == IR_F32 || type == IR_BOOL; }
-static bool is_whole(const Jit *j, IrType type) { return j->packs_narrow && is_narrow_type(type); }
+static bool is_whole(const Jit *j, IrType type) { return j->lane_bytes < 8 && is_narrow_type(type); }
 
 int pack_begin(Jit *j, bool is_narrow) {
-  jit_use(j, j->packs_narrow && is_narrow);
+  jit_use(j, j->lane_bytes == 2 || (j->lane_bytes == 4 && is_narrow));
   return j->is_narrow || j->halves < 2 ? 1 : 2;
 }
 
@@ -45,6 +45,9 @@ Operand pack_part(Jit *j, Operand pack, int part) {
   else if (is_whole(j, pack.type))
     pack.value = pack.type == IR_BOOL ? half_of_mask(j, pack.value, part)
                                       : half_of(j, j->vector[IR_F32], pack.value, part);
+  else if (pack.type == IR_I64 && !pack.base && !pack.upper && j->lane_bytes == 4)
+    pack.value = vector_instruction(j, j->vector[IR_I64], "pmovsxdq",
+                                    half_of(j, j->vector_i32, pack.value, part), NULL);
   else if (part)
     pack.value = pack.upper;
   return pack;
@@ -61,9 +64,9 @@ Operand pack_of(Jit *j, IrType type, const Value parts[2]) {
 
 // ---- Operations
 
-Operand pack_copy(Jit *j, Operand operand) {
+Operand pack_copy(Jit *j, Operand operand, bool is_narrow) {
   Value parts[2] = {0};
-  for (int part = 0, count = pack_begin_for(j, operand.type); part < count; part++)
+  for (int part = 0, count = pack_begin(j, is_narrow || is_narrow_type(operand.type)); part < count; part++)
     parts[part] = jit_keep(j, vector_of(j, pack_part(j, operand, part)));
   return pack_of(j, operand.type, parts);
 }
@@ -73,9 +76,9 @@ static Value upper_prefix(Jit *j, Value count) {
   return mask_prefix(j, scalar_op(j, IR_MAX, IR_I64, bounds));
 }
 
-Operand pack_op(Jit *j, IrOp op, IrType type, const Operand *in, Operand mask) {
-  bool is_narrow = is_narrow_type(type);
-  for (int k = 0; k < ir_ops[op].arity; k++) is_narrow &= !in[k].varying || is_narrow_type(in[k].type);
+Operand pack_op(Jit *j, const IrNode *node, const Operand *in, Operand mask, bool is_narrow) {
+  IrOp op = node->op;
+  IrType type = node->type;
   Value parts[2] = {0};
   for (int part = 0, count = pack_begin(j, is_narrow); part < count; part++) {
     Operand operands[3] = {0};

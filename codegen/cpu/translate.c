@@ -23,7 +23,7 @@ typedef struct {
   Operand *operands;        // by id
   Variable (*variables)[2]; // by id, for carries and for values that outlive their branch
   Operand mask;             // the active lanes
-  bool is_only_clipped;     // the mask turns off nothing but the lanes past the end of the run
+  Value clipped_to;         // if the mask only turns off lanes past the end of the run, how many are on
   Value scratch_used, stream, owned, prefetch;
   Accesses leading; // the accesses of the open loop that are the first to reach their cache lines
   Shifter shifter;
@@ -65,6 +65,8 @@ static void fault(Translator *t, int64_t index, Block next) {
 
 static bool is_varying(const Translator *t, const IrNode *node) { return t->code->varying[node->id]; }
 
+static bool is_narrow(const Translator *t, const IrNode *node) { return t->code->widths[node->id] < 8; }
+
 static Operand operand(Translator *t, const IrNode *node) {
   if (node->op != IR_CONST) return t->operands[node->id];
   return (Operand){.type = node->type, .value = jit_const(t->j, node->type, node->imm), .node = node};
@@ -74,7 +76,8 @@ static Operand uniform(Value value) { return (Operand){.value = value}; }
 
 // A copy of the operand, in the form that `user` has.
 static Operand copy_for(Translator *t, const IrNode *user, Operand operand) {
-  return is_varying(t, user) ? pack_copy(t->j, operand) : uniform(jit_keep(t->j, operand.value));
+  return is_varying(t, user) ? pack_copy(t->j, operand, user->type == IR_I64 && is_narrow(t, user))
+                             : uniform(jit_keep(t->j, operand.value));
 }
 
 static void define(Translator *t, const IrNode *node, Operand result) {
@@ -100,14 +103,18 @@ static Operand compute(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Operand in[3] = {0};
   for (int k = 0; k < node->count; k++) in[k] = operand(t, node->in[k]);
-  if (node->op == IR_RAMP) return (Operand){.varying = true, .base = in[0].value, .stride = in[1].value};
+  if (node->op == IR_RAMP)
+    return (Operand){.varying = true,
+                     .base = in[0].value,
+                     .stride = in[1].value,
+                     .step = node->in[1]->op == IR_CONST ? node->in[1]->imm.i : 0};
   if (node->op == IR_FINAL) return copy_for(t, node, in[0]);
   if (node->op == IR_REBASE) {
     // The empty instruction keeps GCC from taking the sum apart again.
     Value start = jit_address(j, in[1].value, in[0].value);
     return uniform(jit_asm(j, jit_type(start), "", "=r 0", VALUES(start)));
   }
-  if (is_varying(t, node)) return pack_op(j, node->op, node->type, in, t->mask);
+  if (is_varying(t, node)) return pack_op(j, node, in, t->mask, is_narrow(t, node));
   pack_begin_for(j, node->type);
   if (has_vector_routine(j, node->op, node->type))
     return uniform(vector_routine_once(j, node->op, node->type, in));
@@ -124,20 +131,30 @@ static Value port_bit(Translator *t, Value bits, const IrNode *array) {
   return JIT_IS(j, JIT_OP(j, BITWISE_AND, bits, bit), NE, jit_int(j, 0));
 }
 
-static bool is_dense(const IrNode *subscript) {
-  return subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
-}
-
 static Access access_of(Translator *t, const IrNode *node) {
   const IrNode *array = simd_array(node);
   Access access = {.cell = array->array->cell,
                    .array = operand(t, node->in[0]).value,
                    .subscript = operand(t, node->in[1]),
-                   .is_private = array->op == IR_LOCAL && is_dense(node->in[1])};
+                   .is_private = array->op == IR_LOCAL && simd_is_dense(node->in[1])};
   if (node->op != IR_LOAD) access.value = operand(t, node->in[2]);
-  if (node->op == IR_STORE && node->imm.i == SIMD_STREAMABLE && is_dense(node->in[1]) && t->is_only_clipped)
+  if (node->op == IR_STORE && node->imm.i & SIMD_STREAMABLE && simd_is_dense(node->in[1]) && t->clipped_to)
     access.streams = port_bit(t, t->stream, array);
   return access;
+}
+
+static void note_if_leading(Translator *t, const IrNode *node, Access access) {
+  bool is_regular = access.subscript.base && (access.subscript.step || t->code->simd.has_loops);
+  if (!is_regular || !(node->imm.i & (SIMD_LEADING | SIMD_STREAMABLE))) return;
+  for (int part = 0, parts = pack_begin(t->j, is_narrow(t, node)); part < parts; part++)
+    VEC_PUSH(t->j->arena, t->leading, pack_access(t->j, access, (Operand){0}, part));
+}
+
+static void translate_sweep(Translator *t, const IrNode *node, Access access) {
+  const IrNode *loop = node->scope;
+  Sweep sweep = {access, operand(t, loop->loop->counter[0]).value, operand(t, loop->in[0]).value,
+                 t->clipped_to, node->imm.i & SIMD_SWEEPS_DOWN};
+  node->op == IR_LOAD ? define(t, node, sweep_load(t->j, &sweep)) : sweep_store(t->j, &sweep);
 }
 
 static void translate_access(Translator *t, const IrNode *node) {
@@ -147,20 +164,21 @@ static void translate_access(Translator *t, const IrNode *node) {
     node->op == IR_LOAD ? define(t, node, uniform(memory_load(j, &access))) : memory_store(j, &access);
     return;
   }
-  Operand mask = access.is_private && t->is_only_clipped ? (Operand){0} : t->mask;
-  bool is_regular = access.subscript.base && (node->in[1]->in[1]->op == IR_CONST || t->code->simd.has_loops);
-  bool leads = is_regular && (node->imm.i == SIMD_LEADING || node->imm.i == SIMD_STREAMABLE);
+  if (node->imm.i & SIMD_SWEEPS && t->clipped_to && can_sweep(j, &access)) {
+    translate_sweep(t, node, access);
+    return;
+  }
+  note_if_leading(t, node, access);
+  Operand mask = access.is_private && t->clipped_to ? (Operand){0} : t->mask;
   Value loaded[2] = {0};
-  for (int part = 0, parts = pack_begin(j, access.cell == CELL_F32 && is_dense(node->in[1])); part < parts;
-       part++) {
+  for (int part = 0, parts = pack_begin(j, is_narrow(t, node)); part < parts; part++) {
     Access own = pack_access(j, access, mask, part);
-    if (node->op == IR_LOAD && parts == 1 && t->is_only_clipped)
+    if (node->op == IR_LOAD && parts == 1 && t->clipped_to)
       loaded[0] = shifted_load(j, &t->shifter, node, &own);
     if (node->op == IR_STORE)
       memory_store(j, &own);
     else if (!loaded[part])
       loaded[part] = memory_load(j, &own);
-    if (leads) VEC_PUSH(j->arena, t->leading, own);
   }
   if (node->op == IR_LOAD) define(t, node, pack_of(j, node->type, loaded));
 }
@@ -184,6 +202,13 @@ static void translate_atomic(Translator *t, const IrNode *node) {
     define(t, node, is_varying(t, node) ? pack_of(j, node->type, olds) : uniform(olds[0]));
 }
 
+// A conversion in narrow lanes may have been clipped, so it is done again.
+static Value detail_in_lane(Translator *t, const IrNode *detail, int part, Value lane) {
+  bool converts = detail->op == IR_CONVERT && is_varying(t, detail);
+  Value value = lane_of(t->j, pack_part(t->j, operand(t, converts ? detail->in[0] : detail), part), lane);
+  return jit_cast(t->j, t->j->scalar[detail->type], value);
+}
+
 // Reports the first of the lanes that fail.
 static void fail_check(Translator *t, const IrNode *node, Operand failing, Block next) {
   Jit *j = t->j;
@@ -192,10 +217,8 @@ static void fail_check(Translator *t, const IrNode *node, Operand failing, Block
     Value mask = pack_part(j, failing, part).value;
     Block after = part + 1 < parts ? jit_if(j, mask_any(j, mask)) : next;
     Value lane = mask_first(j, mask);
-    for (int k = 1; k < node->count; k++) {
-      Operand detail = pack_part(j, operand(t, node->in[k]), part);
-      write_word(j, FRAME(t, details, k - 1), detail.type, lane_of(j, detail, lane));
-    }
+    for (int k = 1; k < node->count; k++)
+      write_word(j, FRAME(t, details, k - 1), node->in[k]->type, detail_in_lane(t, node->in[k], part, lane));
     fault(t, node->imm.i, after);
   }
 }
@@ -308,7 +331,7 @@ static void translate_branch(Translator *t, const Step *step) {
   if (condition.varying) {
     bool clips = step->condition->op == IR_PREFIX && !step->negated;
     t->mask = pack_where(j, t->mask, condition, step->negated);
-    t->is_only_clipped &= clips;
+    t->clipped_to = clips && t->clipped_to ? operand(t, step->condition->in[0]).value : NULL;
     if (!clips && (step->cost >= WORTH_SKIPPING || needs_a_lane(t, &step->body)))
       taken = pack_any(j, t->mask);
   } else {
@@ -319,7 +342,7 @@ static void translate_branch(Translator *t, const Step *step) {
   translate_steps(t, &step->body);
   if (taken) jit_end(j, after);
   t->mask = outside.mask;
-  t->is_only_clipped = outside.is_only_clipped;
+  t->clipped_to = outside.clipped_to;
 }
 
 static void translate_step(Translator *t, const Step *step) {
@@ -401,7 +424,7 @@ void translate(Jit *j, const Lowered *code) {
                   .frame = gcc_jit_param_as_rvalue(params[1]),
                   .operands = ARENA_NEW(j->arena, Operand, nodes),
                   .variables = arena_alloc(j->arena, sizeof *t.variables * (size_t)nodes),
-                  .is_only_clipped = true,
+                  .clipped_to = jit_int(j, code->simd.lanes),
                   .scratch_used = jit_int(j, 0)};
   t.stream = jit_keep(j, jit_read(FRAME(&t, stream, 0)));
   t.prefetch = jit_keep(j, jit_read(FRAME(&t, prefetch, 0)));

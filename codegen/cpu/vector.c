@@ -24,9 +24,14 @@ static Value vector_float(Jit *j, IrType type, double value) {
 
 // ---- Integers
 
-static Value shift(Jit *j, enum gcc_jit_binary_op op, Value a, Value amounts) {
-  Value shifted = jit_binary(j, op, jit_bitcast(j, j->vector_u64, a), jit_bitcast(j, j->vector_u64, amounts));
-  return jit_bitcast(j, j->vector[IR_I64], shifted);
+static Value int_instruction(Jit *j, Type result, const char *stem, Value a, Value b) {
+  return vector_instruction(j, result, text_format(j->arena, "%s%s", stem, int_suffix(j)), a, b);
+}
+
+static Value as_unsigned(Jit *j, enum gcc_jit_binary_op op, Value a, Value b) {
+  Type type = j->form->vector_unsigned;
+  return jit_bitcast(j, j->vector[IR_I64],
+                     jit_binary(j, op, jit_bitcast(j, type, a), jit_bitcast(j, type, b)));
 }
 
 static Value shift_by(Jit *j, IrOp op, Value a, Operand amount) {
@@ -34,27 +39,26 @@ static Value shift_by(Jit *j, IrOp op, Value a, Operand amount) {
     amount.value = JIT_OP(j, BITWISE_AND, vector_of(j, amount), vector_int(j, 63));
   else
     amount.value = JIT_OP(j, BITWISE_AND, amount.value, jit_int(j, 63));
-  return shift(j, op == IR_SHL ? GCC_JIT_BINARY_OP_LSHIFT : GCC_JIT_BINARY_OP_RSHIFT, a,
-               vector_of(j, amount));
+  return as_unsigned(j, op == IR_SHL ? GCC_JIT_BINARY_OP_LSHIFT : GCC_JIT_BINARY_OP_RSHIFT, a,
+                     vector_of(j, amount));
 }
 
-static Value sign_mask(Jit *j, Value a) { return JIT_OP(j, RSHIFT, a, vector_int(j, 63)); }
+static Value sign_mask(Jit *j, Value a) {
+  return JIT_OP(j, RSHIFT, a, vector_int(j, 8 * j->form->lane_bytes - 1));
+}
 
 static Value compare_ints(Jit *j, IrOp op, Value a, Value b) {
   Type mask = j->vector[IR_BOOL];
   if (j->isa == ISA_AVX512) {
-    const char *name = op == IR_EQ   ? "pcmpeqq"
-                       : op == IR_LT ? "pcmpltq"
-                       : op == IR_LE ? "pcmpleq"
-                                     : "pcmpltuq";
-    return vector_instruction(j, mask, name, a, b);
+    const char *test = op == IR_ULT ? "ltu" : ir_ops[op].name;
+    return int_instruction(j, mask, text_format(j->arena, "pcmp%s", test), a, b);
   }
   if (op == IR_LE) return mask_logic(j, IR_NOT, compare_ints(j, IR_LT, b, a), NULL);
   if (op == IR_ULT) {
-    Value sign = vector_int(j, INT64_MIN);
+    Value sign = vector_int(j, j->is_narrow ? INT32_MIN : INT64_MIN);
     return compare_ints(j, IR_LT, JIT_OP(j, BITWISE_XOR, a, sign), JIT_OP(j, BITWISE_XOR, b, sign));
   }
-  if (j->isa == ISA_AVX2) return vector_instruction(j, mask, op == IR_EQ ? "pcmpeqq" : "pcmpgtq", b, a);
+  if (j->isa == ISA_AVX2) return int_instruction(j, mask, op == IR_EQ ? "pcmpeq" : "pcmpgt", b, a);
 
   Value difference = JIT_OP(j, MINUS, a, b);
   if (op == IR_EQ)
@@ -111,12 +115,21 @@ static bool is_surely_small(const IrNode *node) {
   return node->op == IR_LOAD && node->in[0]->array->cell != CELL_I64;
 }
 
+// GCC divides narrow lanes by a constant with a multiplication. For a < 0, a // d is ~(~a // d).
+static Value divide_narrow(Jit *j, IrOp op, Value a, Value divisor) {
+  Value sign = sign_mask(j, a);
+  Value quotient = as_unsigned(j, GCC_JIT_BINARY_OP_DIVIDE, JIT_OP(j, BITWISE_XOR, a, sign), divisor);
+  quotient = JIT_OP(j, BITWISE_XOR, quotient, sign);
+  return op == IR_IDIV ? quotient : JIT_OP(j, MINUS, a, JIT_OP(j, MULT, quotient, divisor));
+}
+
 static Value divide_ints(Jit *j, IrOp op, const Operand *in, Value mask) {
   int64_t divisor = in[1].node->op == IR_CONST ? in[1].node->imm.i : 0;
   if (divisor > 0 && !(divisor & (divisor - 1)))
     return op == IR_IDIV
                ? JIT_OP(j, RSHIFT, vector_of(j, *in), vector_int(j, __builtin_ctzll((uint64_t)divisor)))
                : JIT_OP(j, BITWISE_AND, vector_of(j, *in), vector_int(j, divisor - 1));
+  if (j->is_narrow) return divide_narrow(j, op, vector_of(j, in[0]), vector_of(j, in[1]));
   if (j->isa == ISA_SSE2) return lane_by_lane(j, op, IR_I64, in, mask);
   if (is_surely_small(in[0].node) && is_surely_small(in[1].node)) return divide_small(j, op, in);
 
@@ -139,7 +152,7 @@ static Value divide_ints(Jit *j, IrOp op, const Operand *in, Value mask) {
 // once.
 static Value halves_to_f64(Jit *j, Value a) {
   Type f64 = j->vector[IR_F64];
-  Value high = JIT_OP(j, BITWISE_XOR, shift(j, GCC_JIT_BINARY_OP_RSHIFT, a, vector_int(j, 32)),
+  Value high = JIT_OP(j, BITWISE_XOR, as_unsigned(j, GCC_JIT_BINARY_OP_RSHIFT, a, vector_int(j, 32)),
                       vector_int(j, 0x4530000080000000));
   Value low = JIT_OP(j, BITWISE_OR, JIT_OP(j, BITWISE_AND, a, vector_int(j, 0xffffffff)),
                      vector_int(j, 0x4330000000000000));
@@ -162,6 +175,9 @@ static Value convert(Jit *j, IrType to, const Operand *in) {
       [IR_F64] = {[IR_I64] = "cvttpd2qq", [IR_F32] = "cvtpd2ps"},
   };
   IrType from = in->type;
+  if (j->is_narrow)
+    return vector_instruction(j, j->vector[to], to == IR_F32 ? "cvtdq2ps" : "cvttps2dq", vector_of(j, *in),
+                              NULL);
   if (j->isa == ISA_AVX512 || (ir_is_float(from) && ir_is_float(to)))
     return vector_instruction(j, j->vector[to], names[from][to], vector_of(j, *in), NULL);
   return to == IR_F64 ? halves_to_f64(j, vector_of(j, *in)) : convert_each(j, to, *in);
@@ -262,13 +278,14 @@ Value vector_routine_once(Jit *j, IrOp op, IrType type, const Operand *in) {
 // ---- By opcode
 
 static Value int_op(Jit *j, IrOp op, Value a, Value b, const Operand *in) {
+  bool has_all = j->isa == ISA_AVX512 || j->is_narrow;
   switch (op) {
   case IR_ABS:
+    if (has_all) return int_instruction(j, jit_type(a), "pabs", a, NULL);
     return vector_select(j, IR_I64, compare_ints(j, IR_LT, a, vector_int(j, 0)), JIT_UNARY(j, MINUS, a), a);
   case IR_MIN:
   case IR_MAX:
-    if (j->isa == ISA_AVX512)
-      return vector_instruction(j, jit_type(a), op == IR_MIN ? "pminsq" : "pmaxsq", a, b);
+    if (has_all) return int_instruction(j, jit_type(a), op == IR_MIN ? "pmins" : "pmaxs", a, b);
     return vector_select(j, IR_I64, compare_ints(j, IR_LT, a, b), op == IR_MIN ? a : b, op == IR_MIN ? b : a);
   case IR_SHL:
   case IR_SHR: return shift_by(j, op, a, in[1]);

@@ -68,6 +68,6 @@ static IrNode *mark(IrRewriter *r, IrNode *node) {
 IrFunction *pass_mark_leading_loads(const IrFunction *f) {
   IrNodes leaders = {0};
   IrFunction *marked = ir_rewrite(f, mark, &leaders);
-  VEC_EACH (load, leaders) load->imm.i = SIMD_LEADING;
+  VEC_EACH (load, leaders) load->imm.i |= SIMD_LEADING;
   return marked;
 }

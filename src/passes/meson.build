@@ -14,8 +14,10 @@ core_sources += files(
   'runs.c',
   'serialise.c',
   'strip.c',
+  'sweeps.c',
   'unroll.c',
   'varying.c',
   'vectorise.c',
   'walk.c',
+  'widths.c',
 )

@@ -12,11 +12,14 @@
 
 enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4 };
 
-// Marks in the imm of a statement.
+// Bits in the imm of a statement.
 enum {
   SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
   SIMD_LEADING = 2,    // a LOAD that is the first to reach its cache lines
-  SIMD_JAMMED = 3,     // an EACH that does several rows at once
+  SIMD_SWEEPS_UP = 4,  // a LOAD or STORE that its FOR may do in blocks of rounds, as sweeps.c explains
+  SIMD_SWEEPS_DOWN = 8,
+  SIMD_SWEEPS = SIMD_SWEEPS_UP | SIMD_SWEEPS_DOWN,
+  SIMD_JAMMED = 16, // an EACH that does several rows at once
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.
@@ -41,7 +44,8 @@ typedef struct {
   VEC(SimdInput) inputs; // per parameter
 } Simd;
 
-// Takes a variant, before it is flattened.
+// These take a variant, before it is flattened.
+IrFunction *pass_mark_sweeps(const IrFunction *f, const Simd *simd);
 IrFunction *pass_mark_leading_loads(const IrFunction *f);
 
 // Takes a flattened variant. Its loop becomes a sequential nest over a box, round an EACH with one axis that
@@ -62,9 +66,17 @@ static inline const IrNode *simd_array(const IrNode *access) {
   return access->in[0]->op == IR_REBASE ? access->in[0]->in[1] : access->in[0];
 }
 
+static inline bool simd_is_dense(const IrNode *subscript) {
+  return subscript->op == IR_RAMP && ir_is_int(subscript->in[1], 1);
+}
+
 // By id: which nodes are varying, counting the counters and carries of an EACH. A FOR is varying if its lanes
 // may leave it at different times.
 bool *find_varying(const IrFunction *f, const Simd *simd);
+
+// By id, for the varying nodes of vector code: the fewest bytes in a lane, 2, 4 or 8, in which it can be
+// done. An integer is then held in that many, and its operands in no more.
+uint8_t *find_widths(const IrFunction *f, const bool *varying, bool narrows_integers);
 
 // The first EACH of a function.
 IrNode *find_each(const IrFunction *f);

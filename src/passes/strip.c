@@ -59,6 +59,9 @@ static bool should_move(const Strips *s, const IrNode *loop) {
   if (!facts_of(s, loop->scope)->first || !facts_of(s, loop)->sweeps) return false;
   if (!loop->count || loop->loop->again || !is_outer(s, loop->in[0]) || !is_outer(s, loop->guard))
     return false;
+  VEC_EACH (statement, loop->loop->body)
+    if ((statement->op == IR_LOAD || statement->op == IR_STORE) && statement->imm.i & SIMD_SWEEPS)
+      return false;
   // In a row, an index that all lanes share would look varying, and its loads would be gathers.
   VEC_EACH (carry, loop->loop->carries)
     if (s->r.uses[carry->id] && carry->type == IR_I64 && !s->varying[carry->id]) return false;

@@ -4,7 +4,7 @@
 #include "ir/rewrite.h"
 #include "passes/simd.h"
 
-// Partial results for each float reduction of a light loop, so that no addition waits for the one before.
+// Partial results for each reduction of a light loop, so that no addition waits for the one before.
 enum { ACCUMULATORS = 4 };
 enum { TINY_STATEMENTS = 4 };
 
@@ -12,6 +12,7 @@ typedef struct {
   const Simd *simd;
   const bool *varying; // by old id
   IrNode *mask;        // joins the guard of each statement in the open loop
+  bool in_tail;        // the vector is the partial one at the end of a run
 } Vectoriser;
 
 // ---- Ramps stay ramps under linear arithmetic, so that subscripts show which cells they cover.
@@ -92,6 +93,8 @@ static IrNode *copy_statement(IrRewriter *r, IrNode *node) {
   Vectoriser *v = r->data;
   IrNode model = ir_model(r, node), *mask = v->mask, *copy;
   model.guard = ir_both(r->to, mask, model.guard);
+  if (v->in_tail && (node->op == IR_LOAD || node->op == IR_STORE))
+    model.imm.i &= ~(SIMD_STREAMABLE | SIMD_LEADING);
   if (node->loop && v->varying[node->id]) {
     copy = copy_divergent_loop(r, node, model);
   } else {
@@ -135,7 +138,7 @@ typedef struct {
 static Accumulators begin_accumulators(IrRewriter *r, const IrNode *carry) {
   const Simd *simd = ((Vectoriser *)r->data)->simd;
   Accumulators queue = {.count =
-                            simd->is_light && simd->lanes > 1 && ir_is_float(carry->type) ? ACCUMULATORS : 1};
+                            simd->is_light && simd->lanes > 1 && carry->type != IR_BOOL ? ACCUMULATORS : 1};
   queue.at[0] = r->map[carry->id] = ir_carry(r->to, r->map[carry->id], IR_LAST);
   for (int k = 1; k < queue.count; k++) {
     IrNode *identity = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
@@ -187,7 +190,8 @@ static bool is_tiny(const IrRewriter *r, const IrNode *each) {
 }
 
 static void copy_each(IrRewriter *r, IrNode *each) {
-  const Simd *simd = ((Vectoriser *)r->data)->simd;
+  Vectoriser *v = r->data;
+  const Simd *simd = v->simd;
   IrFunction *f = r->to;
   IrNode *length = ir_mapped(r, each->in[0]), *spare = ir_int(f, simd->lanes - 1);
   IrNode *shift = ir_int(f, __builtin_ctz((unsigned)simd->lanes));
@@ -202,7 +206,9 @@ static void copy_each(IrRewriter *r, IrNode *each) {
   if (simd->lanes == 1) return;
   IrNode *rest = ir_binary(f, IR_AND, length, spare);
   IrNode *mask = ir_both(f, ir_binary(f, IR_LT, ir_int(f, 0), rest), ir_unary(f, IR_PREFIX, rest));
+  v->in_tail = true;
   copy_vector(r, each, ir_binary(f, IR_SUB, length, rest), mask);
+  v->in_tail = false;
 }
 
 static IrNode *vectorise(IrRewriter *r, IrNode *node) {

@@ -1,15 +1,19 @@
-// Spells out how one thread walks a box: outer axes, rows, and runs within a row.
+// Spells out how one thread walks a box: outer axes, rows, and runs within a row. Short rows that are all cut
+// alike go in *bands*: a run is measured once, and then done in each row of the band.
 #include "passes/cover.h"
 #include "passes/runs.h"
 
 enum {
   // Cells of LOCALs in a strip. With the fields beside them they should fit well in a core's cache, but a
-  // strip of
-  // less than a few cache lines is worth more than that.
+  // strip of less than a few cache lines is worth more than that.
   SNUG_STRIP_CELLS = 1 << 13,
   MOST_STRIP_CELLS = 1 << 15,
   FAIR_WIDTH = 64,
   WORTH_ALIGNING = 4, // vectors in a run
+  BAND_SHIFT = 4,     // a band has 2^this rows
+  // Cells in a row. A band goes back for the ends of its rows, which upsets a stream from memory.
+  WIDEST_CACHED_BAND = 1024,
+  WIDEST_STREAMED_BAND = 32,
 };
 static const int64_t LONGEST_LOCAL = (int64_t)1 << 44; // more than any memory holds, yet far from overflow
 
@@ -20,9 +24,10 @@ typedef struct {
   IrNode **lines;  // by old id of a LOCAL: its cells for a whole strip, as [subscript][width]
   IrNode *width;   // the longest run, if the body has loops
   IrNode **totals; // per carry of the loop: its value so far
-  // The rows that are being done together.
+  IrNode *band;    // the number of groups in the open band, or NULL
+  // The group of rows that are being done together.
   int row_count;
-  IrNode *rows[SIMD_MOST_ROWS]; // their counters along axis 1
+  IrNode *first_row; // its counter along axis 1
   Run runs[SIMD_MOST_ROWS];
   Run run;      // of the one whose body is being copied
   IrNode *step; // along the run
@@ -101,7 +106,7 @@ static IrNode *copy_into_run(IrRewriter *r, IrNode *node) {
   if (node->in[0]->op == IR_LOCAL)
     model.in[1] = private_subscript(p, model.in[1]);
   else if (node->op == IR_STORE && !loop_touches(r, p->loop, node->in[0], false))
-    model.imm.i = SIMD_STREAMABLE;
+    model.imm.i |= SIMD_STREAMABLE;
   return ir_statement(r->to, model);
 }
 
@@ -126,7 +131,8 @@ static void end_totals(Walk *p, IrNode **own, IrNode *again) {
 }
 
 static void choose_row(Walk *p, int row) {
-  if (p->row_count > 1) p->r.map[p->loop->loop->counter[1]->id] = p->rows[row];
+  if (!p->first_row) return;
+  p->r.map[p->loop->loop->counter[1]->id] = ir_binary(p->r.to, IR_ADD, p->first_row, ir_int(p->r.to, row));
 }
 
 // Operation by operation, so that the rows' chains of arithmetic overlap.
@@ -160,11 +166,16 @@ static void walk_run(Walk *p, IrNode *start, IrNode *length) {
 
 // ---- Rows
 
-// The access to align: a store if there is one. There is none if lanes hold partial float reductions, whose
-// bits would then follow an address.
-static const IrNode *find_anchor(const Walk *p) {
+// Then the order of the iterations must not follow an address or the state of the cache, or its bits would.
+static bool has_float_reduction(const Walk *p) {
   VEC_EACH (carry, p->loop->loop->carries)
-    if (p->r.uses[carry->id] && ir_is_float(carry->type)) return NULL;
+    if (p->r.uses[carry->id] && ir_is_float(carry->type)) return true;
+  return false;
+}
+
+// The access to align: a store if there is one.
+static const IrNode *find_anchor(const Walk *p) {
+  if (p->simd->lanes == 1 || has_float_reduction(p)) return NULL;
   const IrNode *anchor = NULL;
   VEC_EACH (node, p->loop->loop->body) {
     if (!p->r.uses[node->id] || !ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
@@ -177,7 +188,7 @@ static const IrNode *find_anchor(const Walk *p) {
 // Cuts a long run short, so that the next one starts on the boundary of a vector.
 static IrNode *align_run(Walk *p, IrNode *length) {
   IrFunction *f = p->r.to;
-  const IrNode *anchor = p->simd->lanes > 1 ? find_anchor(p) : NULL;
+  const IrNode *anchor = find_anchor(p);
   if (!anchor) return length;
   IrNode *address = input(p, (SimdInput){INPUT_ARGUMENT, (int)anchor->in[0]->imm.i}, "address");
   IrNode *shift = ir_int(f, __builtin_ctz((unsigned)cell_bytes(anchor->in[0]->array->cell)));
@@ -193,60 +204,138 @@ static IrNode *align_run(Walk *p, IrNode *length) {
   return ir_select(f, ir_both(f, has_several, pays), gap, length);
 }
 
-static void walk_row(Walk *p, IrNode *low, IrNode *high) {
-  IrFunction *f = p->r.to;
-  ir_statement(f, (IrNode){.op = IR_FOR});
-  IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
-  start->name = "run_start";
-  IrNode *length = ir_binary(f, IR_SUB, high, start);
-  for (int row = 0; row < p->row_count; row++) {
+// Gives the length of the run that all the rows of the group have in common.
+static IrNode *measure_group(Walk *p, int rows, IrNode *start, IrNode *length) {
+  for (int row = 0; row < rows; row++) {
     choose_row(p, row);
     p->run = p->runs[row] = run_measure(&p->r, p->simd, p->loop, start, length);
     length = p->run.length;
   }
-  length = p->width ? ir_binary(f, IR_MIN, length, p->width) : align_run(p, length);
+  return length;
+}
+
+static IrNode *open_counted(IrFunction *f, IrNode *count) {
+  return ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count})->loop->counter[0];
+}
+
+static void walk_run_in_band(Walk *p, IrNode *start, IrNode *length) {
+  IrFunction *f = p->r.to;
+  IrNode *group = open_counted(f, p->band), **own = begin_totals(p);
+  p->first_row = ir_binary(f, IR_ADD, p->first_row, ir_binary(f, IR_MUL, group, ir_int(f, p->row_count)));
+  measure_group(p, p->row_count, start, length);
   walk_run(p, start, length);
+  end_totals(p, own, NULL);
+}
+
+static IrNode *low_of(Walk *p, int axis) { return input(p, (SimdInput){INPUT_LOW, axis}, "low"); }
+static IrNode *high_of(Walk *p, int axis) { return input(p, (SimdInput){INPUT_HIGH, axis}, "high"); }
+
+static void walk_row(Walk *p) {
+  IrFunction *f = p->r.to;
+  IrNode *low = low_of(p, p->simd->lane_axis), *high = high_of(p, p->simd->lane_axis);
+  ir_statement(f, (IrNode){.op = IR_FOR});
+  IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
+  start->name = "run_start";
+  IrNode *length = measure_group(p, p->band ? 1 : p->row_count, start, ir_binary(f, IR_SUB, high, start));
+  length = p->width ? ir_binary(f, IR_MIN, length, p->width) : align_run(p, length);
+  p->band ? walk_run_in_band(p, start, length) : walk_run(p, start, length);
   ir_set_next(start, ir_binary(f, IR_ADD, start, length));
   end_totals(p, own, ir_binary(f, IR_LT, start->in[1], high));
 }
 
+// ---- Bands
+
+// Measures a run in a row that could be any, and takes that back.
+static bool rows_are_cut_alike(Walk *p) {
+  IrFunction *f = p->r.to;
+  IrMark mark = ir_mark(f);
+  IrNode *low = low_of(p, 0), *high = high_of(p, 0);
+  p->first_row = open_counted(f, high);
+  bool alike = !ir_within(measure_group(p, 1, low, high), f->open);
+  ir_close(f, NULL);
+  ir_rollback(f, mark);
+  return alike;
+}
+
+// How far a subscript moves from one row to the next. What is not linear counts as still.
+static IrNode *row_stride(Walk *p, IrNode *index, int depth) {
+  IrFunction *f = p->r.to;
+  if (index == p->loop->loop->counter[1]) return ir_int(f, 1);
+  if (depth && index->op == IR_ADD)
+    return ir_binary(f, IR_ADD, row_stride(p, index->in[0], depth - 1),
+                     row_stride(p, index->in[1], depth - 1));
+  if (!depth || index->op != IR_MUL || index->in[1]->scope) return ir_int(f, 0);
+  return ir_binary(f, IR_MUL, row_stride(p, index->in[0], depth - 1), ir_mapped(&p->r, index->in[1]));
+}
+
+static IrNode *is_cached(Walk *p) {
+  return ir_binary(p->r.to, IR_EQ, input(p, (SimdInput){INPUT_PREFETCH, 0}, "prefetch"), ir_int(p->r.to, 0));
+}
+
+// The logarithm of the height of a band, or NULL if this loop never has any.
+static IrNode *band_shift(Walk *p) {
+  IrFunction *f = p->r.to;
+  if (p->simd->has_loops || p->simd->lane_axis != 0 || has_float_reduction(p) || !rows_are_cut_alike(p))
+    return NULL;
+  const IrNode *anchor = find_anchor(p);
+  IrNode *none = ir_int(f, 0), *stride = anchor ? row_stride(p, anchor->in[1], 2 * MAX_RANK) : none;
+  IrNode *aligns_alike =
+      ir_binary(f, IR_EQ, ir_binary(f, IR_AND, stride, ir_int(f, p->simd->lanes - 1)), none);
+  IrNode *widest = ir_select(f, ir_both(f, is_cached(p), aligns_alike), ir_int(f, WIDEST_CACHED_BAND),
+                             ir_int(f, WIDEST_STREAMED_BAND));
+  IrNode *width = ir_binary(f, IR_SUB, high_of(p, 0), low_of(p, 0));
+  return ir_select(f, ir_binary(f, IR_LE, width, widest), ir_int(f, BAND_SHIFT), none);
+}
+
+// ---- Axes
+
 static void walk_axes(Walk *p, int axis);
 
-// `count` groups of `rows` counters each.
-static void walk_groups(Walk *p, int axis, IrNode *low, IrNode *count, int rows) {
+// Along axis 1: `count` groups of `rows` rows each, in bands if there is a `shift`.
+static void walk_groups(Walk *p, IrNode *low, IrNode *count, int rows, IrNode *shift) {
   IrFunction *f = p->r.to;
-  IrNode *level = ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count});
-  IrNode *first = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, level->loop->counter[0], ir_int(f, rows)));
-  p->r.map[p->loop->loop->counter[axis]->id] = first;
-  for (int row = 0; row < rows; row++) p->rows[row] = ir_binary(f, IR_ADD, first, ir_int(f, row));
+  IrNode *one = ir_int(f, 1), *height = shift ? ir_binary(f, IR_SHL, one, shift) : one;
+  IrNode *rounded_up = ir_binary(f, IR_ADD, count, ir_binary(f, IR_SUB, height, one));
+  IrNode *done =
+      ir_binary(f, IR_MUL, open_counted(f, shift ? ir_binary(f, IR_SHR, rounded_up, shift) : count), height);
+  p->band = shift ? ir_binary(f, IR_MIN, ir_binary(f, IR_SUB, count, done), height) : NULL;
+  p->first_row = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, done, ir_int(f, rows)));
   p->row_count = rows;
+  choose_row(p, 0);
   IrNode **own = begin_totals(p);
-  walk_axes(p, axis - 1);
+  walk_axes(p, 0);
   end_totals(p, own, NULL);
+}
+
+static void walk_rows(Walk *p) {
+  IrFunction *f = p->r.to;
+  IrNode *low = low_of(p, 1), *high = high_of(p, 1), *shift = band_shift(p);
+  if (p->simd->rows > 1) {
+    // Memory delivers one row at a time faster than several, so groups are for what is in the cache.
+    IrNode *rows = ir_int(f, p->simd->rows);
+    IrNode *groups = ir_select(f, is_cached(p), ir_binary(f, IR_IDIV, ir_binary(f, IR_SUB, high, low), rows),
+                               ir_int(f, 0));
+    walk_groups(p, low, groups, p->simd->rows, shift);
+    low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, rows));
+  }
+  walk_groups(p, low, ir_binary(f, IR_SUB, high, low), 1, shift);
 }
 
 // Walks the axes from `axis` down, leaving the lanes' axis till last.
 static void walk_axes(Walk *p, int axis) {
   IrFunction *f = p->r.to;
   if (axis == p->simd->lane_axis) axis--;
-  int walked = axis < 0 ? p->simd->lane_axis : axis;
-  IrNode *low = input(p, (SimdInput){INPUT_LOW, walked}, "low");
-  IrNode *high = input(p, (SimdInput){INPUT_HIGH, walked}, "high");
   if (axis < 0) {
-    walk_row(p, low, high);
-    return;
+    walk_row(p);
+  } else if (axis == 1) {
+    walk_rows(p);
+  } else {
+    IrNode *low = low_of(p, axis), *step = open_counted(f, ir_binary(f, IR_SUB, high_of(p, axis), low));
+    p->r.map[p->loop->loop->counter[axis]->id] = ir_binary(f, IR_ADD, low, step);
+    IrNode **own = begin_totals(p);
+    walk_axes(p, axis - 1);
+    end_totals(p, own, NULL);
   }
-  IrNode *count = ir_binary(f, IR_SUB, high, low);
-  if (axis == 1 && p->simd->rows > 1) {
-    // Memory delivers one row at a time faster than several, so groups are for what is in the cache.
-    IrNode *none = ir_int(f, 0), *rows = ir_int(f, p->simd->rows);
-    IrNode *is_cached = ir_binary(f, IR_EQ, input(p, (SimdInput){INPUT_PREFETCH, 0}, "prefetch"), none);
-    IrNode *groups = ir_select(f, is_cached, ir_binary(f, IR_IDIV, count, rows), none);
-    walk_groups(p, axis, low, groups, p->simd->rows);
-    low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, rows));
-    count = ir_binary(f, IR_SUB, high, low);
-  }
-  walk_groups(p, axis, low, count, 1);
 }
 
 static IrNode *rewrite_loop(IrRewriter *r, IrNode *node) {

@@ -11,9 +11,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-// Every array is x by y by LEVELS. Iterations read the inputs anywhere, and own a column of the outputs.
+// Every array is x by y by z. Iterations read the inputs anywhere, and own a column of the outputs.
 enum { REALS_IN, INTS_IN, REALS_OUT, INTS_OUT, TALLY, ARRAYS, NX = ARRAYS, NY, NZ, PORTS };
-enum { LEVELS = 4, REDUCTIONS = 3, PAGE = 4096 };
+enum { FEW_LEVELS = 4, MANY_LEVELS = 19, LOCAL_ROOM = 32, REDUCTIONS = 3, PAGE = 4096 };
 
 // ---- The generator
 
@@ -21,7 +21,9 @@ typedef struct {
   uint64_t *random;
   IrFunction *f;
   IrType real;
-  bool has_ints, has_loops;
+  bool has_reals, has_ints, has_loops;
+  bool is_plain;    // subscripts are mostly counters, and guards rare
+  bool has_columns; // arrays mostly have z fastest
   IrNode *x, *y;
   IrNodes values, locals; // those in scope
 } Writer;
@@ -48,12 +50,26 @@ static IrNode *position(Writer *w) {
   return ir_binary(w->f, IR_ADD, along, constant(w, IR_I64));
 }
 
+static IrType some_type(Writer *w) { return w->has_reals && (roll(w, 2) || !w->has_ints) ? w->real : IR_I64; }
+
+// Operations whose results have a smaller or a larger range than their operands.
+static IrNode *rescale(Writer *w) {
+  static const IrOp ops[] = {IR_IDIV, IR_IMOD, IR_SHL, IR_SHR, IR_MUL, IR_ADD,
+                             IR_AND,  IR_OR,   IR_XOR, IR_NEG, IR_NOT, IR_ABS};
+  static const int64_t amounts[] = {1, 2, 3, 7, 8, 16, 23, 127, 129, 32513, 65536, 8421505, INT32_MAX};
+  int64_t amount = amounts[roll(w, roll(w, 2) ? 7 : COUNT_OF(amounts))];
+  return ir_pure(w->f, ops[roll(w, COUNT_OF(ops))], IR_I64,
+                 (IrNode *[]){pick(w, IR_I64), ir_int(w->f, amount)});
+}
+
 static IrNode *compute(Writer *w) {
   static const IrOp int_ops[] = {IR_ADD, IR_SUB, IR_MUL, IR_MIN, IR_MAX, IR_AND, IR_LT, IR_LE, IR_EQ, IR_ULT};
   static const IrOp real_ops[] = {IR_ADD, IR_SUB, IR_MUL, IR_DIV, IR_MIN, IR_MAX, IR_LT, IR_LE};
   IrFunction *f = w->f;
-  IrType type = roll(w, 2) || !w->has_ints ? w->real : IR_I64;
-  switch (roll(w, 8)) {
+  IrType type = some_type(w);
+  int kind = roll(w, 8);
+  if (w->is_plain && (kind == 2 || kind == 3) && type == IR_I64) return rescale(w);
+  switch (kind) {
   case 0: return ir_select(f, pick(w, IR_BOOL), pick(w, type), pick(w, type));
   case 1: return ir_binary(f, IR_AND + roll(w, 3), pick(w, IR_BOOL), ir_unary(f, IR_NOT, pick(w, IR_BOOL)));
   case 2: return ir_binary(f, int_ops[6 + roll(w, 4)], position(w), roll(w, 2) ? port(w, NX) : w->y);
@@ -79,11 +95,16 @@ static IrNode *confine(Writer *w, IrNode *index, IrNode *extent) {
 
 static IrNode *level(Writer *w) {
   IrNode *open = w->f->open;
+  if (w->is_plain && open->op == IR_FOR && open->in[0] == port(w, NZ) && roll(w, 8)) {
+    IrNode *last = ir_binary(w->f, IR_SUB, port(w, NZ), ir_int(w->f, 1)), *counter = open->loop->counter[0];
+    return open->id % 2 == !roll(w, 8) ? counter : ir_binary(w->f, IR_SUB, last, counter);
+  }
   if (open->op == IR_FOR && roll(w, 4)) return confine(w, open->loop->counter[0], port(w, NZ));
-  return w->has_ints && roll(w, 2) ? confine(w, pick(w, IR_I64), port(w, NZ)) : ir_int(w->f, roll(w, LEVELS));
+  return w->has_ints && !w->is_plain && roll(w, 2) ? confine(w, pick(w, IR_I64), port(w, NZ))
+                                                   : ir_int(w->f, roll(w, FEW_LEVELS));
 }
 
-static IrNode *some_guard(Writer *w) { return roll(w, 3) ? NULL : pick(w, IR_BOOL); }
+static IrNode *some_guard(Writer *w) { return roll(w, w->is_plain ? 10 : 3) ? NULL : pick(w, IR_BOOL); }
 
 static void offer_if(Writer *w, IrNode *guard, IrNode *value) {
   offer(w, guard ? ir_select(w->f, guard, value, pick(w, value->type)) : value);
@@ -91,21 +112,29 @@ static void offer_if(Writer *w, IrNode *guard, IrNode *value) {
 
 static void load_input(Writer *w) {
   IrNode *x = w->has_ints && !roll(w, 5) ? pick(w, IR_I64) : position(w), *guard = some_guard(w);
-  if (roll(w, 3))
+  if (w->is_plain)
+    x = w->x;
+  else if (roll(w, 3))
     x = confine(w, x, port(w, NX));
   else
     guard = ir_both(w->f, guard, ir_binary(w->f, IR_ULT, x, port(w, NX)));
-  IrNode *in[] = {port(w, w->has_ints && roll(w, 2) ? INTS_IN : REALS_IN), roll(w, 6) ? x : ir_int(w->f, 0),
+  IrNode *in[] = {port(w, some_type(w) == IR_I64 ? INTS_IN : REALS_IN), roll(w, 6) ? x : ir_int(w->f, 0),
                   confine(w, ir_binary(w->f, IR_ADD, w->y, constant(w, IR_I64)), port(w, NY)), level(w)};
   offer_if(w, guard, ir_statement(w->f, (IrNode){.op = IR_LOAD, .count = 4, .in = in, .guard = guard}));
+}
+
+static IrNode *fitted(Writer *w, IrNode *value, Cell cell) {
+  int64_t low = cell == CELL_U8 ? 0 : INT32_MIN, high = cell == CELL_U8 ? UINT8_MAX : INT32_MAX;
+  if (roll(w, 2)) return ir_binary(w->f, IR_AND, value, ir_int(w->f, high));
+  return ir_binary(w->f, IR_MIN, ir_binary(w->f, IR_MAX, value, ir_int(w->f, low)), ir_int(w->f, high));
 }
 
 static void access_own(Writer *w, IrOp op) {
   bool is_local = w->locals.count && roll(w, 2);
   IrNode *array = is_local ? w->locals.at[roll(w, w->locals.count)]
-                           : port(w, w->has_ints && roll(w, 2) ? INTS_OUT : REALS_OUT);
+                           : port(w, some_type(w) == IR_I64 ? INTS_OUT : REALS_OUT);
   IrNode *value = pick(w, ir_cell_type(array->array->cell)), *guard = some_guard(w);
-  if (array->array->cell >= CELL_I32) value = ir_binary(w->f, IR_AND, value, ir_int(w->f, 255));
+  if (array->array->cell >= CELL_I32) value = fitted(w, value, array->array->cell);
   IrNode *in_field[] = {array, w->x, w->y, level(w), value}, *in_local[] = {array, level(w), value};
   IrNode *access = ir_statement(w->f, (IrNode){.op = op,
                                                .count = 1 + array->array->rank + (op == IR_STORE),
@@ -121,7 +150,7 @@ static void add_to_tally(Writer *w) {
 }
 
 static void make_local(Writer *w) {
-  IrArray line = {.cell = port(w, roll(w, 2) || !w->has_ints ? REALS_OUT : INTS_OUT)->array->cell, .rank = 1};
+  IrArray line = {.cell = port(w, some_type(w) != IR_I64 ? REALS_OUT : INTS_OUT)->array->cell, .rank = 1};
   IrNode model = {.op = IR_LOCAL,
                   .count = 1,
                   .in = &w->f->params.at[NZ],
@@ -155,7 +184,7 @@ static void write_body(Writer *w, int statements) {
       load_input(w);
     else if (kind < 9)
       access_own(w, kind < 6 ? IR_LOAD : IR_STORE);
-    else if (kind == 9 && w->has_ints)
+    else if (kind == 9 && w->has_ints && !w->is_plain)
       add_to_tally(w);
     else if (kind == 10 && w->has_loops)
       make_local(w);
@@ -176,12 +205,14 @@ static void write_kernel(Writer *w, Variant *variant, const Array *arrays) {
              k < ARRAYS ? arena_copy(f->arena, &array, sizeof array) : NULL);
   }
   variant->loop = ir_statement(f, (IrNode){.op = IR_EACH, .count = 2, .in = &f->params.at[NX]});
-  offer(w, w->x = variant->loop->loop->counter[0]);
-  offer(w, w->y = variant->loop->loop->counter[1]);
+  w->x = variant->loop->loop->counter[0];
+  w->y = variant->loop->loop->counter[1];
+  offer(w, w->y);
+  w->is_plain ? load_input(w) : offer(w, w->x);
   const IrReduction reductions[REDUCTIONS] = {IR_ANY, IR_GREATEST, IR_SUM};
   const IrType types[REDUCTIONS] = {IR_BOOL, w->real, IR_I64};
   IrNode *carries[REDUCTIONS];
-  int results = roll(w, REDUCTIONS + w->has_ints);
+  int results = roll(w, w->has_reals ? REDUCTIONS + w->has_ints : 2);
   for (int k = 0; k < results; k++)
     carries[k] = ir_carry(f, ir_const(f, types[k], ir_identity(reductions[k], types[k])), reductions[k]);
   write_body(w, 6 + roll(w, 20));
@@ -218,6 +249,7 @@ static void give_memory(Array *array, Buffer *buffer, uint64_t random) {
   for (size_t at = 0; at < bytes; at += (size_t)cell_bytes(array->cell)) {
     IrType type = ir_cell_type(array->cell);
     Word whole = {.i = random_between(&random, -20, 20)};
+    if (array->cell == CELL_I32 && !random_between(&random, 0, 3)) whole.i += INT32_MAX; // wraps to both ends
     Word value = ir_evaluate(IR_CONVERT, type, IR_I64, whole, whole, whole);
     memcpy(buffer->data + at, &value, (size_t)cell_bytes(array->cell));
   }
@@ -228,11 +260,11 @@ static void free_memory(const Array *array) {
   munmap(array->buffer->data + array->buffer->bytes - padded, padded + PAGE);
 }
 
-static Array make_shape(uint64_t *random, Cell cell, int64_t nx, int64_t ny) {
-  Array array = {.cell = cell, .rank = 3, .extent = {nx, ny, LEVELS}, .stride = {1, nx, nx * ny}};
-  if (!random_between(random, 0, 5))
-    memcpy(array.stride, (int64_t[]){LEVELS, LEVELS * nx, 1}, 3 * sizeof(int64_t));
-  if (random_between(random, 0, 10)) return array;
+static Array make_shape(Writer *w, Cell cell, int64_t nx, int64_t ny, int64_t nz) {
+  Array array = {.cell = cell, .rank = 3, .extent = {nx, ny, nz}, .stride = {1, nx, nx * ny}};
+  if (w->has_columns == (roll(w, 10) > 0))
+    memcpy(array.stride, (int64_t[]){nz, nz * nx, 1}, 3 * sizeof(int64_t));
+  if (roll(w, 11)) return array;
   array.offset = array.stride[0] * (nx - 1);
   array.stride[0] = -array.stride[0];
   return array;
@@ -243,14 +275,14 @@ static Array make_shape(uint64_t *random, Cell cell, int64_t nx, int64_t ny) {
 typedef struct {
   const IrFunction *f;
   Word *values;
-  Word (*locals)[LEVELS]; // by id
+  Word (*locals)[LOCAL_ROOM]; // by id
 } Machine;
 
 static Word value_of(const Machine *m, const IrNode *node) { return m->values[node->id]; }
 
 static Word interpret_access(Machine *m, const IrNode *node) {
   Cell cell = node->in[0]->array->cell;
-  char *at = (char *)&m->locals[node->in[0]->id][value_of(m, node->in[1]).i & (LEVELS - 1)];
+  char *at = (char *)&m->locals[node->in[0]->id][value_of(m, node->in[1]).i & (LOCAL_ROOM - 1)];
   if (node->in[0]->op == IR_PARAM) {
     const Array *array = value_of(m, node->in[0]).pointer;
     at = array_address(array);
@@ -365,14 +397,19 @@ static void try_seed(Queue *queue, int seed) {
   uint64_t random = (uint64_t)seed;
   Writer w = {.random = &random};
   w.real = roll(&w, 3) ? IR_F64 : IR_F32;
-  w.has_ints = w.real == IR_F64 || !roll(&w, 3);
-  w.has_loops = roll(&w, 3);
+  w.has_reals = roll(&w, 5);
+  w.has_ints = !w.has_reals || w.real == IR_F64 || !roll(&w, 3);
+  w.has_loops = roll(&w, 3) >= 1 + !w.has_reals;
+  w.is_plain = !w.has_reals || roll(&w, 2);
+  w.has_columns = w.has_loops && !roll(&w, w.is_plain ? 2 : 4);
   bool is_thin = !roll(&w, 10);
   int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 6000 : 2 + roll(&w, 20);
+  int64_t nz = w.has_columns && !is_thin ? FEW_LEVELS + roll(&w, MANY_LEVELS - FEW_LEVELS + 1) : FEW_LEVELS;
   Cell real = w.real == IR_F64 ? CELL_F64 : CELL_F32;
-  const Cell cells[ARRAYS] = {real, CELL_I64 + roll(&w, 3), real, CELL_I64 + roll(&w, 3), CELL_I64};
+  Cell cells[ARRAYS] = {real, CELL_I64 + roll(&w, 3), real, CELL_I64 + roll(&w, 3), CELL_I64};
+  if (!w.has_reals && roll(&w, 2)) cells[INTS_IN] = cells[INTS_OUT] = CELL_U8;
   Array shapes[ARRAYS];
-  for (int k = 0; k < ARRAYS; k++) shapes[k] = make_shape(&random, cells[k], nx, ny);
+  for (int k = 0; k < ARRAYS; k++) shapes[k] = make_shape(&w, cells[k], nx, ny, nz);
 
   Error error;
   Device *cpu = queue->device;

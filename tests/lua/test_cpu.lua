@@ -66,6 +66,24 @@ for _, type in ipairs { "f64", "f32" } do
   end)
 end
 
+t.test("a float that is far too large for a narrow cell is reported in full", function()
+  for _, type in ipairs { "u8", "i32" } do
+    local grid = weft.grid { x = 50 }
+    local u, v = grid:field(x, { type = "f32" }), grid:field(x, { type = type })
+    local quantise = weft.kernel "quantise" {
+      from = { x },
+      to = { x },
+      function(from, to) for i in weft.each(x) do to[i] = math.floor(from[i]) end end,
+    }
+    u:fill(function(i) return 5 * i + 0.5 end)
+    quantise(u, v)
+    t.equal({ v[1], v[30], v[50] }, { 5, 150, 250 })
+    u[29] = 2 ^ 40
+    local ok, message = pcall(quantise, u, v)
+    assert(not ok and message:find "1099511627776", message)
+  end
+end)
+
 t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
   local sums = weft.kernel "sums" {
     u = { x, y },
