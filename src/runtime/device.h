@@ -37,6 +37,7 @@ typedef struct {
 // Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.
 struct Queue {
   Device *device;
+  bool is_hurried; // short launches are following each other so closely that `keep_ready` would pay
 };
 
 typedef struct {
@@ -63,6 +64,8 @@ typedef struct {
   bool (*dispatch)(Queue *queue, const Dispatch *dispatch, Error *error);
   // If it is not NULL: compiles whatever that dispatch would, and touches no array.
   bool (*foresee)(Device *device, const Dispatch *dispatch, Error *error);
+  // Needed only if queues are ever hurried. Calls `body`, and meanwhile starts launches sooner.
+  bool (*keep_ready)(Queue *queue, bool (*body)(void *data), void *data);
   // Ends a kernel call, even a failed one. Waits only if something dispatched since the last could fault.
   bool (*finish)(Queue *queue, Error *error);
 

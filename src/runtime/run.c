@@ -90,28 +90,51 @@ static bool report(Run *run, const IrNode *check) {
   return fault_report(&fault, run->error);
 }
 
-static bool repeat(Run *run, const Instruction *instruction) {
+typedef struct {
+  Run *run;
+  const Instruction *instruction;
+  int64_t round, count;
+} Loop;
+
+static bool take_round(Loop *loop) {
+  Run *run = loop->run;
   Word *slots = run->slots;
+  const IrLoop *source = loop->instruction->node->loop;
+  const IrNodes *carries = &source->carries;
+  slots[source->counter[0]->id].i = loop->round++;
+  if (!execute(run, &loop->instruction->body)) return false;
+  bool again = !source->again || slots[source->again->id].i;
+  Word next[carries->count + 1];
+  for (int k = 0; k < carries->count; k++) next[k] = slots[carries->at[k]->in[1]->id];
+  for (int k = 0; k < carries->count; k++) slots[carries->at[k]->id] = next[k];
+  if (again)
+    run->probe->cut_short = ++run->rounds == run->probe->most_rounds;
+  else
+    loop->count = loop->round;
+  return !run->probe->cut_short;
+}
+
+static bool take_hurried_rounds(void *data) {
+  Loop *loop = data;
+  while (loop->round < loop->count && loop->run->queue->is_hurried)
+    if (!take_round(loop)) return false;
+  return true;
+}
+
+static bool repeat(Run *run, const Instruction *instruction) {
   const IrNode *node = instruction->node;
-  const IrNodes *carries = &node->loop->carries;
-  int64_t count = node->count ? slots[instruction->a].i : INT64_MAX;
+  Loop loop = {run, instruction, .count = node->count ? run->slots[instruction->a].i : INT64_MAX};
   if (run->rehearsal) {
-    count = min64(count, 1);
+    loop.count = min64(loop.count, 1);
     run->guessing = true;
   }
-  Word next[carries->count + 1];
-  VEC_EACH (carry, *carries) slots[carry->id] = slots[carry->in[0]->id];
-  for (int64_t round = 0; round < count; round++) {
-    slots[node->loop->counter[0]->id].i = round;
-    if (!execute(run, &instruction->body)) return false;
-    bool again = !node->loop->again || slots[node->loop->again->id].i;
-    for (int k = 0; k < carries->count; k++) next[k] = slots[carries->at[k]->in[1]->id];
-    for (int k = 0; k < carries->count; k++) slots[carries->at[k]->id] = next[k];
-    if (!again) break;
-    run->probe->cut_short = ++run->rounds == run->probe->most_rounds;
-    if (run->probe->cut_short) return false;
-  }
-  return true;
+  VEC_EACH (carry, node->loop->carries) run->slots[carry->id] = run->slots[carry->in[0]->id];
+  Queue *queue = run->queue;
+  bool ok = true;
+  while (ok && loop.round < loop.count)
+    ok = queue && queue->is_hurried ? queue->device->ops->keep_ready(queue, take_hurried_rounds, &loop)
+                                    : take_round(&loop);
+  return ok;
 }
 
 // The slot beside the program's own, in which each array's stand-in is kept.

@@ -38,16 +38,50 @@ static bool wait_for_all(Device *device, Error *error) {
   return true;
 }
 
-static bool copy(Queue *queue, const Array *to, const Array *from, Error *error) {
-  (void)queue, (void)error;
-  host_copy(to, from);
+// A copy or a fill that a kept team must share out itself, in slabs along the slowest axis.
+typedef struct {
+  const Array *to, *from; // `from` is NULL for a fill
+  Word value;
+  int64_t slabs;
+} Transfer;
+
+static Array slab_of(const Transfer *transfer, const Array *array, int64_t slab) {
+  if (transfer->slabs == 1) return *array;
+  int axis = transfer->to->order[array->rank - 1];
+  int64_t first = array->extent[axis] * slab / transfer->slabs;
+  return array_slice(*array, axis, first, 1, array->extent[axis] * (slab + 1) / transfer->slabs - first);
+}
+
+static bool transfer_slab(CpuWorker *worker, int64_t slab, const void *data) {
+  (void)worker;
+  const Transfer *transfer = data;
+  Array to = slab_of(transfer, transfer->to, slab);
+  if (transfer->from) {
+    Array from = slab_of(transfer, transfer->from, slab);
+    host_copy(&to, &from);
+  } else {
+    host_fill(&to, transfer->value);
+  }
   return true;
 }
 
+static bool run_transfer(Queue *queue, Transfer transfer, Error *error) {
+  enum { WORTH_SHARING = 1 << 15 }; // bytes
+  const Array *to = transfer.to;
+  transfer.slabs = 1;
+  if (!cpu_is_kept(queue) || array_cells(to) * cell_bytes(to->cell) < WORTH_SHARING)
+    return transfer_slab(NULL, 0, &transfer);
+  int threads = cpu_threads(&(Schedule){0});
+  transfer.slabs = min64(threads, to->extent[to->order[to->rank - 1]]);
+  return cpu_parallel(queue, threads, transfer.slabs, transfer_slab, &transfer, error);
+}
+
+static bool copy(Queue *queue, const Array *to, const Array *from, Error *error) {
+  return run_transfer(queue, (Transfer){.to = to, .from = from}, error);
+}
+
 static bool fill(Queue *queue, const Array *to, Word value, Error *error) {
-  (void)queue, (void)error;
-  host_fill(to, value);
-  return true;
+  return run_transfer(queue, (Transfer){.to = to, .value = value}, error);
 }
 
 enum { MARKS_IN_AN_ITEM = 1 << 16 };
@@ -55,13 +89,13 @@ enum { MARKS_IN_AN_ITEM = 1 << 16 };
 typedef struct {
   const Buffer *marks;
   uint8_t value;
-  _Atomic int64_t count;
+  _Atomic int64_t *count;
 } Census;
 
-static bool count_item(CpuWorker *worker, int64_t item, void *data) {
+static bool count_item(CpuWorker *worker, int64_t item, const void *data) {
   enum { LANES = 16, ROUNDS = 128, BATCH = LANES * ROUNDS }; // so that a byte holds the count of each lane
   (void)worker;
-  Census *census = data;
+  const Census *census = data;
   const uint8_t *marks = (const uint8_t *)census->marks->data, value = census->value;
   int64_t at = item * MARKS_IN_AN_ITEM, end = min64(at + MARKS_IN_AN_ITEM, (int64_t)census->marks->bytes);
   int64_t count = 0;
@@ -73,15 +107,16 @@ static bool count_item(CpuWorker *worker, int64_t item, void *data) {
   }
 #pragma omp simd reduction(+ : count)
   for (int64_t rest = at; rest < end; rest++) count += marks[rest] == value;
-  census->count += count;
+  *census->count += count;
   return true;
 }
 
 static bool count_marks(Queue *queue, const Buffer *marks, uint8_t value, int64_t *count, Error *error) {
-  Census census = {marks, value, 0};
+  _Atomic int64_t total = 0;
+  Census census = {marks, value, &total};
   int64_t items = ceil_div((int64_t)marks->bytes, MARKS_IN_AN_ITEM);
   bool done = cpu_parallel(queue, cpu_threads(&(Schedule){0}), items, count_item, &census, error);
-  *count = census.count;
+  *count = total;
   return done;
 }
 
@@ -165,6 +200,7 @@ static const DeviceOps cpu_ops = {
     .fill = fill,
     .count_marks = count_marks,
     .dispatch = cpu_dispatch,
+    .keep_ready = cpu_keep_ready,
     .finish = cpu_finish,
     .fuse = cpu_fuse,
     .run_group = cpu_run_group,

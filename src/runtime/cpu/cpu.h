@@ -10,28 +10,34 @@
 // `code`, in a variant that the CPU has built, begins with one.
 static inline const CpuCode *cpu_code(const Variant *variant) { return variant->code; }
 
+enum { CPU_LINE = 64 }; // bytes
+
 // One thread's state. Jobs set `low`, `high`, `stream` and `results` in the frame.
 typedef struct {
-  _Alignas(64) CpuFrame frame;
+  _Alignas(CPU_LINE) CpuFrame frame;
   int index;             // from 0, below the `threads` of cpu_parallel
   const Variant *failed; // whose fault the frame holds
 } CpuWorker;
 
-typedef bool CpuJob(CpuWorker *worker, int64_t item, void *data);
+typedef bool CpuJob(CpuWorker *worker, int64_t item, const void *data);
 
 // How many threads a parallel run may use here: 1 inside a host's parallel region, or after a fork.
 int cpu_threads(const Schedule *schedule);
 
+// A copy of something that the jobs of the next run will read, kept where the threads get at it soonest. It
+// may be `data` itself.
+const void *cpu_brief(Queue *queue, const void *data, size_t bytes);
+
 // As cpu_parallel, several times over in one team, with a barrier in between. Items are numbered on from
 // phase to phase.
-bool cpu_phases(Queue *queue, int threads, int64_t phases, int64_t count, CpuJob *job, void *data,
+bool cpu_phases(Queue *queue, int threads, int64_t phases, int64_t count, CpuJob *job, const void *data,
                 Error *error);
 
 // Runs items 0 .. count - 1. Each thread takes a stretch of them in order, then helps the others. With one
 // thread it uses the calling one and no OpenMP. Jobs run with floating-point traps off, and their streamed
 // stores are visible on return. On failure `error` words the fault of the first item that failed. Jobs must
 // not call this themselves.
-static inline bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, void *data,
+static inline bool cpu_parallel(Queue *queue, int threads, int64_t count, CpuJob *job, const void *data,
                                 Error *error) {
   return cpu_phases(queue, threads, 1, count, job, data, error);
 }

@@ -211,21 +211,21 @@ static bool run_box(CpuWorker *worker, const Sweep *sweep, const Word *packed, i
   return cpu_run_code(worker, variant, sweep->tiling.code, packed);
 }
 
-static bool run_whole(CpuWorker *worker, int64_t tile, void *data) {
+static bool run_whole(CpuWorker *worker, int64_t tile, const void *data) {
   const Sweep *sweep = data;
   memset(worker->frame.low, 0, sizeof worker->frame.low);
   memcpy(worker->frame.high, sweep->dispatch.count, sizeof worker->frame.high);
   return run_box(worker, sweep, sweep->packed, tile);
 }
 
-static bool run_tile(CpuWorker *worker, int64_t tile, void *data) {
+static bool run_tile(CpuWorker *worker, int64_t tile, const void *data) {
   const Sweep *sweep = data;
   const Tiling *t = &sweep->tiling;
   int64_t rest = tile;
   for (int axis = 0; axis < t->rank; rest /= t->tiles[axis++]) {
     worker->frame.low[axis] = rest % t->tiles[axis] * t->block[axis];
     worker->frame.high[axis] =
-        worker->frame.low[axis] + min64(t->block[axis], t->count[axis] - worker->frame.low[axis]);
+        worker->frame.low[axis] + min64(t->block[axis], sweep->dispatch.count[axis] - worker->frame.low[axis]);
   }
   if (!sweep->copies.ports) return run_box(worker, sweep, sweep->packed, tile);
   Word packed[t->code->bindings.count + 1];
@@ -263,7 +263,9 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   tell_tuner(sweep, threads);
   sweep->copies = cpu_copies_new(dispatch, threads, iterations);
   sweep->owned = threads == 1 ? UINT64_MAX : sweep->copies.ports;
-  bool done = cpu_parallel(queue, threads, tiles, run_tile, sweep, error) &&
+  if (threads > 1) sweep->packed = cpu_brief(queue, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
+  const Sweep *shared = threads > 1 ? cpu_brief(queue, sweep, sizeof *sweep) : sweep;
+  bool done = cpu_parallel(queue, threads, tiles, run_tile, shared, error) &&
               cpu_copies_merge(&sweep->copies, dispatch, threads, error);
   if (done && results) cpu_combine(dispatch->variant, sweep->partial, tiles, dispatch->results);
   if (sweep->copies.memory) cpu_return(sweep->copies.memory);

@@ -4,7 +4,6 @@
 #include "runtime/cpu/device.h"
 #include "schedule/cpu/wavefront.h"
 
-#include <pthread.h>
 #include <string.h>
 
 static double iteration_cycles(const Stage *stage) {
@@ -56,21 +55,32 @@ void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
   wavefront_plan(chain, &machine, &options->schedule, group);
 }
 
-// What the threads share.
+// After a fault only earlier sweeps go on, in case they hold the fault that the plain order would meet first.
 typedef struct {
-  const GroupRun *run;
+  atomic_int sweep_limit;
+  Fault fault;
+} Trouble;
+
+// How a stage is called.
+typedef struct {
+  const CpuCode *code;
+  uint64_t stream;
+  int packed;    // where its arguments begin among the pass's
+  bool by_piece; // they are packed anew for each piece, since it uses a pocket or may join its rows
+} Call;
+
+// What the threads share. Most pieces need nothing beyond the wavefront and what is briefed with this.
+typedef struct {
   const Wavefront *wavefront;
-  const CpuCode **codes; // per stage
-  Array stores[MAX_STORES];
+  const Call *calls; // per stage
+  const Word *packed;
+  int64_t strip;
+  Word *partials; // of the last stage's reductions, per block
+  const Word *const *inputs;
+  Array *stores;
   Buffer *pockets;
   size_t pocket_bytes; // for each thread
-  Buffer *partials;    // of the last stage's reductions, per block
-
-  // After a fault only earlier sweeps go on, in case they hold the fault that the plain order would meet
-  // first.
-  atomic_int sweep_limit;
-  pthread_mutex_t mutex;
-  Fault fault;
+  Trouble *trouble;
 } Pass;
 
 // A pocket as it moves from tile to tile.
@@ -83,7 +93,7 @@ typedef struct {
 
 // One thread's way through a parallel tile.
 typedef struct {
-  Pass *pass;
+  const Pass *pass;
   CpuWorker *worker;
   int tiles[MAX_CUTS];
   const Piece *next[MAX_CUTS], *end[MAX_CUTS]; // the pieces of those tiles that are still to run
@@ -120,7 +130,6 @@ static void move_line(char *to, int64_t to_step, const char *from, int64_t from_
 
 // Copies a box, or zeroes it if `from` is NULL. The two may overlap if `to` is lower in memory.
 static void move_cells(const Array *to, const Array *from, const Box *box) {
-
   int bytes = cell_bytes(to->cell), rank = 0;
   int64_t count[MAX_RANK + 1] = {1}, to_step[MAX_RANK + 1] = {bytes}, from_step[MAX_RANK + 1] = {0};
   for (int i = 0; i < box->rank; i++) {
@@ -200,15 +209,14 @@ static void move_pocket(Walk *walk, const Pocket *pocket, Carried *carried) {
 // ---- Sweeps
 
 // Takes a fault off the worker's hands. Fails if what stopped it was lack of memory.
-static bool note_fault(Pass *pass, int sweep, CpuWorker *worker) {
+static bool note_fault(Trouble *trouble, int sweep, CpuWorker *worker) {
   if (worker->frame.fault == CPU_NEEDS_SCRATCH) return false;
-  pthread_mutex_lock(&pass->mutex);
-  if (sweep < pass->sweep_limit) {
-    pass->sweep_limit = sweep;
-    pass->fault.site = worker->failed->faults.at[worker->frame.fault];
-    memcpy(pass->fault.details, worker->frame.details, sizeof pass->fault.details);
+#pragma omp critical(weft_failure)
+  if (sweep < trouble->sweep_limit) {
+    trouble->sweep_limit = sweep;
+    trouble->fault.site = worker->failed->faults.at[worker->frame.fault];
+    memcpy(trouble->fault.details, worker->frame.details, sizeof trouble->fault.details);
   }
-  pthread_mutex_unlock(&pass->mutex);
   worker->failed = NULL;
   return true;
 }
@@ -225,7 +233,7 @@ static bool run_sums(Walk *walk, const Stage *stage, const CpuCode *code, const 
       index = index * ceil_div(survey->count[axis], block[axis]) + frame->low[b] / block[axis];
       frame->high[b] = min64(frame->low[b] + block[axis], whole.high[b]);
     }
-    frame->results = (Word *)walk->pass->partials->data + index * stage->task->function->results.count;
+    frame->results = walk->pass->partials + index * stage->task->function->results.count;
     if (!cpu_run_code(walk->worker, survey->variant, code, packed)) return false;
     for (a = 0; a < stage_rank(stage) && (frame->low[a] = frame->high[a]) == whole.high[a]; a++)
       frame->low[a] = whole.low[a];
@@ -251,28 +259,36 @@ static uint64_t streamed_ports(const Stage *stage, FieldSet streamed) {
   return ports;
 }
 
+// The frame has the piece's low corner.
+static bool call_stage(Walk *walk, const Stage *stage, const CpuCode *code, const Word *packed,
+                       const int64_t *count) {
+  CpuFrame *frame = &walk->worker->frame;
+  for (int a = 0; a < stage_rank(stage); a++) frame->high[a] = frame->low[a] + count[a];
+  return stage->may_close ? run_sums(walk, stage, code, packed)
+                          : cpu_run_code(walk->worker, stage->survey->variant, code, packed);
+}
+
 static bool run_stage(Walk *walk, const Sweep *sweep, const Box *box) {
   const Pass *pass = walk->pass;
   const Stage *stage = sweep_stage(&pass->wavefront->script, sweep);
   const Survey *survey = stage->survey;
-  const CpuCode *code = pass->codes[sweep->stage];
-  Word ports[survey->recipe.port_count + 1], packed[code->bindings.count + 1];
-  bind_ports(stage, sweep, pass->run->inputs[sweep->stage], walk->stores, ports);
-  bindings_pack(&code->bindings, ports, packed);
-
+  const Call *call = &pass->calls[sweep->stage];
   CpuFrame *frame = &walk->worker->frame;
-  frame->stream = streamed_ports(stage, pass->wavefront->streamed);
+  frame->stream = call->stream;
   frame->prefetch = pass->wavefront->prefetches && sweep->fetches;
-  frame->strip = pass->run->schedule->strip;
+  frame->strip = pass->strip;
   int64_t count[MAX_RANK];
   for (int a = 0; a < box->rank; a++) {
     frame->low[a] = box->along[survey->recipe.order[a]].low;
     count[a] = interval_length(box->along[survey->recipe.order[a]]);
   }
+  if (!call->by_piece) return call_stage(walk, stage, call->code, pass->packed + call->packed, count);
+
+  Word ports[survey->recipe.port_count + 1], packed[call->code->bindings.count + 1];
+  bind_ports(stage, sweep, pass->inputs[sweep->stage], walk->stores, ports);
+  bindings_pack(&call->code->bindings, ports, packed);
   if (!stage->may_close) cpu_join_short_rows(survey->variant, ports, count);
-  for (int a = 0; a < box->rank; a++) frame->high[a] = frame->low[a] + count[a];
-  return stage->may_close ? run_sums(walk, stage, code, packed)
-                          : cpu_run_code(walk->worker, survey->variant, code, packed);
+  return call_stage(walk, stage, call->code, packed, count);
 }
 
 static bool run_box(Walk *walk, int index, const Box *box) {
@@ -282,7 +298,7 @@ static bool run_box(Walk *walk, int index, const Box *box) {
     move_cells(walk->stores[sweep->store], from, box);
     return true;
   }
-  return run_stage(walk, sweep, box) || note_fault(walk->pass, index, walk->worker);
+  return run_stage(walk, sweep, box) || note_fault(walk->pass->trouble, index, walk->worker);
 }
 
 // Runs what the current tiles of cuts 0 .. c have in common of one sweep, within a box.
@@ -309,7 +325,7 @@ static bool run_tile(Walk *walk) {
   }
   for (int p = 0; p < wavefront->pockets.count; p++)
     move_pocket(walk, &wavefront->pockets.at[p], &walk->carried[p]);
-  for (int i = 0; i < atomic_load_explicit(&walk->pass->sweep_limit, memory_order_relaxed); i++) {
+  for (int i = 0; i < atomic_load_explicit(&walk->pass->trouble->sweep_limit, memory_order_relaxed); i++) {
     Box box = wavefront->script.sweeps.at[i].box;
     if (!run_sweep(walk, i, wavefront->cut_count - 1, &box)) return false;
   }
@@ -338,8 +354,8 @@ static bool run_tiles(Walk *walk, int c) {
   return true;
 }
 
-static bool run_item(CpuWorker *worker, int64_t item, void *data) {
-  Pass *pass = data;
+static bool run_item(CpuWorker *worker, int64_t item, const void *data) {
+  const Pass *pass = data;
   const Wavefront *wavefront = pass->wavefront;
   Carried carried[wavefront->pockets.count + 1];
   Walk walk;
@@ -347,7 +363,7 @@ static bool run_item(CpuWorker *worker, int64_t item, void *data) {
   walk.worker = worker;
   walk.carried = carried;
   walk.tiles[0] = (int)item;
-  for (int store = 0; store < 2 * pass->run->chain->field_count; store++)
+  for (int store = 0; store < 2 * wavefront->script.chain->field_count; store++)
     walk.stores[store] = &pass->stores[store];
   size_t at = (size_t)worker->index * pass->pocket_bytes;
   for (int p = 0; p < wavefront->pockets.count; p++) {
@@ -365,80 +381,109 @@ static bool run_item(CpuWorker *worker, int64_t item, void *data) {
 // ---- Passes
 
 // A field that has no shadow stands in for it, for the ports that are never used.
-static bool take_memory(Queue *queue, Pass *pass, int threads, Error *error) {
+static bool take_memory(Queue *queue, const GroupRun *run, Pass *pass, int threads, Error *error) {
   const Wavefront *wavefront = pass->wavefront;
   bool ok = true;
-  for (int f = 0; f < pass->run->chain->field_count; f++) {
+  for (int f = 0; f < run->chain->field_count; f++) {
     const Shadow *shadow = &wavefront->shadows[f];
     Array *stores = &pass->stores[store_of(f, HOME)];
-    stores[HOME] = pass->run->fields[f];
+    stores[HOME] = run->fields[f];
     stores[SHADOW] = shadow->bytes ? shadow->shape : stores[HOME];
     if (shadow->bytes && ok) ok = (stores[SHADOW].buffer = buffer_scratch(queue, shadow->bytes, error));
   }
-  pass->pocket_bytes = 0;
   VEC_EACH (pocket, wavefront->pockets) pass->pocket_bytes += pocket.bytes;
-  pass->pockets = NULL;
   if (pass->pocket_bytes && ok)
     ok = (pass->pockets = buffer_scratch(queue, pass->pocket_bytes * (size_t)threads, error));
   return ok;
 }
 
-static void return_memory(Pass *pass) {
-  buffer_release(pass->partials);
+static void return_memory(const Pass *pass) {
   buffer_release(pass->pockets);
-  for (int f = pass->run->chain->field_count - 1; f >= 0; f--)
+  for (int f = pass->wavefront->script.chain->field_count - 1; f >= 0; f--)
     if (pass->wavefront->shadows[f].bytes) buffer_release(pass->stores[store_of(f, SHADOW)].buffer);
 }
 
-static const CpuCode *code_for(const Stage *stage, const Word *inputs, Error *error) {
+static bool begin_call(const Wavefront *wavefront, const Stage *stage, const Word *inputs, Call *call, Error *error) {
   const Survey *survey = stage->survey;
-  int64_t count[MAX_RANK];
+  int64_t count[MAX_RANK] = {0};
   variant_counts(stage, count);
+  int64_t row = count[0];
   Word ports[survey->recipe.port_count + 1];
   for (int p = 0; p < survey->recipe.port_count; p++) ports[p] = inputs[survey->recipe.ports[p].input];
   cpu_join_short_rows(survey->variant, ports, count);
-  return cpu_code_for(survey->variant, count, error);
+  call->by_piece = count[0] != row;
+  VEC_EACH (pocket, wavefront->pockets) call->by_piece |= (stage->reads | stage->writes) >> store_field(pocket.store) & 1;
+  call->stream = streamed_ports(stage, wavefront->streamed);
+  return (call->code = cpu_code_for(survey->variant, count, error));
 }
 
-static bool find_codes(const GroupRun *run, const CpuCode **codes, Error *error) {
+// Gives the number of words that their arguments take, or -1.
+static int find_calls(const GroupRun *run, Call *calls, Error *error) {
+  int words = 0;
   for (int s = 0; s < run->group->count; s++) {
     const Stage *stage = &run->chain->stages[run->group->first + s];
     int twin = stage->twin - run->group->first;
-    codes[s] = twin >= 0 && twin < s ? codes[twin] : code_for(stage, run->inputs[s], error);
-    if (!codes[s]) return false;
+    if (twin >= 0 && twin < s)
+      calls[s] = calls[twin];
+    else if (!begin_call(run->group->code, stage, run->inputs[s], &calls[s], error))
+      return -1;
+    calls[s].packed = words;
+    words += calls[s].by_piece ? 0 : calls[s].code->bindings.count;
   }
-  return true;
+  return words;
+}
+
+static void pack_calls(const Pass *pass, Word *packed) {
+  const Script *script = &pass->wavefront->script;
+  const Array *stores[MAX_STORES];
+  for (int store = 0; store < 2 * script->chain->field_count; store++) stores[store] = &pass->stores[store];
+  for (const Sweep *sweep = script->sweeps.at; sweep < script->sweeps.at + script->sweeps.count; sweep++) {
+    const Call *call = &pass->calls[sweep->stage];
+    if (sweep->kind != SWEEP_STAGE || call->by_piece) continue;
+    const Stage *stage = sweep_stage(script, sweep);
+    Word ports[stage->survey->recipe.port_count + 1];
+    bind_ports(stage, sweep, pass->inputs[sweep->stage], stores, ports);
+    bindings_pack(&call->code->bindings, ports, packed + call->packed);
+  }
 }
 
 bool cpu_foresee_group(Device *device, const GroupRun *run, Error *error) {
   (void)device;
-  const CpuCode *codes[run->group->count];
-  return find_codes(run, codes, error);
+  Call calls[run->group->count];
+  return find_calls(run, calls, error) >= 0;
+}
+
+// `pass` has its memory, and its calls those many words of arguments.
+static bool run_pass(Queue *queue, const GroupRun *run, Pass pass, int threads, int words, Error *error) {
+  const Wavefront *wavefront = pass.wavefront;
+  const Stage *last = &run->chain->stages[run->group->first + run->group->count - 1];
+  int64_t block[MAX_RANK], blocks = last->may_close ? sum_blocks(last, block) : 0;
+  int64_t partial_words = round_up(blocks * last->task->function->results.count, CPU_LINE / sizeof(Word));
+  if (!(pass.partials = cpu_borrow(sizeof(Word) * (size_t)(partial_words + words)))) return fail_memory(error);
+  pack_calls(&pass, pass.partials + partial_words);
+  pass.packed = cpu_brief(queue, pass.partials + partial_words, sizeof(Word) * (size_t)words);
+  pass.calls = cpu_brief(queue, pass.calls, sizeof(Call) * (size_t)run->group->count);
+  Trouble trouble = {.sweep_limit = wavefront->script.sweeps.count};
+  pass.trouble = &trouble;
+
+  int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
+  int phases = across ? wavefront->cuts[0].tiles.count / across : 1;
+  bool ok = cpu_phases(queue, threads, phases, max64(across, 1), run_item, cpu_brief(queue, &pass, sizeof pass), error);
+  ok = ok && (trouble.sweep_limit == wavefront->script.sweeps.count || fault_report(&trouble.fault, error));
+  if (ok && blocks) cpu_combine(last->survey->variant, pass.partials, blocks, run->results);
+  cpu_return(pass.partials);
+  return ok;
 }
 
 bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   const Wavefront *wavefront = run->group->code;
-  int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
-  int threads = across ? cpu_threads(run->schedule) : 1;
-  const CpuCode *codes[run->group->count];
-  if (!find_codes(run, codes, error)) return false;
-  Pass pass;
-  pass.codes = codes;
-  pass.run = run;
-  pass.wavefront = wavefront;
-  pass.mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  atomic_init(&pass.sweep_limit, wavefront->script.sweeps.count);
-  pass.partials = NULL;
-  bool ok = take_memory(queue, &pass, threads, error);
-  const Stage *last = &run->chain->stages[run->group->first + run->group->count - 1];
-  int64_t block[MAX_RANK], blocks = last->may_close ? sum_blocks(last, block) : 0;
-  if (ok && blocks)
-    ok = (pass.partials =
-              buffer_scratch(queue, sizeof(Word) * blocks * last->task->function->results.count, error));
-  int phases = across ? wavefront->cuts[0].tiles.count / across : 1;
-  ok = ok && cpu_phases(queue, threads, phases, across ? across : 1, run_item, &pass, error);
-  ok = ok && (pass.sweep_limit == wavefront->script.sweeps.count || fault_report(&pass.fault, error));
-  if (ok && blocks) cpu_combine(last->survey->variant, (Word *)pass.partials->data, blocks, run->results);
+  int threads = wavefront->cut_count && wavefront->cuts[0].shape.across ? cpu_threads(run->schedule) : 1;
+  Call calls[run->group->count];
+  int words = find_calls(run, calls, error);
+  if (words < 0) return false;
+  Array stores[MAX_STORES];
+  Pass pass = {wavefront, calls, .strip = run->schedule->strip, .inputs = run->inputs, .stores = stores};
+  bool ok = take_memory(queue, run, &pass, threads, error) && run_pass(queue, run, pass, threads, words, error);
   return_memory(&pass);
   return ok;
 }
