@@ -39,8 +39,9 @@ typedef struct Survey {
   // if none, as when no iteration reads what another writes.
   Interval **prepare;
   Variant *variant;
-  int references; // a survey belongs to one thread
   Arena arena;
+  char apart[64]; // other threads read the above, and should not lose it from their caches at every launch
+  int references; // a survey belongs to one thread
 } Survey;
 
 // `inputs` has a Word per parameter of the task; an array's is an `Array *`.

@@ -26,7 +26,7 @@ int cpu_threads(const Schedule *schedule);
 
 // A copy of something that the jobs of the next run will read, kept where the threads get at it soonest. It
 // may be `data` itself.
-const void *cpu_brief(Queue *queue, const void *data, size_t bytes);
+void *cpu_brief(Queue *queue, const void *data, size_t bytes);
 
 // As cpu_parallel, several times over in one team, with a barrier in between. Items are numbered on from
 // phase to phase.
@@ -50,8 +50,8 @@ bool cpu_is_thin(const Variant *variant, int64_t count);
 // fastest, and their results are combined by cpu_combine. Sets the extents of a block, and gives the number
 // of blocks.
 int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block);
-// `partial` holds each block's results in turn, and is overwritten.
-void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *results);
+// `partial` holds each block's results in turn.
+void cpu_combine(const Variant *variant, const Word *partial, int64_t blocks, Word *results);
 
 // Bytes of cache: private to a core, and the last level.
 typedef struct {

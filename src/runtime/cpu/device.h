@@ -7,6 +7,7 @@
 typedef struct {
   int port;
   const IrNode *update; // one of its atomics
+  int rate;             // roughly, its updates in an iteration
   int64_t reach;        // of an i32 port: the most that one iteration adds or takes away
 } CpuTally;
 
@@ -78,13 +79,13 @@ int cpu_find_tallies(const Variant *variant, CpuTally *tallies);
 // The copies of a dispatch's tallies, for every thread but the first, which uses the arrays themselves.
 typedef struct {
   uint64_t ports; // those that have copies
-  char *memory;
+  void *block;    // that holds them
   size_t bytes; // for one thread
 } CpuCopies;
 
 // Makes copies of the tallies for which that pays, if there is memory for them.
 CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iterations);
-// Points packed arguments at one thread's copies.
+// Points packed arguments at the calling thread's copies.
 void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread,
                      Word *packed);
-bool cpu_copies_merge(const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error);
+bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error);

@@ -137,18 +137,22 @@ int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block)
   return tile_count(&t);
 }
 
-void cpu_combine(const Variant *variant, Word *partial, int64_t blocks, Word *results) {
+// Of `count` words that lie `stride` apart, in a tree whose left branches are full.
+static Word combine(IrOp op, IrType type, const Word *words, int64_t count, int stride) {
+  if (count == 1) return *words;
+  int64_t half = (int64_t)1 << (63 - __builtin_clzll((uint64_t)count - 1));
+  Word left = combine(op, type, words, half, stride);
+  Word right = combine(op, type, words + half * stride, count - half, stride);
+  return op == IR_ADD && type == IR_F64 ? (Word){.f64 = left.f64 + right.f64} : ir_evaluate(op, type, type, left, right, left);
+}
+
+void cpu_combine(const Variant *variant, const Word *partial, int64_t blocks, Word *results) {
   int count = variant->function->results.count;
+  for (int64_t k = 0; k < blocks * count; k += CPU_LINE / sizeof(Word)) __builtin_prefetch(&partial[k]);
   for (int k = 0; k < count; k++) {
     const IrNode *result = variant->function->results.at[k];
     IrReduction reduction = result->op == IR_FINAL ? (IrReduction)result->in[0]->imm.i : IR_LAST;
-    for (int64_t gap = 1; reduction != IR_LAST && gap < blocks; gap *= 2)
-      for (int64_t block = 0; block + gap < blocks; block += 2 * gap) {
-        Word *left = &partial[block * count + k];
-        *left = ir_evaluate(ir_reduction_op(reduction), result->type, result->type, *left, left[gap * count],
-                            *left);
-      }
-    results[k] = partial[k];
+    results[k] = reduction == IR_LAST ? partial[k] : combine(ir_reduction_op(reduction), result->type, partial + k, blocks, count);
   }
 }
 
@@ -266,9 +270,9 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   if (threads > 1) sweep->packed = cpu_brief(queue, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
   const Sweep *shared = threads > 1 ? cpu_brief(queue, sweep, sizeof *sweep) : sweep;
   bool done = cpu_parallel(queue, threads, tiles, run_tile, shared, error) &&
-              cpu_copies_merge(&sweep->copies, dispatch, threads, error);
+              cpu_copies_merge(queue, &sweep->copies, dispatch, threads, error);
   if (done && results) cpu_combine(dispatch->variant, sweep->partial, tiles, dispatch->results);
-  if (sweep->copies.memory) cpu_return(sweep->copies.memory);
+  if (sweep->copies.block) cpu_return(sweep->copies.block);
   if (sweep->partial) cpu_return(sweep->partial);
   return done;
 }

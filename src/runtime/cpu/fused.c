@@ -463,13 +463,13 @@ static bool run_pass(Queue *queue, const GroupRun *run, Pass pass, int threads, 
   pack_calls(&pass, pass.partials + partial_words);
   pass.packed = cpu_brief(queue, pass.partials + partial_words, sizeof(Word) * (size_t)words);
   pass.calls = cpu_brief(queue, pass.calls, sizeof(Call) * (size_t)run->group->count);
-  Trouble trouble = {.sweep_limit = wavefront->script.sweeps.count};
-  pass.trouble = &trouble;
+  Trouble none = {.sweep_limit = wavefront->script.sweeps.count};
+  const Trouble *trouble = pass.trouble = cpu_brief(queue, &none, sizeof none);
 
   int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
   int phases = across ? wavefront->cuts[0].tiles.count / across : 1;
   bool ok = cpu_phases(queue, threads, phases, max64(across, 1), run_item, cpu_brief(queue, &pass, sizeof pass), error);
-  ok = ok && (trouble.sweep_limit == wavefront->script.sweeps.count || fault_report(&trouble.fault, error));
+  ok = ok && (trouble->sweep_limit == wavefront->script.sweeps.count || fault_report(&trouble->fault, error));
   if (ok && blocks) cpu_combine(last->survey->variant, pass.partials, blocks, run->results);
   cpu_return(pass.partials);
   return ok;

@@ -1,10 +1,15 @@
 // A small histogram would serialise its threads on a few cache lines. So each thread tallies into a copy,
 // with plain arithmetic, and the copies are merged afterwards.
 #include "runtime/cpu/device.h"
+#include "runtime/transfer.h"
 
-#include <string.h>
-
-enum { LINE = 64, LARGEST_COPY = 16 << 20 };
+enum {
+  LARGEST_COPY = 16 << 20,
+  CELLS_FOR_AN_ATOMIC = 8, // that can be cleared and merged in the time of one
+  ASSUMED_ROUNDS = 16,     // of an inner loop
+  PAGE = 4096,             // a core prefetches within one, and would take its neighbour's lines
+  MERGED_AT_ONCE = 1 << 11,
+};
 
 static bool is_used(const IrFunction *f, const IrNode *value) {
   for (int id = value->id + 1; id < f->nodes.count; id++)
@@ -35,6 +40,7 @@ static bool is_tally(const IrFunction *f, const IrNode *port, CpuTally *tally) {
     if ((tally->update && tally->update->op != node->op) || is_used(f, node) || !add_reach(tally, node))
       return false;
     tally->update = node;
+    tally->rate += node->scope->op == IR_EACH ? 1 : ASSUMED_ROUNDS;
   }
   return tally->update;
 }
@@ -67,7 +73,7 @@ static Shape shape_of(const Dispatch *dispatch, const CpuTally *tally) {
                                                     : IR_GREATEST};
   int64_t highest;
   if (array_span(shape.array, &shape.lowest, &highest)) shape.cells = highest - shape.lowest + 1;
-  shape.bytes = (size_t)round_up(shape.cells * cell_bytes(shape.array->cell), 2 * (int64_t)LINE);
+  shape.bytes = (size_t)round_up(shape.cells * cell_bytes(shape.array->cell), CPU_LINE);
   return shape;
 }
 
@@ -90,10 +96,16 @@ static void write_cell(Cell cell, char *cells, int64_t index, Word value) {
     ((Word *)cells)[index] = value;
 }
 
+// A thread's memory begins with a line that says whether it has started its copies.
+static bool *is_started(const CpuCopies *copies, int thread) {
+  char *first = (char *)copies->block + (-(uintptr_t)copies->block & (PAGE - 1));
+  return (bool *)(first + copies->bytes * (size_t)(thread - 1));
+}
+
 // Where a thread's copy of tally `index` begins.
 static char *copy_of(const CpuCopies *copies, const Dispatch *dispatch, int index, int thread) {
   const CpuTally *tallies = ((const CpuKernel *)dispatch->variant->code)->tallies;
-  char *copy = copies->memory + copies->bytes * (size_t)(thread - 1);
+  char *copy = (char *)is_started(copies, thread) + CPU_LINE;
   for (int k = 0; k < index; k++)
     if (copies->ports >> tallies[k].port & 1) copy += shape_of(dispatch, &tallies[k]).bytes;
   return copy;
@@ -101,68 +113,97 @@ static char *copy_of(const CpuCopies *copies, const Dispatch *dispatch, int inde
 
 CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iterations) {
   const CpuKernel *kernel = dispatch->variant->code;
-  CpuCopies copies = {0};
+  CpuCopies copies = {.bytes = CPU_LINE};
   for (int k = 0; threads > 1 && k < kernel->tally_count; k++) {
-    Shape shape = shape_of(dispatch, &kernel->tallies[k]);
-    double updates = iterations * (kernel->tallies[k].update->scope->op == IR_EACH ? 1 : 16);
-    bool pays = shape.bytes <= LARGEST_COPY && (double)shape.cells * threads <= updates;
-    if (!pays || iterations * (double)kernel->tallies[k].reach > INT32_MAX) continue;
-    copies.ports |= (uint64_t)1 << kernel->tallies[k].port;
+    const CpuTally *tally = &kernel->tallies[k];
+    Shape shape = shape_of(dispatch, tally);
+    bool pays = shape.bytes <= LARGEST_COPY && (double)shape.cells * threads <= CELLS_FOR_AN_ATOMIC * iterations * tally->rate;
+    if (!pays || iterations * (double)tally->reach > INT32_MAX) continue;
+    copies.ports |= (uint64_t)1 << tally->port;
     copies.bytes += shape.bytes;
   }
-  if (!copies.ports || !(copies.memory = cpu_borrow(copies.bytes * (size_t)(threads - 1))))
+  copies.bytes = (size_t)round_up((int64_t)copies.bytes, PAGE);
+  if (!copies.ports || !(copies.block = cpu_borrow(PAGE + copies.bytes * (size_t)(threads - 1))))
     return (CpuCopies){0};
-
-  for (int k = 0; k < kernel->tally_count; k++) {
-    if (!(copies.ports >> kernel->tallies[k].port & 1)) continue;
-    Shape shape = shape_of(dispatch, &kernel->tallies[k]);
-    Word identity = identity_of(shape);
-    for (int thread = 1; thread < threads; thread++) {
-      char *copy = copy_of(&copies, dispatch, k, thread);
-      for (int64_t cell = 0; cell < shape.cells; cell++) write_cell(shape.array->cell, copy, cell, identity);
-    }
-  }
+  for (int thread = 1; thread < threads; thread++) *is_started(&copies, thread) = false;
   return copies;
+}
+
+static void start_copy(Shape shape, char *copy) {
+  Array all = {.buffer = &(Buffer){.data = copy}, .cell = shape.array->cell, .rank = 1, .extent = {shape.cells}, .stride = {1}};
+  host_fill(&all, identity_of(shape));
 }
 
 void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread,
                      Word *packed) {
+  if (!thread) return;
   const CpuKernel *kernel = dispatch->variant->code;
-  for (int k = 0; thread > 0 && k < kernel->tally_count; k++) {
+  for (int k = 0; k < kernel->tally_count; k++) {
     if (!(copies->ports >> kernel->tallies[k].port & 1)) continue;
     Shape shape = shape_of(dispatch, &kernel->tallies[k]);
+    char *copy = copy_of(copies, dispatch, k, thread);
+    if (!*is_started(copies, thread)) start_copy(shape, copy);
     for (int at = 0; at < code->bindings.count; at++)
-      if (code->bindings.at[at].what == BIND_ADDRESS &&
-          code->bindings.at[at].param == kernel->tallies[k].port)
-        packed[at].pointer =
-            copy_of(copies, dispatch, k, thread) - shape.lowest * cell_bytes(shape.array->cell);
+      if (code->bindings.at[at].what == BIND_ADDRESS && code->bindings.at[at].param == kernel->tallies[k].port)
+        packed[at].pointer = copy - shape.lowest * cell_bytes(shape.array->cell);
   }
+  *is_started(copies, thread) = true;
 }
 
+// ---- Merging
+
 // Cells that the thread never changed are left alone: those between the array's own are not ours.
-static bool merge_copy(Shape shape, const char *copy) {
+static bool merge_cells(Shape shape, const char *copy, int64_t first, int64_t end) {
   Cell cell = shape.array->cell;
   IrType type = ir_cell_type(cell);
   char *cells = array_address(shape.array) + shape.lowest * cell_bytes(cell);
   Word identity = identity_of(shape);
-  for (int64_t k = 0; k < shape.cells; k++) {
+  if (cell == CELL_F64 && shape.reduction == IR_SUM) { // the usual case, made quick
+    for (int64_t k = first; k < end; k++)
+      if (((const Word *)copy)[k].i != identity.i) ((double *)cells)[k] += ((const Word *)copy)[k].f64;
+    return true;
+  }
+  for (int64_t k = first; k < end; k++) {
     Word part = read_cell(cell, copy, k);
     if (part.i == identity.i) continue;
-    Word total =
-        ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
+    Word total = ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
     if (cell == CELL_I32 && total.i != (int32_t)total.i) return false;
     write_cell(cell, cells, k, total);
   }
   return true;
 }
 
-bool cpu_copies_merge(const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error) {
+typedef struct {
+  const CpuCopies *copies;
+  Shape shape;
+  size_t offset; // of the copy in each thread's memory
+  int threads;
+  atomic_bool *overflows;
+} Merge;
+
+static bool merge_item(CpuWorker *worker, int64_t item, const void *data) {
+  (void)worker;
+  const Merge *merge = data;
+  int64_t first = item * MERGED_AT_ONCE, end = min64(first + MERGED_AT_ONCE, merge->shape.cells);
+  for (int thread = 1; thread < merge->threads; thread++) {
+    const bool *started = is_started(merge->copies, thread);
+    if (*started && !merge_cells(merge->shape, (const char *)started + merge->offset, first, end))
+      *merge->overflows = true;
+  }
+  return true;
+}
+
+bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error) {
   const CpuKernel *kernel = dispatch->variant->code;
   for (int k = 0; k < kernel->tally_count; k++) {
     const CpuTally *tally = &kernel->tallies[k];
-    for (int thread = 1; copies->ports >> tally->port & 1 && thread < threads; thread++)
-      if (!merge_copy(shape_of(dispatch, tally), copy_of(copies, dispatch, k, thread)))
-        return fault_report(&(Fault){.site = tally->update->site}, error);
+    if (!(copies->ports >> tally->port & 1)) continue;
+    atomic_bool overflows = false;
+    size_t offset = (size_t)(copy_of(copies, dispatch, k, 1) - (char *)is_started(copies, 1));
+    Merge merge = {copies, shape_of(dispatch, tally), offset, threads, &overflows};
+    if (!cpu_parallel(queue, threads, ceil_div(merge.shape.cells, MERGED_AT_ONCE), merge_item, &merge, error))
+      return false;
+    if (overflows) return fault_report(&(Fault){.site = tally->update->site}, error);
   }
   return true;
 }

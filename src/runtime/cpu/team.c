@@ -159,12 +159,12 @@ static void end_share(Team *team, const CpuWorker *worker, const Floats *host) {
   floats_leave(host);
 }
 
-const void *cpu_brief(Queue *queue, const void *data, size_t bytes) {
+void *cpu_brief(Queue *queue, const void *data, size_t bytes) {
   Team *team = (Team *)queue;
   if (!team->briefing && (team->briefing = aligned_alloc(CPU_LINE, sizeof *team->briefing * BRIEFING_LINES)))
     memset(team->briefing, 0, sizeof *team->briefing * BRIEFING_LINES);
-  if (!team->briefing || bytes > (size_t)(BRIEFING_LINES - team->briefed) * CPU_LINE) return data;
-  const char *copy = (const char *)(team->briefing + team->briefed);
+  if (!team->briefing || bytes > (size_t)(BRIEFING_LINES - team->briefed) * CPU_LINE) return (void *)data;
+  void *copy = team->briefing + team->briefed;
   for (size_t at = 0; at < bytes; at += CPU_LINE) {
     char *line = team->briefing[team->briefed++];
     size_t part = bytes - at < CPU_LINE ? bytes - at : CPU_LINE;
