@@ -158,6 +158,8 @@ Operand spilled(Jit *j, Operand operand) {
   if (!operand.varying || !operand.value || operand.lanes || operand.type == IR_BOOL) return operand;
   Variable array = lane_array(j, operand.type);
   jit_assign(j, as_vector(j, operand.type, array), operand.value);
+  // The empty instruction makes GCC read the lanes from memory, which is quicker than extracting each.
+  jit_asm_into(j, array, "", "+m", (const Value[]){NULL}, false);
   operand.lanes = jit_read(array);
   return operand;
 }

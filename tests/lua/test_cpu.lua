@@ -284,3 +284,33 @@ t.test("a scatter's one race is found among many stores, and blamed on its line"
     end
   end
 end)
+
+t.test("threads that are kept through a loop of short launches also copy, zero, tally and fail", function()
+  local relax = weft.kernel "relax" {
+    u = { x, y }, bins = { z },
+    function(u, bins, rounds, last_row)
+      local total = 0.0
+      for round = 1, rounds do
+        local odd, sum = weft.temp(x, y), 0.0
+        for i, j in weft.each(x, y) do
+          if (i + round) % 2 == 1 then odd[i][j] = u[i][j] end
+          weft.atomic_add(bins, (i * j + round) % #z + 1, 1)
+        end
+        for i, j in weft.each(x, y) do
+          u[i][j] = (u[x:wrap(i + 1)][y:wrap(j - 1)] + odd[i][round == rounds and j + last_row - #y or j]) / 2
+          sum = sum + u[i][j]
+        end
+        total = total + sum
+      end
+      return total
+    end,
+  }
+  local expected
+  for _, schedule in ipairs(SCHEDULES) do
+    local kernel, u, bins = relax:with { schedule = schedule }, noisy(131, 97), weft.grid { z = 5000 }:field(z)
+    local got = { kernel(u, bins, 40, 97), u:totable(), bins:totable() }
+    expected = expected or got
+    t.equal(got, expected, t.describe(schedule))
+    t.raises("index 98", kernel, u, bins, 40, 98)
+  end
+end)

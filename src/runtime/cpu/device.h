@@ -51,7 +51,8 @@ Queue *cpu_queue_new(Device *device, Error *error);
 void cpu_queue_free(Queue *queue);
 bool cpu_finish(Queue *queue, Error *error);
 bool cpu_keep_ready(Queue *queue, bool (*body)(void *data), void *data);
-bool cpu_is_kept(const Queue *queue); // then its threads are OpenMP's only team, and nobody else can start one
+bool cpu_is_kept(
+    const Queue *queue); // then its threads are OpenMP's only team, and nobody else can start one
 
 // Runs the frame's box, for the price of one indirect call. If this fails, so must the job, or take the
 // fault.
@@ -80,7 +81,7 @@ int cpu_find_tallies(const Variant *variant, CpuTally *tallies);
 typedef struct {
   uint64_t ports; // those that have copies
   void *block;    // that holds them
-  size_t bytes; // for one thread
+  size_t bytes;   // for one thread
 } CpuCopies;
 
 // Makes copies of the tallies for which that pays, if there is memory for them.
@@ -88,4 +89,5 @@ CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iteration
 // Points packed arguments at the calling thread's copies.
 void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const CpuCode *code, int thread,
                      Word *packed);
-bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error);
+bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads,
+                      Error *error);

@@ -143,7 +143,8 @@ static Word combine(IrOp op, IrType type, const Word *words, int64_t count, int 
   int64_t half = (int64_t)1 << (63 - __builtin_clzll((uint64_t)count - 1));
   Word left = combine(op, type, words, half, stride);
   Word right = combine(op, type, words + half * stride, count - half, stride);
-  return op == IR_ADD && type == IR_F64 ? (Word){.f64 = left.f64 + right.f64} : ir_evaluate(op, type, type, left, right, left);
+  return op == IR_ADD && type == IR_F64 ? (Word){.f64 = left.f64 + right.f64}
+                                        : ir_evaluate(op, type, type, left, right, left);
 }
 
 void cpu_combine(const Variant *variant, const Word *partial, int64_t blocks, Word *results) {
@@ -152,7 +153,9 @@ void cpu_combine(const Variant *variant, const Word *partial, int64_t blocks, Wo
   for (int k = 0; k < count; k++) {
     const IrNode *result = variant->function->results.at[k];
     IrReduction reduction = result->op == IR_FINAL ? (IrReduction)result->in[0]->imm.i : IR_LAST;
-    results[k] = reduction == IR_LAST ? partial[k] : combine(ir_reduction_op(reduction), result->type, partial + k, blocks, count);
+    results[k] = reduction == IR_LAST
+                     ? partial[k]
+                     : combine(ir_reduction_op(reduction), result->type, partial + k, blocks, count);
   }
 }
 
@@ -228,8 +231,8 @@ static bool run_tile(CpuWorker *worker, int64_t tile, const void *data) {
   int64_t rest = tile;
   for (int axis = 0; axis < t->rank; rest /= t->tiles[axis++]) {
     worker->frame.low[axis] = rest % t->tiles[axis] * t->block[axis];
-    worker->frame.high[axis] =
-        worker->frame.low[axis] + min64(t->block[axis], sweep->dispatch.count[axis] - worker->frame.low[axis]);
+    worker->frame.high[axis] = worker->frame.low[axis] +
+                               min64(t->block[axis], sweep->dispatch.count[axis] - worker->frame.low[axis]);
   }
   if (!sweep->copies.ports) return run_box(worker, sweep, sweep->packed, tile);
   Word packed[t->code->bindings.count + 1];
@@ -267,7 +270,8 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   tell_tuner(sweep, threads);
   sweep->copies = cpu_copies_new(dispatch, threads, iterations);
   sweep->owned = threads == 1 ? UINT64_MAX : sweep->copies.ports;
-  if (threads > 1) sweep->packed = cpu_brief(queue, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
+  if (threads > 1)
+    sweep->packed = cpu_brief(queue, sweep->packed, sizeof(Word) * (size_t)t->code->bindings.count);
   const Sweep *shared = threads > 1 ? cpu_brief(queue, sweep, sizeof *sweep) : sweep;
   bool done = cpu_parallel(queue, threads, tiles, run_tile, shared, error) &&
               cpu_copies_merge(queue, &sweep->copies, dispatch, threads, error);

@@ -403,7 +403,8 @@ static void return_memory(const Pass *pass) {
     if (pass->wavefront->shadows[f].bytes) buffer_release(pass->stores[store_of(f, SHADOW)].buffer);
 }
 
-static bool begin_call(const Wavefront *wavefront, const Stage *stage, const Word *inputs, Call *call, Error *error) {
+static bool begin_call(const Wavefront *wavefront, const Stage *stage, const Word *inputs, Call *call,
+                       Error *error) {
   const Survey *survey = stage->survey;
   int64_t count[MAX_RANK] = {0};
   variant_counts(stage, count);
@@ -412,7 +413,8 @@ static bool begin_call(const Wavefront *wavefront, const Stage *stage, const Wor
   for (int p = 0; p < survey->recipe.port_count; p++) ports[p] = inputs[survey->recipe.ports[p].input];
   cpu_join_short_rows(survey->variant, ports, count);
   call->by_piece = count[0] != row;
-  VEC_EACH (pocket, wavefront->pockets) call->by_piece |= (stage->reads | stage->writes) >> store_field(pocket.store) & 1;
+  VEC_EACH (pocket, wavefront->pockets)
+    call->by_piece |= (stage->reads | stage->writes) >> store_field(pocket.store) & 1;
   call->stream = streamed_ports(stage, wavefront->streamed);
   return (call->code = cpu_code_for(survey->variant, count, error));
 }
@@ -459,7 +461,8 @@ static bool run_pass(Queue *queue, const GroupRun *run, Pass pass, int threads, 
   const Stage *last = &run->chain->stages[run->group->first + run->group->count - 1];
   int64_t block[MAX_RANK], blocks = last->may_close ? sum_blocks(last, block) : 0;
   int64_t partial_words = round_up(blocks * last->task->function->results.count, CPU_LINE / sizeof(Word));
-  if (!(pass.partials = cpu_borrow(sizeof(Word) * (size_t)(partial_words + words)))) return fail_memory(error);
+  if (!(pass.partials = cpu_borrow(sizeof(Word) * (size_t)(partial_words + words))))
+    return fail_memory(error);
   pack_calls(&pass, pass.partials + partial_words);
   pass.packed = cpu_brief(queue, pass.partials + partial_words, sizeof(Word) * (size_t)words);
   pass.calls = cpu_brief(queue, pass.calls, sizeof(Call) * (size_t)run->group->count);
@@ -468,7 +471,8 @@ static bool run_pass(Queue *queue, const GroupRun *run, Pass pass, int threads, 
 
   int across = wavefront->cut_count ? wavefront->cuts[0].shape.across : 0;
   int phases = across ? wavefront->cuts[0].tiles.count / across : 1;
-  bool ok = cpu_phases(queue, threads, phases, max64(across, 1), run_item, cpu_brief(queue, &pass, sizeof pass), error);
+  bool ok = cpu_phases(queue, threads, phases, max64(across, 1), run_item,
+                       cpu_brief(queue, &pass, sizeof pass), error);
   ok = ok && (trouble->sweep_limit == wavefront->script.sweeps.count || fault_report(&trouble->fault, error));
   if (ok && blocks) cpu_combine(last->survey->variant, pass.partials, blocks, run->results);
   cpu_return(pass.partials);
@@ -483,7 +487,8 @@ bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   if (words < 0) return false;
   Array stores[MAX_STORES];
   Pass pass = {wavefront, calls, .strip = run->schedule->strip, .inputs = run->inputs, .stores = stores};
-  bool ok = take_memory(queue, run, &pass, threads, error) && run_pass(queue, run, pass, threads, words, error);
+  bool ok =
+      take_memory(queue, run, &pass, threads, error) && run_pass(queue, run, pass, threads, words, error);
   return_memory(&pass);
   return ok;
 }

@@ -117,7 +117,8 @@ CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iteration
   for (int k = 0; threads > 1 && k < kernel->tally_count; k++) {
     const CpuTally *tally = &kernel->tallies[k];
     Shape shape = shape_of(dispatch, tally);
-    bool pays = shape.bytes <= LARGEST_COPY && (double)shape.cells * threads <= CELLS_FOR_AN_ATOMIC * iterations * tally->rate;
+    bool pays = shape.bytes <= LARGEST_COPY &&
+                (double)shape.cells * threads <= CELLS_FOR_AN_ATOMIC * iterations * tally->rate;
     if (!pays || iterations * (double)tally->reach > INT32_MAX) continue;
     copies.ports |= (uint64_t)1 << tally->port;
     copies.bytes += shape.bytes;
@@ -130,7 +131,11 @@ CpuCopies cpu_copies_new(const Dispatch *dispatch, int threads, double iteration
 }
 
 static void start_copy(Shape shape, char *copy) {
-  Array all = {.buffer = &(Buffer){.data = copy}, .cell = shape.array->cell, .rank = 1, .extent = {shape.cells}, .stride = {1}};
+  Array all = {.buffer = &(Buffer){.data = copy},
+               .cell = shape.array->cell,
+               .rank = 1,
+               .extent = {shape.cells},
+               .stride = {1}};
   host_fill(&all, identity_of(shape));
 }
 
@@ -144,7 +149,8 @@ void cpu_copies_bind(const CpuCopies *copies, const Dispatch *dispatch, const Cp
     char *copy = copy_of(copies, dispatch, k, thread);
     if (!*is_started(copies, thread)) start_copy(shape, copy);
     for (int at = 0; at < code->bindings.count; at++)
-      if (code->bindings.at[at].what == BIND_ADDRESS && code->bindings.at[at].param == kernel->tallies[k].port)
+      if (code->bindings.at[at].what == BIND_ADDRESS &&
+          code->bindings.at[at].param == kernel->tallies[k].port)
         packed[at].pointer = copy - shape.lowest * cell_bytes(shape.array->cell);
   }
   *is_started(copies, thread) = true;
@@ -166,7 +172,8 @@ static bool merge_cells(Shape shape, const char *copy, int64_t first, int64_t en
   for (int64_t k = first; k < end; k++) {
     Word part = read_cell(cell, copy, k);
     if (part.i == identity.i) continue;
-    Word total = ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
+    Word total =
+        ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
     if (cell == CELL_I32 && total.i != (int32_t)total.i) return false;
     write_cell(cell, cells, k, total);
   }
@@ -193,7 +200,8 @@ static bool merge_item(CpuWorker *worker, int64_t item, const void *data) {
   return true;
 }
 
-bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads, Error *error) {
+bool cpu_copies_merge(Queue *queue, const CpuCopies *copies, const Dispatch *dispatch, int threads,
+                      Error *error) {
   const CpuKernel *kernel = dispatch->variant->code;
   for (int k = 0; k < kernel->tally_count; k++) {
     const CpuTally *tally = &kernel->tallies[k];

@@ -22,11 +22,12 @@ enum {
 // owner's cache.
 typedef struct {
   CpuWorker worker;
-  double idle; // seconds of the run in which it let others have its core
+  double idle;                             // seconds of the run in which it let others have its core
   _Alignas(CPU_LINE) _Atomic int64_t next; // no earlier item of its stretches is left
-  _Alignas(CPU_LINE) _Atomic int64_t done; // the run's base, plus the items that it has done, if there are phases
-  _Atomic int64_t left;                    // the ticket of the last run that it is through with
-  double busy;                             // seconds, in that run
+  _Alignas(
+      CPU_LINE) _Atomic int64_t done; // the run's base, plus the items that it has done, if there are phases
+  _Atomic int64_t left;               // the ticket of the last run that it is through with
+  double busy;                        // seconds, in that run
 } Member;
 
 // One run. It fills a line.
@@ -107,8 +108,8 @@ int cpu_threads(const Schedule *schedule) {
   if (kept_threads) return kept_threads;
   if (omp_in_parallel() || was_forked()) return 1;
   int most = omp_get_max_threads();
-  return schedule->threads > 0 ? (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs()))
-                               : most;
+  if (schedule->threads <= most) return schedule->threads > 0 ? schedule->threads : most;
+  return (int)min64(schedule->threads, max64(most, 4 * (int64_t)omp_get_num_procs()));
 }
 
 // ---- Calls
