@@ -12,6 +12,7 @@ test_env = {
 }
 
 subdir('emulator')
+subdir('mpi')
 subdir('hip')
 subdir('c')
 subdir('lua')

@@ -18,19 +18,6 @@ function split.parse(text)
   return names
 end
 
----@param n integer
----@return integer[] # the largest first
-local function prime_factors(n)
-  local factors = {}
-  for p = 2, n do
-    while n % p == 0 do
-      table.insert(factors, 1, p)
-      n = n // p
-    end
-  end
-  return factors
-end
-
 --- All processes must use their fields in one order, even in a loop over a table of them.
 ---@return integer # how many there are
 local function join_team()
@@ -39,23 +26,36 @@ local function join_team()
   return size
 end
 
---- Each factor of the number of processes goes to the dimension whose parts are then the longest.
+--- Tries every way to divide the processes among the dimensions from `first` on, for the one that leaves the
+--- least halo on the busiest process. Of equals it takes the one that cuts later dimensions more.
+---@param lengths integer[]
+---@param first integer
+---@param processes integer
+---@return integer[] parts
+---@return number halo # as a fraction of a share, for each layer
+local function best_parts(lengths, first, processes)
+  if first > #lengths then return {}, processes == 1 and 0 or math.huge end
+  local best, least = {}, math.huge
+  for parts = 1, processes do
+    if processes % parts == 0 then
+      local rest, halo = best_parts(lengths, first + 1, processes // parts)
+      halo = halo + math.min(parts - 1, 2) * parts / math.max(lengths[first], 1)
+      if halo < least then best, least, rest[first] = rest, halo, parts end
+    end
+  end
+  return best, least
+end
+
 ---@param names string[]
 ---@param sizes table<string, integer>
 ---@return table<string, Cutting>
 local function cut_dimensions(names, sizes)
-  local cuttings, present, pitch = {}, {}, 1
+  local cuttings, present, lengths, pitch = {}, {}, {}, 1
   for _, name in ipairs(names) do
-    if sizes[name] then present[#present + 1], cuttings[name] = name, { parts = 1 } end
+    if sizes[name] then present[#present + 1], lengths[#lengths + 1] = name, sizes[name] end
   end
-  for _, factor in ipairs(present[1] and prime_factors(join_team()) or {}) do
-    local longest = present[1]
-    for _, name in ipairs(present) do
-      if sizes[name] / cuttings[name].parts >= sizes[longest] / cuttings[longest].parts then longest = name end
-    end
-    cuttings[longest].parts = cuttings[longest].parts * factor
-  end
-  for _, name in ipairs(present) do cuttings[name].pitch, pitch = pitch, pitch * cuttings[name].parts end
+  local parts = best_parts(lengths, 1, present[1] and join_team() or 1)
+  for n, name in ipairs(present) do cuttings[name], pitch = { parts = parts[n], pitch = pitch }, pitch * parts[n] end
   return cuttings
 end
 

@@ -278,7 +278,7 @@ weft_status weft_share(const weft_array *array, weft_array *share, int64_t *star
     return api_refuse("only a split array has a share, and it needs room for its description");
   Share *held = share_of(&array->storage->array);
   Box box = share_owned(held, team_in_use()->rank);
-  Array mine = array_part(&held->local, &box, held->origin);
+  Array mine = holder_part(&held->local, &box);
   held->lent = true;
   mine.buffer->kind = BUFFER_PINNED;
   for (int axis = 0; axis < mine.rank; axis++) start[axis] = box.along[axis].low;

@@ -1,43 +1,13 @@
-// A team over MPI. This is the only file that knows of MPI, and it uses nothing of the core.
-#include "split/team.h"
+// A team over MPI. It uses nothing of the core.
+#include "mpi/team.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <weft_mpi.h>
 
-enum { LARGEST_MESSAGE = 1 << 30 }; // MPI counts in ints
-
-typedef struct {
-  Team team;
-  MPI_Comm communicator;
-} MpiTeam;
-
 static MPI_Comm communicator_of(const Team *team) { return ((const MpiTeam *)team)->communicator; }
-static int piece(size_t bytes, size_t done) { return (int)min64((int64_t)(bytes - done), LARGEST_MESSAGE); }
-
-static bool exchange(const Team *team, const Parcel *parcels, int count, void (*meanwhile)(void *data),
-                     void *data) {
-  size_t pieces = 0;
-  for (int k = 0; k < count; k++) pieces += parcels[k].bytes / LARGEST_MESSAGE + 1;
-  MPI_Request requests[pieces + 1];
-  int posted = 0, failed = 0;
-  for (const Parcel *p = parcels; p < parcels + count; p++) {
-    for (size_t done = 0; done < p->bytes; done += LARGEST_MESSAGE) {
-      char *at = (char *)p->data + done;
-      failed |= p->sends ? MPI_Isend(at, piece(p->bytes, done), MPI_BYTE, p->peer, 0, communicator_of(team),
-                                     &requests[posted++])
-                         : MPI_Irecv(at, piece(p->bytes, done), MPI_BYTE, p->peer, 0, communicator_of(team),
-                                     &requests[posted++]);
-    }
-  }
-  if (meanwhile) meanwhile(data);
-  return !failed && MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE) == MPI_SUCCESS;
-}
-
-static bool least(const Team *team, int *value) {
-  return MPI_Allreduce(MPI_IN_PLACE, value, 1, MPI_INT, MPI_MIN, communicator_of(team)) == MPI_SUCCESS;
-}
+static int piece(size_t bytes, size_t done) { return (int)min64((int64_t)(bytes - done), LARGEST_PARCEL); }
 
 static bool gather(const Team *team, const void *mine, void *all, size_t bytes) {
   return MPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, communicator_of(team)) ==
@@ -45,7 +15,7 @@ static bool gather(const Team *team, const void *mine, void *all, size_t bytes) 
 }
 
 static bool broadcast(const Team *team, void *data, size_t bytes, int root) {
-  for (size_t done = 0; done < bytes; done += LARGEST_MESSAGE)
+  for (size_t done = 0; done < bytes; done += LARGEST_PARCEL)
     if (MPI_Bcast((char *)data + done, piece(bytes, done), MPI_BYTE, root, communicator_of(team)) !=
         MPI_SUCCESS)
       return false;
@@ -103,18 +73,33 @@ static bool move_part(const Team *team, const FilePart *part, char *problem, siz
 
 // ---- Making one
 
+// Extensions of Open MPI and MPICH, which are NULL where the library lacks them.
+__attribute__((weak, visibility("default"))) int MPIX_Query_cuda_support(void), MPIX_Query_rocm_support(void),
+    MPIX_Query_hip_support(void);
+
+static bool says_yes(int (*query)(void)) { return query && query(); }
+
 const weft_team *weft_mpi_team(MPI_Comm communicator) {
-  int started = 0;
-  MpiTeam *made = MPI_Initialized(&started) == MPI_SUCCESS && started ? malloc(sizeof *made) : NULL;
+  int started = 0, size;
+  if (MPI_Initialized(&started) != MPI_SUCCESS || !started ||
+      MPI_Comm_size(communicator, &size) != MPI_SUCCESS)
+    return NULL;
+  MpiTeam *made = calloc(1, sizeof *made + sizeof *made->sent * (size_t)size);
   if (!made || MPI_Comm_dup(communicator, &made->communicator) != MPI_SUCCESS) {
     free(made);
     return NULL;
   }
-  made->team = (Team){WEFT_VERSION,     .exchange = exchange,   .least = least,
-                      .gather = gather, .broadcast = broadcast, .move_part = move_part};
+  made->team = (Team){WEFT_VERSION,
+                      .size = size,
+                      .takes_cuda = says_yes(MPIX_Query_cuda_support),
+                      .takes_hip = says_yes(MPIX_Query_rocm_support) || says_yes(MPIX_Query_hip_support),
+                      .agree = mpi_agree,
+                      .exchange = mpi_exchange,
+                      .gather = gather,
+                      .broadcast = broadcast,
+                      .move_part = move_part};
   MPI_Comm_set_errhandler(made->communicator, MPI_ERRORS_RETURN);
   MPI_Comm_rank(made->communicator, &made->team.rank);
-  MPI_Comm_size(made->communicator, &made->team.size);
   MPI_Comm node;
   made->team.on_this_node = 1;
   if (MPI_Comm_split_type(made->communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node) == MPI_SUCCESS) {

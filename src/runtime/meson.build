@@ -18,6 +18,7 @@ core_sources += files(
   'gpu/gpu.c',
   'gpu/hip.c',
   'gpu/kernel.c',
+  'gpu/lend.c',
   'gpu/move.c',
   'gpu/queue.c',
   'gpu/replay.c',

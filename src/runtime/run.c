@@ -32,7 +32,7 @@ static bool build(Run *run, Variant *variant) {
   return variants_build(run->plan->device, &variant, 1, run->error);
 }
 
-static bool submit(Run *run, Memo *memo, const Word *inputs) {
+bool run_launch(Run *run, Memo *memo, const Word *inputs) {
   Survey *survey = memo_survey(memo, inputs, &run->plan->options, run->error);
   if (!survey || (!survey->empty && !build(run, survey->variant))) return false;
   run->probe->work += survey->iterations;
@@ -54,12 +54,12 @@ static void add_memo(void *data) {
   VEC_PUSH(&run->arena, run->memos, memo_new(&run->arena, ((NewMemo *)data)->task));
 }
 
-bool run_submit(Run *run, Task *derived, const Word *inputs) {
+static bool run_submit(Run *run, Task *derived, const Word *inputs) {
   int k = run->plan->program.tasks.count;
   while (k < run->memos.count && run->memos.at[k].task != derived) k++;
   if (k == run->memos.count && !arena_protect(&run->arena, add_memo, &(NewMemo){run, derived}, run->error))
     return false;
-  return submit(run, &run->memos.at[k], inputs);
+  return run_launch(run, &run->memos.at[k], inputs);
 }
 
 static bool submit_unblocked(Run *run, Task *task) {
@@ -78,7 +78,7 @@ static bool launch(Run *run, const IrNode *node) {
         run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
   }
   if (run->has_split) return split_launch(run, (int)node->imm.i);
-  return blocked ? submit_unblocked(run, memo->task) : submit(run, memo, run->inputs);
+  return blocked ? submit_unblocked(run, memo->task) : run_launch(run, memo, run->inputs);
 }
 
 // ---- Other statements
@@ -219,9 +219,10 @@ bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Erro
 
   bool succeeded = (!run->has_split || split_begin(run)) && execute(run, &plan->code);
   if (run->rehearsal) return succeeded;
+  if (run->has_split) succeeded = split_end(run, succeeded || probe->cut_short);
   for (int k = 0; succeeded && results && k < host->results.count; k++)
     results[k] = run->slots[host->results.at[k]->id];
-  succeeded = conclude(run, succeeded || probe->cut_short);
+  succeeded = conclude(run, succeeded || (probe->cut_short && !run->has_split));
   return run->has_split ? split_conclude(run, succeeded) : succeeded;
 }
 

@@ -58,7 +58,7 @@ Run *run_new(Plan *plan, Device *device, Error *error); // with no device, a reh
 void run_free(Run *run);
 bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Error *error);
 
-bool run_submit(Run *run, Task *derived, const Word *inputs); // its results go in the run's
+bool run_launch(Run *run, Memo *memo, const Word *inputs); // its results go in the run's
 
 Array *temp_create(Run *run, const IrNode *node);
 void temp_release(Run *run, Array *array);

@@ -84,9 +84,8 @@ Array *temp_create(Run *run, const IrNode *node) {
     return NULL;
   }
   temp->array = array;
-  return run->rehearsal || array.buffer->share || window_create(run->window, &temp->array, error)
-             ? &temp->array
-             : NULL;
+  return run->rehearsal || run->has_split || window_create(run->window, &temp->array, error) ? &temp->array
+                                                                                             : NULL;
 }
 
 void temp_release(Run *run, Array *array) {

@@ -19,7 +19,8 @@
   X(rows, "rows that one GPU thread computes")                                                               \
   X(batch, "rounds of an inner loop whose loads a GPU thread makes together")                                \
   X(resident, "GPU threads at work on each processor, in a loop with inner loops")                           \
-  X(exchange, "switch: the threads of a fused GPU kernel hand each other the cells that they load")
+  X(exchange, "switch: the threads of a fused GPU kernel hand each other the cells that they load")          \
+  X(overlap, "switch: a process computes the inside of its share while the halo travels")
 
 enum {
 #define X(name, meaning) KNOB_##name,

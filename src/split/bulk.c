@@ -20,8 +20,9 @@ Box split_owned(const Array *view, int rank) {
   return box;
 }
 
-// The cells of a box of the view, in an array that holds them under the field's subscripts less `origin`.
-static Array held_in(const Array *view, const Box *box, const Array *holder, const int64_t *origin) {
+// The cells of a box of the view, in a holder of its field's.
+static Array held_in(const Array *view, const Box *box, const Holder *cells) {
+  const Array *holder = &cells->array;
   Mapping mapping = mapping_of(view);
   Array part = *view;
   part.buffer = holder->buffer;
@@ -30,7 +31,7 @@ static Array held_in(const Array *view, const Box *box, const Array *holder, con
   for (int axis = 0; axis < holder->rank; axis++) {
     int along = mapping.axis[axis];
     int64_t first = mapping.start[axis] + (along < 0 ? 0 : mapping.step[axis] * box->along[along].low);
-    part.offset += (first - origin[axis]) * holder->stride[axis];
+    part.offset += (first - cells->origin[axis]) * holder->stride[axis];
     if (along >= 0) part.stride[along] = mapping.step[axis] * holder->stride[axis];
   }
   return part;
@@ -38,8 +39,7 @@ static Array held_in(const Array *view, const Box *box, const Array *holder, con
 
 Array split_local(const Array *view, const Box *box) {
   const Share *share = share_of(view);
-  return share ? held_in(view, box, &share->local, share->origin)
-               : array_part(view, box, (int64_t[MAX_RANK]){0});
+  return share ? held_in(view, box, &share->local) : holder_part(&(Holder){.array = *view}, box);
 }
 
 // ---- Copies
@@ -68,14 +68,15 @@ static void plan_copy(void *data) {
 
 // Gives what this process's part of `to` is to hold. On failure all processes have agreed on it, if `agreed`
 // is set.
-static bool gather_source(const Array *to, const Array *from, Target *target, bool *agreed, Error *error) {
+static bool gather_source(const Array *to, const Array *from, Holder *target, bool *agreed, Error *error) {
   Copy c = {.to = to, .from = from};
   Share *share = share_of(from);
+  Fetch request = {0};
   bool ready = arena_protect(&c.arena, plan_copy, &c, error) &&
-               (!c.mine.rank || target_new(target, share, &c.mine, error));
-  bool done = fetch(
-      &(Fetch){.transfers = c.transfers.at, .count = c.transfers.count, .fields = &share, .targets = target},
-      ready, agreed, error);
+               (!c.mine.rank || holder_new(target, share, &c.mine, NULL, error));
+  VEC_EACH (transfer, c.transfers) ready = ready && fetch_add(&request, &transfer, share, target, error);
+  bool done = ready && fetch_run(&request, agreed, error);
+  fetch_free(&request);
   arena_free(&c.arena);
   return done;
 }
@@ -94,15 +95,15 @@ static bool write_part(const Array *to, const Array *from, bool ready, Error *er
 
 bool split_copy(const Array *to, const Array *from, Error *error) {
   Box box = split_owned(to, team_in_use()->rank);
-  Target target = {0};
+  Holder target = {0};
   bool agreed = false, ready = !share_of(from) || gather_source(to, from, &target, &agreed, error);
   bool has_part = ready && !box_is_empty(&box);
   Array destination = {0}, source = {0};
   if (has_part) {
     destination = split_local(to, &box);
-    source = share_of(from) ? held_in(from, &box, &target.array, target.origin) : split_local(from, &box);
+    source = share_of(from) ? held_in(from, &box, &target) : split_local(from, &box);
   }
-  if (share_of(to)) share_of(to)->valid = 0;
+  if (share_of(to)) share_outdate(share_of(to));
   bool done = !agreed && write_part(&destination, has_part ? &source : NULL, ready, error);
   buffer_release(target.array.buffer);
   return done;
@@ -111,7 +112,7 @@ bool split_copy(const Array *to, const Array *from, Error *error) {
 bool split_fill(const Array *to, Word value, bool is_float, Error *error) {
   Box box = split_owned(to, team_in_use()->rank);
   Array part = box_is_empty(&box) ? (Array){0} : split_local(to, &box);
-  share_of(to)->valid = 0;
+  share_outdate(share_of(to));
   return team_agree(box_is_empty(&box) || array_fill(&part, value, is_float, error), error);
 }
 
@@ -143,6 +144,6 @@ bool split_read(const Share *share, int64_t cell, void *bytes, Error *error) {
 
 bool split_write(Share *share, int64_t cell, void *bytes, Error *error) {
   int owner;
-  share->valid = 0;
+  share_outdate(share);
   return move_cell(share, cell, bytes, true, &owner, error);
 }

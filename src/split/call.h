@@ -5,10 +5,10 @@
 #include "runtime/run.h"
 
 bool split_begin(Run *run);
-bool split_launch(Run *run, int task); // with the run's inputs and results
+bool split_launch(Run *run, int task);    // with the run's inputs and results
+bool split_end(Run *run, bool succeeded); // submits what it has held back
 bool split_conclude(Run *run, bool succeeded);
 void split_free(Run *run);
 
-// Makes the temp a split field if the kernel's arguments are split along any of its dimensions. Otherwise it
-// has no buffer yet.
+// Makes a temp, zeroed. It is split if the kernel's arguments are, along any of its dimensions.
 bool split_temp(Run *run, const IrArray *declared, Array *temp);

@@ -1,183 +1,227 @@
+// MPI takes long rows on the host where they lie. Other cells are packed first. Those of a GPU are packed on
+// it, and go from there to an MPI that can reach them, or else through pinned memory.
 #include "split/fetch.h"
 
+#include "runtime/gpu/gpu.h"
 #include "runtime/transfer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-Want want_box(const Share *share, Box box) {
-  Want want = {.box = box};
-  memcpy(want.period, box_of(&share->whole).along, sizeof want.period);
-  return want;
+enum { SHORTEST_ROW = 256, ALIGNMENT = 256, MOST_KEPT = 256 << 20 }; // bytes
+
+// ---- Listing
+
+static bool sends(const Move *move) { return !move->to.buffer; }
+static bool receives(const Move *move) { return !move->from.buffer; }
+static const Array *own_side(const Move *move) { return sends(move) ? &move->from : &move->to; }
+static int64_t bytes_of(const Array *array) { return array_cells(array) * cell_bytes(array->cell); }
+
+static bool add_halves(Fetch *fetch, Move move, Error *error) {
+  Array *cells = sends(&move) ? &move.from : &move.to, all = *cells;
+  int k = all.rank - 1;
+  while (all.extent[all.order[k]] == 1) k--;
+  int64_t extent = all.extent[all.order[k]];
+  *cells = array_slice(all, all.order[k], 0, 1, extent / 2);
+  if (!fetch_add_move(fetch, move, error)) return false;
+  *cells = array_slice(all, all.order[k], extent / 2, 1, extent - extent / 2);
+  return fetch_add_move(fetch, move, error);
 }
 
-// ---- Planning
+bool fetch_add_move(Fetch *fetch, Move move, Error *error) {
+  if ((sends(&move) || receives(&move)) && bytes_of(own_side(&move)) > LARGEST_PARCEL)
+    return add_halves(fetch, move, error);
+  if (fetch->count == fetch->capacity) {
+    int capacity = 2 * fetch->capacity + 8;
+    Move *moves = realloc(fetch->moves, sizeof *moves * (size_t)capacity);
+    if (!moves) return fail_memory(error);
+    fetch->moves = moves;
+    fetch->capacity = capacity;
+  }
+  fetch->moves[fetch->count++] = move;
+  return true;
+}
+
+bool fetch_add(Fetch *fetch, const Transfer *transfer, const Share *share, const Holder *target,
+               Error *error) {
+  if (box_is_empty(&transfer->box)) return true;
+  Move move = {.peer = transfer->peer};
+  Box wanted = transfer->box;
+  for (int axis = 0; axis < wanted.rank; axis++)
+    wanted.along[axis] = interval_shift(wanted.along[axis], transfer->shift[axis]);
+  if (transfer->sends) move.from = holder_part(&share->local, &transfer->box);
+  if (transfer->receives) move.to = holder_part(target, &wanted);
+  return fetch_add_move(fetch, move, error);
+}
+
+void fetch_free(Fetch *fetch) {
+  free(fetch->moves);
+  *fetch = (Fetch){0};
+}
+
+// ---- Memory to pack in. It is kept for the next fetch, since fresh pages cost more than a halo's copy.
 
 typedef struct {
-  Arena *arena;
-  Transfers *transfers;
-  const Share *share;
-  const Want *want;
-  int receiver;
-  bool is_halo;
-} Listing;
+  Buffer buffer;
+  bool pinned;
+} Room;
 
-static void add_from(const Listing *l, Transfer transfer, int sender) {
-  int me = team_in_use()->rank;
-  Box owned = share_owned(l->share, sender);
-  transfer.box = box_meet(&transfer.box, &owned);
-  bool in_place = l->is_halo && sender == l->receiver &&
-                  !memcmp(transfer.shift, (int64_t[MAX_RANK]){0}, sizeof transfer.shift);
-  if (in_place || box_is_empty(&transfer.box) ||
-      share_copy(l->share, sender) != share_copy(l->share, l->receiver))
-    return;
-  transfer.sends = sender == me;
-  transfer.receives = l->receiver == me;
-  transfer.peer = transfer.sends ? l->receiver : sender;
-  VEC_PUSH(l->arena, *l->transfers, transfer);
+static Room on_host, on_gpu, pinned = {.pinned = true};
+
+static void vacate(Room *room) {
+  Buffer *buffer = &room->buffer;
+  if (buffer->data && !buffer->device->is_host)
+    gpu_release_lent(buffer->device, room->pinned, buffer->data);
+  else
+    free(buffer->data);
+  *buffer = (Buffer){0};
 }
 
-// Cuts the want at each period, from `axis` on.
-static void add_periods(const Listing *l, Transfer transfer, int axis) {
-  const Team *team = team_in_use();
-  if (axis == transfer.box.rank) {
-    bool mine = l->receiver == team->rank;
-    for (int sender = mine ? 0 : team->rank; sender < (mine ? team->size : team->rank + 1); sender++)
-      add_from(l, transfer, sender);
-    return;
-  }
-  Interval wanted = l->want->box.along[axis], period = l->want->period[axis];
-  int64_t length = interval_length(period);
-  for (int64_t turn = floor_div(wanted.low - period.low, length); period.low + turn * length <= wanted.high;
-       turn++) {
-    transfer.shift[axis] = turn * length;
-    transfer.box.along[axis] = interval_meet(interval_shift(wanted, -turn * length), period);
-    add_periods(l, transfer, axis + 1);
-  }
+static bool reserve(Room *room, Device *device, size_t bytes, Error *error) {
+  if (!bytes || (room->buffer.device == device && room->buffer.bytes >= bytes)) return true;
+  vacate(room);
+  char *data = device->is_host ? malloc(bytes) : gpu_allocate_lent(device, room->pinned, bytes, error);
+  if (data)
+    room->buffer = (Buffer){device, .kind = BUFFER_BORROWED, .data = data, .bytes = bytes, .references = 1};
+  return data || (device->is_host && fail_memory(error));
 }
 
-static void add(const Listing *l, int field, int target) {
-  if (array_cells(&l->share->whole) == 0 || box_is_empty(&l->want->box)) return;
-  add_periods(l, (Transfer){.field = field, .target = target, .box.rank = l->want->box.rank}, 0);
-}
+// ---- Running
 
-void transfers_add(Arena *arena, Transfers *transfers, const Share *share, int field, int rank,
-                   const Want *want, int target) {
-  add(&(Listing){arena, transfers, share, want, rank, false}, field, target);
-}
+typedef struct {
+  const Fetch *fetch;
+  Queue *queue;
+  Room *packed; // on the device: what is sent, and then what is received
+  Room *posted; // the same, where MPI finds it
+  size_t sent_bytes, received_bytes;
+  Parcel *parcels;
+  int count;
+} Post;
 
-void transfers_add_halo(Arena *arena, Transfers *transfers, const Share *share, int field, int target) {
-  for (int rank = 0; rank < team_in_use()->size; rank++) {
-    Want want = want_box(share, share_grown(share, share_owned(share, rank), share->halo));
-    for (int axis = 0; axis < want.box.rank; axis++)
-      if (!(share->periodic >> axis & 1))
-        want.box.along[axis] = interval_meet(want.box.along[axis], want.period[axis]);
-    add(&(Listing){arena, transfers, share, &want, rank, true}, field, target);
-  }
-}
-
-bool target_new(Target *target, const Share *share, const Box *box, Error *error) {
-  target->array = share->whole;
-  for (int axis = 0; axis < box->rank; axis++) {
-    target->origin[axis] = box->along[axis].low;
-    target->array.extent[axis] = interval_length(box->along[axis]);
-  }
-  return array_allocate(&target->array, share->whole.buffer->device, error);
-}
-
-// ---- Moving
-
-// Parcels are packed here. It is kept from one fetch to the next, since fresh pages cost more than a halo's
-// copy.
-static struct {
-  char *data;
-  size_t bytes;
-} post;
-static const size_t KEPT_BYTES = 256 << 20;
-
-static size_t bytes_of(const Fetch *f, const Transfer *t) {
-  return t->sends && t->receives ? 0
-                                 : (size_t)box_volume(&t->box) * cell_bytes(f->fields[t->field]->whole.cell);
-}
-
-static Array source_of(const Fetch *f, const Transfer *t) {
-  const Share *share = f->fields[t->field];
-  return array_part(&share->local, &t->box, share->origin);
-}
-
-static Array destination_of(const Fetch *f, const Transfer *t) {
-  const Target *target = &f->targets[t->target];
-  int64_t origin[MAX_RANK];
-  for (int axis = 0; axis < t->box.rank; axis++) origin[axis] = target->origin[axis] - t->shift[axis];
-  return array_part(&target->array, &t->box, origin);
-}
-
-static bool copy_parcel(const Array *cells, const Parcel *parcel, Error *error) {
-  Buffer buffer = {cpu_open(error), .kind = BUFFER_BORROWED, .data = parcel->data, .bytes = parcel->bytes,
-                   .references = 1};
-  Array packed = array_packed(*cells, cells->cell);
-  packed.buffer = &buffer;
-  return buffer.device &&
-         (parcel->sends ? array_copy(&packed, cells, error) : array_copy(cells, &packed, error));
-}
-
-static bool make_room(const Fetch *f, Error *error) {
-  size_t bytes = sizeof(Parcel) * (size_t)f->count;
-  for (int k = 0; k < f->count; k++)
-    bytes += (size_t)round_up((int64_t)bytes_of(f, &f->transfers[k]), sizeof(Word));
-  if (bytes <= post.bytes) return true;
-  free(post.data);
-  post.data = malloc(bytes);
-  post.bytes = post.data ? bytes : 0;
-  return post.data || fail_memory(error);
-}
-
-// Gives the number of parcels, or -1.
-static int pack(const Fetch *f, Error *error) {
-  if (!make_room(f, error)) return -1;
-  Parcel *parcels = (Parcel *)post.data;
-  size_t used = sizeof(Parcel) * (size_t)f->count;
-  int count = 0;
-  for (const Transfer *t = f->transfers; t < f->transfers + f->count; t++) {
-    Array source = t->sends ? source_of(f, t) : (Array){0};
-    if (t->sends && t->receives) {
-      Array destination = destination_of(f, t);
-      if (!array_copy(&destination, &source, error)) return -1;
+static Parcel parcel_over(const Move *move, const Array *cells) {
+  Parcel parcel = {move->peer, sends(move), array_address(cells), .run = cell_bytes(cells->cell)};
+  for (int k = 0; k < cells->rank; k++) {
+    int count = (int)cells->extent[cells->order[k]];
+    int64_t stride = cells->stride[cells->order[k]] * cell_bytes(cells->cell);
+    if (count == 1 || (!parcel.rank && stride == parcel.run)) {
+      parcel.run *= count;
       continue;
     }
-    Parcel parcel = parcels[count++] = (Parcel){t->peer, t->sends, post.data + used, bytes_of(f, t)};
-    used += (size_t)round_up((int64_t)parcel.bytes, sizeof(Word));
-    if (t->sends && !copy_parcel(&source, &parcel, error)) return -1;
-    team_traffic.messages += t->sends;
-    team_traffic.bytes += t->sends ? (int64_t)parcel.bytes : 0;
+    parcel.count[parcel.rank] = count;
+    parcel.stride[parcel.rank++] = stride;
   }
-  return count;
+  return parcel;
 }
 
-static bool unpack(const Fetch *f, Error *error) {
-  const Parcel *parcel = (const Parcel *)post.data;
-  for (const Transfer *t = f->transfers; t < f->transfers + f->count; t++) {
-    if (t->sends && t->receives) continue;
-    Array destination = t->receives ? destination_of(f, t) : (Array){0};
-    if (t->receives && !copy_parcel(&destination, parcel, error)) return false;
-    parcel++;
+// The room that it takes: 0 if it is not packed.
+static size_t packed_bytes(const Fetch *fetch, const Move *move) {
+  const Array *cells = own_side(move);
+  if (!sends(move) && !receives(move)) return 0;
+  Parcel parcel = parcel_over(move, cells);
+  bool in_place = cells->buffer->device->is_host && !(sends(move) && fetch->overwrites) &&
+                  (parcel.run >= SHORTEST_ROW || !parcel.rank);
+  return in_place ? 0 : (size_t)round_up(bytes_of(cells), ALIGNMENT);
+}
+
+static Array packed_at(Room *room, size_t byte, const Array *cells) {
+  Array packed = array_packed(*cells, cells->cell);
+  packed.buffer = &room->buffer;
+  packed.offset = (int64_t)byte / cell_bytes(cells->cell);
+  return packed;
+}
+
+static bool mpi_reaches(const Device *device) {
+  const Team *team = team_in_use();
+  return device->is_host || (gpu_dialect(device) == DIALECT_CUDA ? team->takes_cuda : team->takes_hip);
+}
+
+static bool open_post(Post *post, Error *error) {
+  const Fetch *fetch = post->fetch;
+  Device *device = own_side(fetch->moves)->buffer->device;
+  for (const Move *move = fetch->moves; move < fetch->moves + fetch->count; move++)
+    *(sends(move) ? &post->sent_bytes : &post->received_bytes) += packed_bytes(fetch, move);
+  post->packed = device->is_host ? &on_host : &on_gpu;
+  post->posted = mpi_reaches(device) ? post->packed : &pinned;
+  size_t bytes = post->sent_bytes + post->received_bytes;
+  return ((post->parcels = malloc(sizeof(Parcel) * (size_t)fetch->count)) || fail_memory(error)) &&
+         reserve(post->packed, device, bytes, error) && reserve(post->posted, device, bytes, error) &&
+         (post->queue = device->ops->queue_new(device, error));
+}
+
+static void close_post(Post *post) {
+  if (post->queue) post->queue->device->ops->queue_free(post->queue);
+  free(post->parcels);
+  if (post->sent_bytes + post->received_bytes <= MOST_KEPT) return;
+  vacate(post->packed);
+  vacate(post->posted);
+}
+
+static bool pack(Post *post, Error *error) {
+  const Fetch *fetch = post->fetch;
+  Device *device = post->queue->device;
+  size_t used[2] = {post->sent_bytes, 0}; // by whether it sends
+  for (const Move *move = fetch->moves; move < fetch->moves + fetch->count; move++) {
+    if (!sends(move) && !receives(move)) {
+      if (!device->ops->copy(post->queue, &move->to, &move->from, error)) return false;
+      continue;
+    }
+    const Array *cells = own_side(move);
+    size_t bytes = packed_bytes(fetch, move), *at = &used[sends(move)];
+    Array packed = packed_at(post->packed, *at, cells), posted = packed_at(post->posted, *at, cells);
+    if (bytes && sends(move) && !device->ops->copy(post->queue, &packed, cells, error)) return false;
+    post->parcels[post->count++] = parcel_over(move, bytes ? &posted : cells);
+    *at += bytes;
+    team_traffic.messages += sends(move);
+    team_traffic.bytes += sends(move) ? bytes_of(cells) : 0;
+  }
+  return device->ops->wait(device, error) &&
+         (post->posted == post->packed || !post->sent_bytes ||
+          device->ops->download(device, post->posted->buffer.data, post->packed->buffer.data,
+                                post->sent_bytes, error));
+}
+
+static bool unpack(Post *post, Error *error) {
+  const Fetch *fetch = post->fetch;
+  Device *device = post->queue->device;
+  size_t at = post->sent_bytes;
+  if (post->posted != post->packed && post->received_bytes &&
+      !device->ops->upload(device, post->packed->buffer.data + at, post->posted->buffer.data + at,
+                           post->received_bytes, error))
+    return false;
+  for (const Move *move = fetch->moves; move < fetch->moves + fetch->count; move++) {
+    size_t bytes = receives(move) ? packed_bytes(fetch, move) : 0;
+    if (bytes &&
+        !device->ops->copy(post->queue, &move->to, (Array[]){packed_at(post->packed, at, &move->to)}, error))
+      return false;
+    at += bytes;
   }
   return true;
 }
 
-bool fetch(const Fetch *request, bool ready, bool *agreed, Error *error) {
-  const Team *team = team_in_use();
-  int count = ready ? pack(request, error) : -1;
-  *agreed = !team_agree(count >= 0, error);
-  bool done =
-      !*agreed &&
-      team_check(team->exchange(team, (const Parcel *)post.data, count, request->meanwhile, request->data),
-                 error) &&
-      unpack(request, error);
-  if (post.bytes > KEPT_BYTES) {
-    free(post.data);
-    post.data = NULL;
-    post.bytes = 0;
-  }
+// MPI calls the driver itself, on whatever context is current.
+static void lend_context(const Post *post, bool lends) {
+  if (post->posted == &on_gpu) gpu_lend_context(post->queue->device, lends);
+}
+
+static void work_meanwhile(void *data) {
+  const Post *post = data;
+  lend_context(post, false);
+  post->fetch->meanwhile(post->fetch->data);
+  lend_context(post, true);
+}
+
+static bool exchange(Post *post, bool *agreed, Error *error) {
+  Exchange request = {post->parcels, post->count, post->fetch->meanwhile ? work_meanwhile : NULL, post};
+  lend_context(post, true);
+  bool done = team_exchange(&request, agreed, error);
+  lend_context(post, false);
+  return done;
+}
+
+bool fetch_run(const Fetch *fetch, bool *agreed, Error *error) {
+  Post post = {.fetch = fetch};
+  bool done = fetch->count ? open_post(&post, error) && pack(&post, error) &&
+                                 exchange(&post, agreed, error) && unpack(&post, error)
+                           : exchange(&post, agreed, error);
+  close_post(&post);
   return done;
 }

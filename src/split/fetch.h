@@ -1,50 +1,28 @@
-// Brings cells of split fields from their owners to the processes that want them.
+// Moves cells between processes, in one exchange.
 #pragma once
 
-#include "split/share.h"
+#include "split/transfers.h"
 
-// Cells of a field. Where the box reaches past `period`, it goes on with the cells from the other end.
+// With both arrays, a copy within this process. Otherwise the one that the peer has is without a buffer.
 typedef struct {
-  Box box;
-  Interval period[MAX_RANK];
-} Want;
-
-Want want_box(const Share *share, Box box);
-
-// One box between two processes, or within one.
-typedef struct {
-  int field;  // the caller's number for it
-  int target; // for the receiver: the caller's number for where it goes
   int peer;
-  bool sends, receives;
-  Box box;                 // in the field
-  int64_t shift[MAX_RANK]; // to where it was wanted
-} Transfer;
-typedef VEC(Transfer) Transfers;
+  Array to, from;
+} Move;
 
-// Every process can work out what every other wants, so there are no requests. Each must add the same wants
-// in the same order, and keeps those transfers that it has a part in.
-void transfers_add(Arena *arena, Transfers *transfers, const Share *share, int field, int rank,
-                   const Want *want, int target);
-void transfers_add_halo(Arena *arena, Transfers *transfers, const Share *share, int field, int target);
-
+// Zero is an empty one. All its arrays are on one device.
 typedef struct {
-  Array array;
-  int64_t origin[MAX_RANK];
-} Target;
-
-// Scratch for the cells of a box, in the field's storage order and on its device.
-bool target_new(Target *target, const Share *share, const Box *box, Error *error);
-
-typedef struct {
-  const Transfer *transfers;
-  int count;
-  Share *const *fields;
-  const Target *targets;
+  Move *moves;
+  int count, capacity;
   void (*meanwhile)(void *data); // if not NULL, is called while the cells travel
   void *data;
+  bool overwrites; // `meanwhile` may store to the cells that are being sent
 } Fetch;
 
-// Collective, and begins with team_agree(ready). If `agreed` comes back set, every process has failed;
-// otherwise a failure is this one's alone.
-bool fetch(const Fetch *request, bool ready, bool *agreed, Error *error);
+// Two processes must add the moves between them in the same order, and with arrays in the same storage order.
+bool fetch_add_move(Fetch *fetch, Move move, Error *error);
+bool fetch_add(Fetch *fetch, const Transfer *transfer, const Share *share, const Holder *target,
+               Error *error);
+
+// Collective, as team_exchange. It comes after all the work that has been given to the device.
+bool fetch_run(const Fetch *fetch, bool *agreed, Error *error);
+void fetch_free(Fetch *fetch);

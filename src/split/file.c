@@ -93,6 +93,6 @@ bool split_read_cells(const Array *array, bool first_fastest, const char *path, 
 
 bool split_take_cells(const Array *array, const Array *cells, Error *error) {
   Box box = split_owned(array, team_in_use()->rank);
-  share_of(array)->valid = 0;
+  share_outdate(share_of(array));
   return team_agree(!cells->buffer || array_copy((Array[]){split_local(array, &box)}, cells, error), error);
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'block.c',
   'bulk.c',
   'call.c',
   'division.c',
@@ -6,6 +7,10 @@ core_sources += files(
   'file.c',
   'localise.c',
   'portion.c',
+  'rims.c',
   'share.c',
+  'step.c',
   'team.c',
+  'totals.c',
+  'transfers.c',
 )

@@ -45,27 +45,60 @@ int share_owner(const Share *share, const int64_t *subscript) {
   return rank;
 }
 
-// A deep halo lets several steps pass between exchanges, at the price of computing its cells twice.
+// A halo of depth h lets h steps pass on one exchange and one pass over memory, which together cost about two
+// steps. But each of those steps computes h / 2 more layers at each face, on average.
 static int halo_for(const Share *share) {
-  int64_t thinnest = INT64_MAX;
-  for (int axis = 0; axis < share->whole.rank; axis++)
-    if (is_cut(share, axis))
-      thinnest = min64(thinnest, share->whole.extent[axis] / share->cutting[axis].parts);
-  return thinnest >= 96 ? DEEPEST_HALO : thinnest >= 8 ? 4 : 2;
+  static const int depths[] = {DEEPEST_HALO, 16, 12, 8, 6, 4, 2}; // they divide into even blocks
+  double layer = 0; // a layer on every face, as a fraction of the share
+  for (int axis = 0; axis < share->whole.rank; axis++) {
+    int parts = share->cutting[axis].parts;
+    if (parts > 1)
+      layer += (double)(min64(parts - 1, 2) * parts) / (double)max64(share->whole.extent[axis], 1);
+  }
+  int k = 0;
+  while (k < COUNT_OF(depths) - 1 && depths[k] * depths[k] * layer > 4) k++;
+  return depths[k];
 }
 
-static bool allocate_local(Share *share, Device *device, Queue *queue, Error *error) {
-  Box box = share_grown(share, share_owned(share, team_in_use()->rank), share->halo);
-  Array *local = &share->local;
-  *local = share->whole;
-  for (int axis = 0; axis < box.rank; axis++) {
-    share->origin[axis] = box.along[axis].low;
-    local->extent[axis] = interval_length(box.along[axis]);
-  }
-  if (!queue) return array_allocate(local, device, error);
+bool scratch_new(Array *array, Queue *queue, bool zeroed, Error *error) {
   size_t bytes;
-  local->buffer = array_lay_out(local, &bytes, error) ? buffer_scratch(queue, bytes, error) : NULL;
-  return local->buffer && device->ops->fill(queue, local, (Word){0}, error);
+  array->buffer = array_lay_out(array, &bytes, error) ? buffer_scratch(queue, bytes, error) : NULL;
+  if (!array->buffer || !zeroed || queue->device->ops->fill(queue, array, (Word){0}, error))
+    return array->buffer;
+  buffer_release(array->buffer);
+  array->buffer = NULL;
+  return false;
+}
+
+bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error) {
+  Array *array = &holder->array;
+  *array = share->whole;
+  array->buffer = NULL;
+  for (int axis = 0; axis < box->rank; axis++) {
+    holder->origin[axis] = box->along[axis].low;
+    array->extent[axis] = interval_length(box->along[axis]);
+  }
+  return queue ? scratch_new(array, queue, false, error)
+               : array_allocate(array, share->whole.buffer->device, error);
+}
+
+Array holder_part(const Holder *holder, const Box *box) {
+  Array part = holder->array;
+  for (int axis = 0; axis < box->rank; axis++)
+    part = array_slice(part, axis, box->along[axis].low - holder->origin[axis], 1,
+                       interval_length(box->along[axis]));
+  return part;
+}
+
+bool holder_copy(Queue *queue, const Holder *to, const Holder *from, const Box *box, Error *error) {
+  Array target = holder_part(to, box), source = holder_part(from, box);
+  return box_is_empty(box) || queue->device->ops->copy(queue, &target, &source, error);
+}
+
+static bool allocate_local(Share *share, Queue *queue, Error *error) {
+  Box box = share_grown(share, share_owned(share, team_in_use()->rank), share->halo);
+  return holder_new(&share->local, share, &box, queue, error) &&
+         (!queue || queue->device->ops->fill(queue, &share->local.array, (Word){0}, error));
 }
 
 bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue *queue, Error *error) {
@@ -84,7 +117,8 @@ bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue 
   share->whole.buffer = buffer;
   for (int axis = 0; axis < shape->rank; axis++) share->cutting[axis] = cutting[axis];
   share->valid = share->halo = halo_for(share);
-  if (allocate_local(share, device, queue, error))
+  share->stale = box_none(shape->rank);
+  if (allocate_local(share, queue, error))
     shape->buffer = buffer;
   else
     buffer_release(buffer);
@@ -92,15 +126,13 @@ bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue 
 }
 
 void share_free(Share *share) {
-  buffer_release(share->local.buffer);
+  buffer_release(share->local.array.buffer);
   free(share);
 }
 
-Array array_part(const Array *array, const Box *box, const int64_t *origin) {
-  Array part = *array;
-  for (int axis = 0; axis < box->rank; axis++)
-    part = array_slice(part, axis, box->along[axis].low - origin[axis], 1, interval_length(box->along[axis]));
-  return part;
+void share_outdate(Share *share) {
+  share->valid = 0;
+  share->stale = box_of(&share->whole);
 }
 
 // Strides grow like the places of a number, so the view's offset and strides can be read back as subscripts.

@@ -7,23 +7,30 @@
 #include "schedule/box.h"
 #include "split/team.h"
 
-enum { DEEPEST_HALO = 8 };
+enum { DEEPEST_HALO = 24 };
 
 // An axis is cut into nearly equal parts. A process has part number rank / pitch % parts.
 typedef struct {
   int parts, pitch;
 } Cutting;
 
+// An array that holds some of a field's cells.
+typedef struct {
+  Array array;
+  int64_t origin[MAX_RANK]; // the field's subscripts for the array's zeros
+} Holder;
+
 typedef struct Share {
   Array whole;
   Cutting cutting[MAX_RANK];
-  Array local;              // the cells that this process owns, and a halo along each axis that is cut
-  int64_t origin[MAX_RANK]; // the whole's subscripts for the local array's zeros
+  Holder local; // the cells that this process owns, and a halo along each axis that is cut
   // The rest is the same in every process.
   int halo;
   int valid;         // the depth to which the halo is up to date
+  Box stale;         // outside these cells it is so to its full depth
   unsigned periodic; // by axis: past its ends, the halo holds the cells of the other end
   bool lent;         // the host program can write to it between calls
+  int thin;          // exchanges to come that should bring no more than is needed at once
 } Share;
 
 static inline Share *share_of(const Array *array) { return array->buffer->share; }
@@ -32,6 +39,7 @@ static inline bool is_cut(const Share *share, int axis) { return share->cutting[
 // Turns a shape into a split field, zeroed, or with a queue into scratch. Not collective.
 bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue *queue, Error *error);
 void share_free(Share *share);
+void share_outdate(Share *share); // all of its halo
 
 Box share_owned(const Share *share, int rank);
 Box share_grown(const Share *share, Box box, int depth); // along the axes that are cut
@@ -39,8 +47,12 @@ Box share_grown(const Share *share, Box box, int depth); // along the axes that 
 int share_copy(const Share *share, int rank);
 int share_owner(const Share *share, const int64_t *subscript); // in the first copy
 
-Array array_part(const Array *array, const Box *box,
-                 const int64_t *origin); // `box` is in subscripts plus `origin`
+bool scratch_new(Array *array, Queue *queue, bool zeroed, Error *error); // lays out a shape
+
+// For the cells of a box, in the field's storage order and on its device; with a queue, as scratch.
+bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error);
+Array holder_part(const Holder *holder, const Box *box);
+bool holder_copy(Queue *queue, const Holder *to, const Holder *from, const Box *box, Error *error);
 
 // How a view lies in its field: along each axis of the field, subscript = start + step * (the view's along
 // `axis`).

@@ -37,9 +37,18 @@ bool team_check(bool transported, Error *error) {
   return transported || fail(error, WEFT_IO, "MPI has failed to deliver a message");
 }
 
+static bool nobody_failed(int failed, Error *error) {
+  if (failed != NOBODY) team_check(current->broadcast(current, error, sizeof *error, failed), error);
+  return failed == NOBODY;
+}
+
 bool team_agree(bool succeeded, Error *error) {
-  int first = succeeded ? current->size : current->rank;
-  if (!team_check(current->least(current, &first), error)) return false;
-  if (first < current->size) team_check(current->broadcast(current, error, sizeof *error, first), error);
-  return first == current->size;
+  int failed;
+  return team_check(current->agree(current, succeeded, &failed), error) && nobody_failed(failed, error);
+}
+
+bool team_exchange(const Exchange *exchange, bool *agreed, Error *error) {
+  int failed;
+  if (!team_check(current->exchange(current, exchange, &failed), error)) return false;
+  return !(*agreed = !nobody_failed(failed, error));
 }

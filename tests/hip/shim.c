@@ -69,6 +69,8 @@ hipError_t hipMemPoolSetAttribute(hipMemPool_t pool, hipMemPoolAttr a, void *v) 
 hipError_t hipMemPoolTrimTo(hipMemPool_t pool, size_t n) { return CUDA(cuMemPoolTrimTo, pool, n); }
 hipError_t hipMallocFromPoolAsync(void **p, size_t n, hipMemPool_t pool, hipStream_t s) { return CUDA(cuMemAllocFromPoolAsync, p, n, pool, s); }
 hipError_t hipFreeAsync(void *p, hipStream_t s) { return CUDA(cuMemFreeAsync, p, s); }
+hipError_t hipMalloc(void **p, size_t n) { return CUDA(cuMemAlloc_v2, p, n); }
+hipError_t hipFree(void *p) { return CUDA(cuMemFree_v2, p); }
 hipError_t hipHostMalloc(void **p, size_t n, unsigned flags) { return CUDA(cuMemHostAlloc, p, n, flags & ~hipHostMallocCoherent); }
 hipError_t hipHostFree(void *p) { return CUDA(cuMemFreeHost, p); }
 hipError_t hipPointerGetAttribute(void *v, hipPointer_attribute a, hipDeviceptr_t p) { return CUDA(cuPointerGetAttribute, v, a, p); }

@@ -25,8 +25,28 @@ for _, case in ipairs { { "miniweather", 3, "x" }, { "tealeaf", 4, "x y" }, { "c
   end)
 end
 
+for _, case in ipairs {
+  { "go through pinned memory", "0 pageable, [1-9]%d* pinned, 0 from the device", "PINNED=1" },
+  { "go straight to an MPI that takes them", "0 pageable, 0 pinned, [1-9]%d* from the device", "TAKES_CUDA=1" },
+} do
+  t.test("an emulated GPU's halos " .. case[1], function()
+    t.need "mpirun"
+    if not io.open(t.build .. "/tests/mpi/spy.so") then t.skip "it needs MPI and the emulator" end
+    local output = t.output_of {
+      "tests/mpi/mpirun", 2, "env", case[3], "WEFT_DEVICE=cuda", "LD_PRELOAD=" .. t.build .. "/tests/mpi/spy.so",
+      "LD_LIBRARY_PATH=" .. t.build .. "/tests/emulator", "WEFT_CACHE_DIR=" .. t.build .. "/tests/emulator/cache",
+      t.build .. "/weft", "run", "tests/mpi/stencils.lua", "y", 1, 2,
+    }
+    t.equal(count(output, case[2]), 2)
+  end)
+end
+
 t.test("the benchmark's time loops keep their bits", function()
   t.equal(count(mpirun(2, "", "tests/mpi/cases.lua", "y"), "ok "), 2 * 11)
+end)
+
+t.test("random stencils keep their bits, with deep halos and overlapped blocks", function()
+  t.equal(count(mpirun(4, "", "tests/mpi/stencils.lua", "x y", 1, 10), "ok %d"), 4 * 10)
 end)
 
 t.test("random programs agree with the interpreter", function()

@@ -50,6 +50,62 @@ agree("several steps go by on one exchange, and a halo that is up to date needs 
   return weft.stats().messages - before, u[1][1], u[37][19]
 end)
 
+local spin = kernel(function(u, v, steps)
+  for _ = 1, steps do
+    for i, j in weft.each(X, Y) do
+      u[i][j] = (u[X:wrap(i - 1)][Y:wrap(j + 1)] + u[X:wrap(i + 1)][Y:wrap(j - 1)] + v[i][j] * i) / 3
+    end
+  end
+end)
+
+local function sent_by(f, ...)
+  local before = weft.stats()
+  f(...)
+  return weft.stats().messages - before.messages, weft.stats().message_bytes - before.message_bytes
+end
+
+agree("so they do round a periodic axis", function(u, v)
+  local once = sent_by(spin, u, v, 1)
+  assert(sent_by(spin, u, v, 24) <= once * 24 / 2)
+end)
+
+agree("a halo that is about to be replaced stays unsent", function(u, v)
+  local both = sent_by(diffuse, u, v, 4)
+  assert(sent_by(diffuse, u, v, 2) + sent_by(diffuse, u, v, 2) <= both * 2 / 3)
+end)
+
+local look_and_sum = kernel(function(u, v)
+  local sum = 0
+  for i, j in weft.each(x, y) do
+    v[i][j] = u[i - 1][j] + u[i][j + 1]
+    sum = sum + v[i][j]
+  end
+  return sum
+end)
+
+agree("a loop that computes no halo fetches only what it reads", function(u, v)
+  local _, deep = sent_by(look, u, v)
+  local _, thin = sent_by(look_and_sum, u:fill(pattern), v)
+  assert(thin <= deep / 4)
+end)
+
+agree("each process tallies its own part of a histogram", function(u, _, grid)
+  local counts, peaks = grid:field(z, { type = "u8" }):fill(100), grid:field(z):fill(29.5)
+  local count = weft.kernel "count" { a = { X, Y }, n = { z }, peak = { z }, function(a, n, peak)
+    local sums = weft.temp(z)
+    for i, j in weft.each(x, y) do
+      local bin = math.floor(a[i][j]) % #z + 1
+      weft.atomic_add(n, bin, i == 1 and 1 or i == #x and -2 or 0)
+      weft.atomic_max(peak, bin, a[i][j])
+      weft.atomic_add(sums, bin, a[i][j])
+    end
+    return sums[2]
+  end }
+  local _, bytes = sent_by(count, u, counts, peaks)
+  assert(bytes <= 3 * 3 * 8)
+  return count(u, counts, peaks), counts:totable(), peaks:totable()
+end)
+
 agree("in place, with ghosts, wrapping, clamping and temps", kernel(function(u, v)
   for _ = 1, 5 do
     for j in weft.each(y) do u[0][j], u[#x + 1][j] = u[#x][j], u[1][j] end
@@ -140,6 +196,20 @@ raises("too hot", function(u, v)
       assert(i > 1 or j > 1 or v[i][j] + u[i][j] < 50, "too hot")
     end
   end
+end)
+raises("too hot", function(u, v) -- while the others wait for its halo
+  for step = 1, 1000 do
+    for i, j in weft.each(x, y) do
+      u[i][j] = (u[i - 1][j] + u[i][j + 1]) / 2 + v[i][j]
+      assert(step < 20 or i > 1 or j > 1, "too hot")
+      assert(step < 30 or i < #x or j < #y, "too late")
+    end
+  end
+end)
+raises("does not fit", function(u, v)
+  local count = weft.temp(1, { type = "u8" })
+  for i, j in weft.each(x, y) do weft.atomic_add(count, 1, u[i][j] + v[i][j] < 16 and 1 or 0) end
+  return count[1]
 end)
 raises("the same cell", function(u, v)
   for i, j in weft.each(x, y) do v[i == 30 and 2 or i][j] = u[i][j] end

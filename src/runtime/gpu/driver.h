@@ -31,6 +31,8 @@ typedef struct {
   X(pool_trim,         cuMemPoolTrimTo,          hipMemPoolTrimTo,          (void *pool, size_t bytes)) \
   X(pool_allocate,     cuMemAllocFromPoolAsync,  hipMallocFromPoolAsync,    (void **data, size_t bytes, void *pool, void *stream)) \
   X(pool_free,         cuMemFreeAsync,           hipFreeAsync,              (void *data, void *stream)) \
+  X(allocate,          cuMemAlloc_v2,            hipMalloc,                 (void **data, size_t bytes)) \
+  X(free,              cuMemFree_v2,             hipFree,                   (void *data)) \
   X(host_allocate,     cuMemHostAlloc,           hipHostMalloc,             (void **data, size_t bytes, unsigned flags)) \
   X(host_free,         cuMemFreeHost,            hipHostFree,               (void *data)) \
   X(pointer_attribute, cuPointerGetAttribute,    hipPointerGetAttribute,    (void *value, int attribute, const void *pointer)) \

@@ -13,6 +13,15 @@ void gpu_use_stream(Device *device, void *stream);
 // Fails with WEFT_INVALID unless the device's kernels can reach that address.
 bool gpu_check_pointer(Device *device, const void *pointer, Error *error);
 
+// ---- For MPI (lend.c)
+
+// Pinned memory on the host, or the device's own from outside the pool, which not every MPI can send.
+void *gpu_allocate_lent(Device *device, bool pinned, size_t bytes, Error *error);
+void gpu_release_lent(Device *device, bool pinned, void *data);
+
+// Makes the device's context current, or puts the thread's own back. Nothing of weft's may come between.
+void gpu_lend_context(Device *device, bool lends);
+
 // ---- For launchers of generated code
 
 Dialect gpu_dialect(const Device *device);

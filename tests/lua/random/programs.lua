@@ -13,6 +13,7 @@ local KNOBS = {
   { "depth", 1, 2, 3, 5 }, { "tile_x", 4, 16, 32, 64 }, { "tile_y", 1, 3, 8 }, { "tile_z", 1, 2, 5 },
   { "threads", 1, 2, 3 }, { "strip", 1, 8, 24 }, { "stream", true, false },
   { "rows", 1, 2, 4 }, { "block_x", 32, 64 }, { "block_y", 1, 4 }, { "exchange", true, false },
+  { "overlap", true, true, false },
 }
 local LARGEST = { 300, 45, 18 } -- by rank
 
