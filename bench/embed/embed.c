@@ -1,7 +1,6 @@
 // usage: embed KERNELS.lua [SCALE]
-// What embedding costs on WEFT_DEVICE: a prepared call, borrowed arrays beside weft's own, and reordering
-// beside a plain copy. SCALE multiplies the number of cells. Each figure is the best of several, taken in
-// turn with its peer's.
+// What embedding costs on WEFT_DEVICE: borrowed arrays beside weft's own, and reordering beside a plain copy.
+// SCALE multiplies the number of cells. Each figure is the best of several, taken in turn with its peer's.
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
@@ -46,34 +45,25 @@ static weft_array packed(weft_array *block, weft_type type, Shape shape, const i
   return weft_borrow_on(block->device, block->data, type, shape.rank, shape.extent, stride);
 }
 
-static double time_runs(const char *kernel, int count, const weft_value *arguments, int runs) {
+static double time_run(const char *kernel, int count, const weft_value *arguments) {
   weft_call *call;
   check(weft_prepare(&call, context, kernel, NULL, count, arguments));
   check(weft_run(call, count, arguments, 0, NULL));
   double before = now();
-  for (int run = 0; run < runs; run++) check(weft_run(call, count, arguments, 0, NULL));
-  double seconds = (now() - before) / runs;
+  check(weft_run(call, count, arguments, 0, NULL));
+  double seconds = now() - before;
   weft_release(call);
   return seconds;
-}
-
-static void time_call(void) {
-  weft_array block, u = packed(&block, WEFT_F64, (Shape){2, {4, 4}}, (int[]){0, 1});
-  double best = INFINITY;
-  for (int trial = 0; trial < 4 * TRIALS; trial++)
-    best = fmin(best, time_runs("scale", 2, (weft_value[]){weft_field(&u), weft_number(1)}, 5000));
-  printf("Prepared call from C on 4 x 4 cells of %s: %.3f us\n", u.device, 1e6 * best);
-  weft_free(&block);
 }
 
 static double time_loop(const char *kernel, int field_count, const weft_array *fields, int steps) {
   weft_value arguments[MOST_FIELDS + 1];
   for (int k = 0; k < field_count; k++) {
     arguments[k] = weft_field(&fields[k]);
-    time_runs(fields->rank == 2 ? "start2d" : "start3d", 1, &arguments[k], 1);
+    time_run(fields->rank == 2 ? "start2d" : "start3d", 1, &arguments[k]);
   }
   arguments[field_count] = weft_integer(steps);
-  return time_runs(kernel, field_count + 1, arguments, 1);
+  return time_run(kernel, field_count + 1, arguments);
 }
 
 static void compare_borrowed(const char *kernel, int field_count, Shape shape, int steps) {
@@ -89,8 +79,7 @@ static void compare_borrowed(const char *kernel, int field_count, Shape shape, i
   }
   printf("| %s | ", kernel);
   print_shape(shape);
-  printf(" | %d | %.2f | %.2f | %.2f |\n", steps, gigacells / on_own, gigacells / on_borrowed,
-         on_own / on_borrowed);
+  printf(" | %d | %.1f | %.2f |\n", steps, gigacells / on_own, on_own / on_borrowed);
   for (int k = 0; k < field_count; k++) weft_free(&own[k]), weft_free(&blocks[k]);
 }
 
@@ -107,7 +96,8 @@ static void copy_plainly(const weft_array *to, const weft_array *from, size_t by
   }
 }
 
-static void compare_reorder(weft_type type, Shape shape, const int *order) {
+// Its speed as a share of a plain copy's.
+static double time_reorder(weft_type type, Shape shape, const int *order) {
   weft_array source, target;
   weft_array from = packed(&source, type, shape, (int[]){0, 1, 2}), to = packed(&target, type, shape, order);
   size_t bytes = (size_t)cells_of(shape) * (type == WEFT_F64 ? 8 : 4);
@@ -121,14 +111,17 @@ static void compare_reorder(weft_type type, Shape shape, const int *order) {
     reordering = fmin(reordering, now() - middle);
     copying = fmin(copying, middle - start);
   }
-  printf("| %s | ", type == WEFT_F64 ? "f64" : "f32");
-  print_shape(shape);
-  printf(" | ");
-  for (int k = 0; k < shape.rank; k++) printf("%c ", "xyz"[order[k]]);
-  printf("| %.1f | %.1f | %.2f |\n", 2e-9 * (double)bytes / copying, 2e-9 * (double)bytes / reordering,
-         copying / reordering);
   weft_free(&source);
   weft_free(&target);
+  return copying / reordering;
+}
+
+static void compare_reorder(Shape shape, const int *order) {
+  printf("| ");
+  for (int k = 0; k < shape.rank; k++) printf("%c ", "xyz"[order[k]]);
+  printf("| ");
+  print_shape(shape);
+  printf(" | %.2f | %.2f |\n", time_reorder(WEFT_F64, shape, order), time_reorder(WEFT_F32, shape, order));
 }
 
 int main(int argc, char **argv) {
@@ -139,24 +132,18 @@ int main(int argc, char **argv) {
   Shape square = {2, {n2, n2}}, cube = {3, {n3, n3, n3}};
   Shape binary_cube = {3, {scale < 4 ? 256 : 512, scale < 4 ? 256 : 512, scale < 4 ? 256 : 512}};
 
-  time_call();
-
-  puts("\n| kernel | cells | steps | own, Gcell/s | borrowed | ratio |\n| --- | --- | --- | --- | --- | --- "
-       "|");
+  puts("| kernel | cells | steps in a call | own: Gcell/s | borrowed |\n| --- | --- | --: | --: | --: |");
   compare_borrowed("heat2d", 1, square, 48);
   compare_borrowed("heat2d", 1, square, 1);
   compare_borrowed("heat3d", 1, cube, 24);
   compare_borrowed("heat3d", 1, binary_cube, 24);
   compare_borrowed("wave3d", 2, cube, 24);
 
-  puts("\n| type | cells | from x y z to | copy, GB/s | reorder | ratio |\n| --- | --- | --- | --- | --- | "
-       "--- |");
-  for (weft_type type = WEFT_F64; type <= WEFT_F32; type++) {
-    compare_reorder(type, square, (int[]){1, 0});
-    compare_reorder(type, cube, (int[]){2, 0, 1});
-    compare_reorder(type, cube, (int[]){2, 1, 0});
-    compare_reorder(type, cube, (int[]){0, 2, 1});
-    compare_reorder(type, (Shape){2, {3, n2 * n2 / 3}}, (int[]){1, 0});
-  }
+  puts("\n| to the order | cells | f64 | f32 |\n| --- | --- | --: | --: |");
+  compare_reorder(square, (int[]){1, 0});
+  compare_reorder((Shape){2, {3, n2 * n2 / 3}}, (int[]){1, 0});
+  compare_reorder(cube, (int[]){0, 2, 1});
+  compare_reorder(cube, (int[]){2, 0, 1});
+  compare_reorder(cube, (int[]){2, 1, 0});
   weft_close(context);
 }

@@ -1,13 +1,6 @@
--- The kernels that embed.c and call.f90 time.
+-- The kernels that embed.c times.
 local weft = require "weft"
 local x, y, z = weft.dims("x", "y", "z")
-
-weft.kernel "scale" {
-  u = { x, y },
-  function(u, factor)
-    for i, j in weft.each(x, y) do u[i][j] = factor * u[i][j] end
-  end,
-}
 
 weft.kernel "start2d" {
   u = { x, y },

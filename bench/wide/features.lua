@@ -46,6 +46,13 @@ features = {
     c = "CELLS_1((i, 1, nx), v(i) += 0.5 * u(i))",
   },
   {
+    "a call on 4 x 4 cells",
+    { "4x4" },
+    { "u f64 x y" },
+    kernel = function(u) for i, j in weft.each(x, y) do u[i][j] = 1 - u[i][j] end end,
+    c = "CELLS_2((i, 1, nx), (j, 1, ny), u(i, j) = 1 - u(i, j))",
+  },
+  {
     "1D stencil, f32",
     LINE,
     { "u f32 x", "v f32 x" },

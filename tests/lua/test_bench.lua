@@ -32,3 +32,12 @@ t.test("a contestant with another answer fails the run", function()
   t.equal(passed, false)
   assert(output:find("FAILED pi f64, weft: result 1 has the fingerprint 3.15", 1, true), output)
 end)
+
+t.test("features agree with their plain loops, from every interface", function()
+  local output = t.output_of { t.build .. "/weft", "run", "bench/wide/run.lua", "a call on", "face", "reading cells" }
+  local ratios = { ["a call on 4 x 4 cells"] = 2, ["copy of a face"] = 4, ["reading cells from Lua"] = 1 }
+  for name, least in pairs(ratios) do
+    local figures = assert(output:match("| " .. name .. " +(|[^\n]*)"), output)
+    assert(select(2, figures:gsub("[%d.]+", "")) > least, output)
+  end
+end)
