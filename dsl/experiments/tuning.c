@@ -5,7 +5,8 @@
 #include "dsl/fields/view.h"
 #include "dsl/kernels/kernel.h"
 #include "dsl/kernels/specialisation.h"
-#include "tune/orders.h"
+#include "split/share.h"
+#include "tune/lead.h"
 
 #include <string.h>
 
@@ -126,7 +127,8 @@ static int core_order_record(lua_State *L) {
   const char *order = lua_tostring(L, 2);
   Bound bound = push_bound(L, 1);
   RecordText key = tuner_key(bound.routine->tuner, bound.inputs, true), value;
-  if (order && strlen(order) < sizeof value.text) records_put(key.text, order);
+  if (order && strlen(order) < sizeof value.text && !lead_follows(bound.routine->plan, bound.inputs))
+    records_put(key.text, order);
   lua_pushstring(L, !order && records_get(key.text, &value) ? value.text : NULL);
   return 1;
 }
@@ -143,8 +145,23 @@ static int core_ignore(lua_State *L) {
 
 static int core_storage(lua_State *L) {
   const View *view = view_test(L, 1);
-  if (!view || view->field->array.buffer->kind != BUFFER_OWNED) return 0;
+  const Share *share = view ? share_of(&view->field->array) : NULL;
+  if (!view || (share ? share->lent : view->field->array.buffer->kind != BUFFER_OWNED)) return 0;
   view_push_field(L, 1);
+  return 1;
+}
+
+static int core_is_split(lua_State *L) {
+  Bound bound = push_bound(L, 1);
+  lua_pushboolean(L, plan_is_split(bound.routine->plan, bound.inputs));
+  return 1;
+}
+
+static int core_leaders(lua_State *L) {
+  double number = lua_tonumber(L, 1);
+  Error error;
+  if (!team_tell(&number, sizeof number, &error)) session_raise_error(L, &error);
+  lua_pushnumber(L, number);
   return 1;
 }
 
@@ -157,6 +174,8 @@ void tuning_open(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"compile_seconds", core_compile_seconds},
       {"ignore", core_ignore},
+      {"is_split", core_is_split},
+      {"leaders", core_leaders},
       {"listen", core_listen},
       {"order_record", core_order_record},
       {"sample", core_sample},

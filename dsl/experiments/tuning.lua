@@ -9,6 +9,7 @@ local order = require "weft.fields.order"
 ---@field inputs (View|number|boolean)[]
 ---@field seconds number # that calls like it have taken
 ---@field calls integer
+---@field first integer # grows with the time of the first of them
 ---@field dimensions table<integer, integer[]>? # by input and axis, for core.tune_orders
 
 --- The automatic fields of one grid.
@@ -32,6 +33,7 @@ local WEAK_KEYS = { __mode = "k" }
 local pool_of_grid = setmetatable({}, WEAK_KEYS) ---@type table<table, Pool>
 local pool_of_field = setmetatable({}, WEAK_KEYS) ---@type table<userdata, Pool>
 local view_of_field = setmetatable({}, WEAK_KEYS) ---@type table<userdata, View>
+local heard = 0 -- calls
 local recording ---@type table<userdata, Sample>?
 
 -- ---- Reports
@@ -80,14 +82,23 @@ end
 -- ---- Orders
 
 ---@param samples table<userdata, Sample>
+---@return Sample[] # in the order of their first calls, which is the same in all processes
+local function listed(samples)
+  local list = {}
+  for _, sample in pairs(samples) do list[#list + 1] = sample end
+  table.sort(list, function(a, b) return a.first < b.first end)
+  return list
+end
+
+---@param samples Sample[]
 ---@return Sample[] # those that matter, the most costly first
 local function major(samples)
   local total, list = 0, {}
-  for _, sample in pairs(samples) do total = total + sample.seconds end
-  for _, sample in pairs(samples) do
+  for _, sample in ipairs(samples) do total = total + sample.seconds end
+  for _, sample in ipairs(samples) do
     if sample.seconds >= MINOR_SHARE * total then list[#list + 1] = sample end
   end
-  table.sort(list, function(a, b) return a.seconds > b.seconds end)
+  table.sort(list, function(a, b) return a.seconds > b.seconds or a.seconds == b.seconds and a.first < b.first end)
   return list
 end
 
@@ -138,7 +149,7 @@ end
 
 ---@param pool Pool
 local function decide(pool)
-  local samples = major(pool.samples)
+  local samples = major(listed(pool.samples))
   -- The copies may not fit in memory, and the simulation must go on all the same.
   local ranked, trials = pcall(rank_orders, samples, function(field) return pool.fields[field] end, USUAL_SECONDS)
   local best = ranked and trials[1]
@@ -163,10 +174,12 @@ local function recall(pool, sample)
   if text == pool.order then core.ignore(sample) end
 end
 
+--- Processes that each chose an order would come to differ in their sums, so in an MPI job no field is automatic.
 ---@param sample Sample
 ---@return table<Pool, true>
 local function pools_of(sample)
   local pools = {}
+  if select(2, core.team()) > 1 then return pools end
   for _, value in ipairs(sample.inputs) do
     local pool = pool_of_field[core.storage(value)]
     if pool then pools[pool] = true end
@@ -179,12 +192,14 @@ end
 ---@param seconds number
 ---@return Sample # with the totals for all calls like it
 local function count_call(samples, sample, seconds)
-  local earlier = samples[sample.specialisation] or { seconds = 0, calls = 0 }
+  local earlier = samples[sample.specialisation] or { seconds = 0, calls = 0, first = heard }
+  heard = heard + 1
   samples[sample.specialisation] = {
     specialisation = sample.specialisation,
     inputs = sample.inputs,
     seconds = earlier.seconds + seconds,
     calls = earlier.calls + 1,
+    first = earlier.first,
   }
   return samples[sample.specialisation]
 end
@@ -248,12 +263,14 @@ local function record(step)
   if recording then core.raise "weft.tune cannot be called from the function that it tunes" end
   recording = {}
   core.listen()
-  local samples, all = recording, {}
+  local samples = recording
   local succeeded, problem = pcall(step)
   recording = nil
   if not succeeded then error(problem, 0) end
-  for _, sample in pairs(samples) do all[#all + 1] = sample end
-  return all, major(samples)
+  local all, is_split = listed(samples), false
+  for _, sample in ipairs(all) do is_split = is_split or core.is_split(sample) end
+  for _, sample in ipairs(is_split and all or {}) do sample.seconds = core.leaders(sample.seconds) end
+  return all, major(all)
 end
 
 ---@param samples Sample[]

@@ -85,6 +85,8 @@
 ---@field listen fun() # from now on tuning.hear stands in for every kernel call
 ---@field ignore fun(sample: Sample) # but for calls like this one
 ---@field storage fun(value: any): userdata? # the field behind a view, if weft may move it
+---@field is_split fun(sample: Sample): boolean
+---@field leaders fun(number: number): number # the one that the first process gives; all must call it
 ---@field compile_seconds fun(): number
 ---@field order_record fun(sample: Sample, order: string?): string? # writes it, or with none reads it
 ---@field tune_schedule fun(sample: Sample, seconds: number): table[]

@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include "schedule/derived.h"
+#include "split/team.h"
 
 #include <stdlib.h>
 
@@ -88,6 +89,10 @@ bool plan_is_split(const Plan *plan, const Word *arguments) {
   return false;
 }
 
+bool plan_give_up(const Plan *plan, const Word *arguments, Error *error) {
+  return plan_is_split(plan, arguments) && team_agree(false, error);
+}
+
 static bool run_on_stand_in(Plan *plan, const Word *arguments, Probe *probe, Error *error) {
   Run *run = run_new(plan, probe->stand_in, error);
   bool succeeded = run && run_call(run, arguments, NULL, probe, error);
@@ -103,7 +108,7 @@ bool plan_probe(Plan *plan, const Word *arguments, Word *results, Probe *probe, 
   if (probe->stand_in) return run_on_stand_in(plan, arguments, probe, error);
   Run *run = NULL;
   for (int k = 0; !run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], NULL);
-  if (!run && !(run = run_new(plan, plan->device, error))) return false;
+  if (!run && !(run = run_new(plan, plan->device, error))) return plan_give_up(plan, arguments, error);
   bool succeeded = run_call(run, arguments, results, probe, error);
   for (int k = 0; run && k < IDLE_RUNS; k++) run = atomic_exchange(&plan->idle[k], run);
   run_free(run);

@@ -36,6 +36,8 @@ bool plan_probe(Plan *plan, const Word *arguments, Word *results, Probe *probe,
 
 const IrFunction *plan_kernel(const Plan *plan);
 bool plan_is_split(const Plan *plan, const Word *arguments); // is some argument split among processes?
+// Fails a call before it has begun. Other processes that would take part in it hear of the error.
+bool plan_give_up(const Plan *plan, const Word *arguments, Error *error);
 const Schedule *plan_schedule(const Plan *plan);
 Device *plan_device(const Plan *plan);
 Digest plan_digest(const Plan *plan); // of what it computes, and its options

@@ -124,6 +124,7 @@ bool split_launch(Run *run, int number) {
   if (!survey) return false;
   task_first_values(task, run->inputs, run->results);
   if (survey->empty) return true;
+  run->probe->work += survey->iterations;
   Division *d = division_for(&state->divisions, task, survey, run->inputs, run->error);
   if (!d) return false;
 

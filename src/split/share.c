@@ -125,6 +125,14 @@ bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue 
   return shape->buffer != NULL;
 }
 
+bool share_allocate_like(Array *shape, const Array *view, Error *error) {
+  Mapping mapping = mapping_of(view);
+  Cutting cutting[MAX_RANK] = {0};
+  for (int axis = 0; axis < mapping.share->whole.rank; axis++)
+    if (mapping.axis[axis] >= 0) cutting[mapping.axis[axis]] = mapping.share->cutting[axis];
+  return share_allocate(shape, cutting, view->buffer->device, NULL, error);
+}
+
 void share_free(Share *share) {
   buffer_release(share->local.array.buffer);
   free(share);

@@ -38,6 +38,8 @@ static inline bool is_cut(const Share *share, int axis) { return share->cutting[
 
 // Turns a shape into a split field, zeroed, or with a queue into scratch. Not collective.
 bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue *queue, Error *error);
+bool share_allocate_like(Array *shape, const Array *view,
+                         Error *error); // cut along the same axes as the view
 void share_free(Share *share);
 void share_outdate(Share *share); // all of its halo
 

@@ -62,7 +62,9 @@ bool step_submit(Run *run, const Step *step, Part *part, const Box *box, const H
   if (!part_localise(step->division, &step->whole, part, run->error)) return false;
   Word inputs[part->memo.task->function->params.count + 1];
   write_inputs(step, &part->portion, box, holders, inputs);
+  double work = run->probe->work; // the whole launch has been counted, without the layers that are done twice
   if (!run_launch(run, &part->memo, inputs)) return false;
+  run->probe->work = work;
   if (step->whole.everywhere && step->results)
     memcpy(step->results, run->results, sizeof(Word) * (size_t)task->function->results.count);
   else

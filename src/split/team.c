@@ -47,6 +47,10 @@ bool team_agree(bool succeeded, Error *error) {
   return team_check(current->agree(current, succeeded, &failed), error) && nobody_failed(failed, error);
 }
 
+bool team_tell(void *message, size_t bytes, Error *error) {
+  return team_agree(true, error) && team_check(current->broadcast(current, message, bytes, 0), error);
+}
+
 bool team_exchange(const Exchange *exchange, bool *agreed, Error *error) {
   int failed;
   if (!team_check(current->exchange(current, exchange, &failed), error)) return false;

@@ -64,6 +64,7 @@ const Team *team_in_use(void);       // or NULL
 // begins with this, so a process that fails need only call it once: the others hear wherever they are by
 // then.
 bool team_agree(bool succeeded, Error *error);
+bool team_tell(void *message, size_t bytes, Error *error); // the others get the first process's
 // If `agreed` comes back set, every process has failed; otherwise a failure is this one's alone.
 bool team_exchange(const Exchange *exchange, bool *agreed, Error *error);
 bool team_check(bool transported, Error *error);

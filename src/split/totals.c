@@ -29,9 +29,8 @@ static bool bring_to_host(Array *packed, const Array *array, Error *error) {
 }
 
 static bool take_from_first(Run *run, const Array *packed) {
-  const Team *team = team_in_use();
   size_t bytes = (size_t)array_cells(packed) * cell_bytes(packed->cell);
-  return run_agree(run) && team_check(team->broadcast(team, array_address(packed), bytes, 0), run->error);
+  return !(run->splitter->agreed = !team_tell(array_address(packed), bytes, run->error));
 }
 
 static void apply(const IrNode *atomic, const Array *to, const Array *from) {

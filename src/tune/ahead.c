@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cache/cache.h"
 #include "cache/crew.h"
+#include "split/share.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -89,6 +90,8 @@ static void stand_in_for(StandIn *s, Device *device, const atomic_bool *abandone
 typedef struct {
   Array array;
   Buffer buffer; // stands for the argument's, which may be freed or moved at any time
+  Share share;   // likewise, if it is split
+  Buffer local;
 } Ghost;
 
 struct Ahead {
@@ -143,6 +146,15 @@ static void *work(void *data) {
   return NULL;
 }
 
+static void haunt_share(Ghost *ghost) {
+  ghost->share = *ghost->buffer.share;
+  ghost->local = *ghost->share.local.array.buffer;
+  ghost->local.references = 1;
+  ghost->buffer.share = &ghost->share;
+  ghost->share.whole.buffer = &ghost->buffer;
+  ghost->share.local.array.buffer = &ghost->local;
+}
+
 static void make_ghosts(Ahead *ahead, const IrNodes *params, const Word *arguments) {
   for (int k = 0; k < params->count; k++) {
     ahead->arguments[k] = arguments[k];
@@ -152,6 +164,7 @@ static void make_ghosts(Ahead *ahead, const IrNodes *params, const Word *argumen
     ghost->array = *array;
     ghost->buffer = *array->buffer;
     ghost->buffer.references = 1;
+    if (share_of(array)) haunt_share(ghost);
     int first = 0;
     while (!params->at[first]->array || ((const Array *)arguments[first].pointer)->buffer != array->buffer)
       first++;

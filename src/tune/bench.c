@@ -4,6 +4,8 @@
 #include "cache/cache.h"
 #include "runtime/grouping.h"
 #include "runtime/transfer.h"
+#include "split/share.h"
+#include "tune/lead.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -33,20 +35,21 @@ static bool make_copy(Array *copy, const Array *array, const uint8_t *order, Err
     shape.blocking = (Blocking){0};
   }
   shape.blocking.place = (int)min64(shape.blocking.place, shape.rank);
-  if (!array_allocate(&shape, array->buffer->device, error)) return false;
+  if (!(share_of(array) ? share_allocate_like(&shape, array, error)
+                        : array_allocate(&shape, array->buffer->device, error)))
+    return false;
   *copy = shape;
   return true;
 }
 
-bool bench_open(Bench *bench, const Plan *plan, const Word *arguments, const uint8_t (*orders)[MAX_RANK],
-                Error *error) {
-  const IrNodes *params = &plan_kernel(plan)->params;
-  *bench = (Bench){params, arguments, calloc(params->count + 1, sizeof(Word)),
-                   calloc(params->count + 1, sizeof(Array)), FEWEST_ROUNDS};
+static bool together(const Bench *bench, bool succeeded, Error *error) {
+  return bench->is_split ? team_agree(succeeded, error) : succeeded;
+}
+
+static bool make_copies(Bench *bench, const uint8_t (*orders)[MAX_RANK], Error *error) {
+  const IrNodes *params = bench->params;
+  const Word *arguments = bench->originals;
   if (!bench->arguments || !bench->arrays) return fail_memory(error);
-  if (plan_is_split(plan, arguments))
-    return fail(error, WEFT_INVALID,
-                "split fields cannot be tuned; tune on one share, and give the kernel that schedule");
   for (int k = 0; k < params->count; k++) {
     bench->arguments[k] = arguments[k];
     if (!original(bench, k)) continue;
@@ -58,6 +61,18 @@ bool bench_open(Bench *bench, const Plan *plan, const Word *arguments, const uin
   return true;
 }
 
+bool bench_open(Bench *bench, const Plan *plan, const Word *arguments, const uint8_t (*orders)[MAX_RANK],
+                Error *error) {
+  const IrNodes *params = &plan_kernel(plan)->params;
+  *bench = (Bench){params,
+                   arguments,
+                   calloc(params->count + 1, sizeof(Word)),
+                   calloc(params->count + 1, sizeof(Array)),
+                   FEWEST_ROUNDS,
+                   plan_is_split(plan, arguments)};
+  return lead_open(bench, orders, error) && together(bench, make_copies(bench, orders, error), error);
+}
+
 void bench_close(Bench *bench) {
   for (int k = 0; bench->arrays && k < bench->params->count; k++) buffer_release(bench->arrays[k].buffer);
   free(bench->arrays);
@@ -66,7 +81,7 @@ void bench_close(Bench *bench) {
 
 bool time_call(Plan *plan, const Word *arguments, Word *results, Probe *probe, Timing *timing, Error *error) {
   Device *device = plan_device(plan);
-  if (!device->ops->wait(device, error)) return false;
+  if (!device->ops->wait(device, error)) return plan_give_up(plan, arguments, error);
   double start = clock_seconds(), compiling = cache_seconds();
   if (!plan_probe(plan, arguments, results, probe, error) || !device->ops->wait(device, error)) return false;
   timing->seconds += fmax(clock_seconds() - start - (cache_seconds() - compiling), 1e-9);
@@ -75,9 +90,12 @@ bool time_call(Plan *plan, const Word *arguments, Word *results, Probe *probe, T
   return true;
 }
 
-static bool run_trial(Bench *bench, Plan *plan, Timing *timing, bool *cut_short, Error *error) {
+bool bench_trial(Bench *bench, Plan *plan, Timing *timing, bool *cut_short, Error *error) {
+  if (!lead_trial(bench, plan, error)) return false;
   for (int k = 0; k < bench->params->count; k++)
-    if (bench->arrays[k].buffer && !array_copy(&bench->arrays[k], original(bench, k), error)) return false;
+    if (bench->arrays[k].buffer &&
+        !together(bench, array_copy(&bench->arrays[k], original(bench, k), error), error))
+      return false;
   Probe probe = {.most_rounds = bench->rounds};
   bool succeeded = time_call(plan, bench->arguments, NULL, &probe, timing, error);
   *cut_short = probe.cut_short;
@@ -88,7 +106,7 @@ bool bench_calibrate(Bench *bench, Plan *plan, double seconds, Error *error) {
   for (bool warm = false;; warm = true) {
     Timing timing = {0};
     bool cut_short;
-    if (!run_trial(bench, plan, &timing, &cut_short, error)) return false;
+    if (!bench_trial(bench, plan, &timing, &cut_short, error)) return false;
     if (!cut_short || (timing.seconds > seconds / 2 && (warm || timing.seconds > 4 * seconds))) return true;
     if (warm) bench->rounds *= (int64_t)fmin(seconds / timing.seconds, 16);
   }
@@ -99,6 +117,6 @@ bool bench_time(Bench *bench, Plan *plan, Timing *timing, Error *error) {
   bool cut_short;
   for (double start = clock_seconds(); timing->seconds < SHORTEST_TIMING &&
                                        (!timing->seconds || clock_seconds() - start < 10 * SHORTEST_TIMING);)
-    if (!run_trial(bench, plan, timing, &cut_short, error)) return false;
+    if (!bench_trial(bench, plan, timing, &cut_short, error)) return false;
   return true;
 }

@@ -9,6 +9,7 @@ typedef struct {
   Word *arguments; // the copies
   Array *arrays;
   int64_t rounds; // at which a trial is cut off
+  bool is_split;  // so that all processes take part (lead.h)
 } Bench;
 
 // `orders`, unless it is NULL, gives each array's copy its storage order. Close the bench even if this fails.
@@ -23,6 +24,7 @@ bool bench_calibrate(Bench *bench, Plan *plan, double seconds, Error *error);
 typedef struct {
   double seconds, work, calls;
 } Timing;
+bool bench_trial(Bench *bench, Plan *plan, Timing *timing, bool *cut_short, Error *error); // adds one call
 bool bench_time(Bench *bench, Plan *plan, Timing *timing, Error *error);
 
 static inline double timing_rate(Timing timing) { return timing.seconds / (timing.work + 1); }

@@ -2,14 +2,15 @@
 // factor of two.
 #pragma once
 
-#include "tune/ahead.h"
+#include "tune/lead.h"
 #include "tune/tuner.h"
 
 #include <pthread.h>
 
+enum { ROUNDS_AHEAD = 2000 }; // past a full window, and a bound on loops that wait for results
+
 typedef struct Online Online;
 
-typedef struct SizeClass SizeClass;
 struct SizeClass {
   uint64_t id;
   _Atomic(Plan *) plan;
@@ -18,6 +19,7 @@ struct SizeClass {
   Online *online;       // while it tunes itself
   int64_t calls;
   double first_call; // by the clock
+  Leading leading;   // if its fields are split
   SizeClass *next;
 };
 

@@ -2,6 +2,7 @@ core_sources += files(
   'ahead.c',
   'bench.c',
   'duel.c',
+  'lead.c',
   'offline.c',
   'online.c',
   'orders.c',

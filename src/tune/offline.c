@@ -1,6 +1,7 @@
 // Tuning on request: the same search and duels as online.c, on copies, and with no regard for the time lost.
 #include "base/clock.h"
 #include "cache/cache.h"
+#include "split/team.h"
 #include "tune/ahead.h"
 #include "tune/bench.h"
 #include "tune/class.h"
@@ -200,26 +201,45 @@ static bool run_session(Session *s, const Word *arguments, double seconds, Error
   return hold_rematches(s, error);
 }
 
-bool tuner_tune(Tuner *tuner, const Word *arguments, double seconds, Trials *trials, Error *error) {
-  SizeClass *class = tuner_class(tuner, arguments);
-  Session *s = class ? calloc(1, sizeof *s) : NULL;
+typedef struct {
+  Tuner *tuner;
+  const Word *arguments;
+  double seconds;
+  Trials *trials;
+  Plan *best;
+} Request;
+
+static bool search_schedules(void *data, Error *error) {
+  Request *r = data;
+  Session *s = calloc(1, sizeof *s);
   if (!s) return fail_memory(error);
-  s->tuner = tuner;
+  s->tuner = r->tuner;
   cache_set_tuning(true);
-  bool tuned = run_session(s, arguments, seconds, error);
+  bool tuned = run_session(s, r->arguments, r->seconds, error);
   cache_set_tuning(false);
   bench_close(&s->bench);
-  if (tuned) {
-    list_trials(&s->search, trials);
-    pthread_mutex_lock(&class->lock);
-    class->settled = true;
-    online_stop(class);
-    class_adopt(tuner, class, s->best);
-    class_record(tuner, class, arguments);
-    pthread_mutex_unlock(&class->lock);
-  } else {
-    plan_free(s->best);
-  }
+  if (tuned) list_trials(&s->search, r->trials);
+  r->best = s->best;
   free(s);
   return tuned;
+}
+
+bool tuner_tune(Tuner *tuner, const Word *arguments, double seconds, Trials *trials, Error *error) {
+  SizeClass *class = tuner_class(tuner, arguments);
+  bool ready = class || fail_memory(error);
+  if (!(plan_is_split(tuner->plan, arguments) ? team_agree(ready, error) : ready) || !class) return false;
+  Request request = {tuner, arguments, seconds, trials, NULL};
+  if (!lead_search(&(Sample){tuner->plan, .arguments = arguments}, 1, search_schedules, &request, trials,
+                   sizeof *trials, error)) {
+    plan_free(request.best);
+    return false;
+  }
+  pthread_mutex_lock(&class->lock);
+  class->settled = true;
+  class->leading.quiet_calls = 0; // so followers hear of it at the next call
+  online_stop(class);
+  class_adopt(tuner, class, request.best);
+  class_record(tuner, class, arguments);
+  pthread_mutex_unlock(&class->lock);
+  return true;
 }

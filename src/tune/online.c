@@ -14,10 +14,7 @@
 static const double PATIENCE = 1;           // seconds in the kernel before tuning begins
 static const double SHORTEST_SAMPLE = 5e-3; // seconds; quick calls are timed in batches
 static const double ALLOWANCE = 0.015;      // of the wall time, that trials may lose
-enum {
-  MOST_UNEQUAL_PAIRS = 64,
-  ROUNDS_AHEAD = 2000, // past a full window, and a bound on loops that wait for results
-};
+enum { MOST_UNEQUAL_PAIRS = 64 };
 
 struct Online {
   enum { WATCHING, SURVEYING, RESTING, PREPARING, DUELLING } phase;
@@ -34,6 +31,14 @@ struct Online {
   double lost;       // seconds, less what challengers have gained
   bool has_improved; // so the last challenger will be the cost model's own schedule
 };
+
+// `timing` may be NULL.
+static bool run(SizeClass *class, Plan *plan, const Word *arguments, Word *results, Timing *timing,
+                Error *error) {
+  return lead_call(class, plan, arguments, error) &&
+         (timing ? time_call(plan, arguments, results, &(Probe){0}, timing, error)
+                 : plan_run(plan, arguments, results, error));
+}
 
 void online_stop(SizeClass *class) {
   Online *online = class->online;
@@ -62,6 +67,8 @@ static void prepare(SizeClass *class, const Schedule *schedule, const Word *argu
   Online *online = class->online;
   online->ahead = ahead_start(class->plan, schedule, arguments, ROUNDS_AHEAD);
   online->phase = PREPARING;
+  class->leading.coming = *schedule;
+  class->leading.is_news = class->leading.awaited = plan_is_split(class->plan, arguments);
   if (!online->ahead) report(online, INFINITY);
 }
 
@@ -119,8 +126,8 @@ static bool run_duel(Tuner *tuner, SizeClass *class, const Word *arguments, Word
   bool challenges = online->sample[0].seconds < SHORTEST_SAMPLE;
   cache_set_tuning(challenges);
   schedule_listen(challenges ? &online->chosen : NULL);
-  bool succeeded = time_call(challenges ? online->challenger : class->plan, arguments, results, &(Probe){0},
-                             &online->sample[!challenges], error);
+  bool succeeded = run(class, challenges ? online->challenger : class->plan, arguments, results,
+                       &online->sample[!challenges], error);
   schedule_listen(NULL);
   cache_set_tuning(false);
   if (!online->is_warm && online->sample[0].seconds < COLD_START) online->sample[0] = (Timing){0};
@@ -134,9 +141,9 @@ static bool run_duel(Tuner *tuner, SizeClass *class, const Word *arguments, Word
 static bool watch(SizeClass *class, const Word *arguments, Word *results, Error *error) {
   Online *online = class->online;
   Timing timing = {0};
-  if (class->calls < online->next_look) return plan_run(class->plan, arguments, results, error);
+  if (class->calls < online->next_look) return run(class, class->plan, arguments, results, NULL, error);
   online->next_look = class->calls + class->calls / 2;
-  if (!time_call(class->plan, arguments, results, &(Probe){0}, &timing, error)) return false;
+  if (!run(class, class->plan, arguments, results, &timing, error)) return false;
   if (timing.seconds * (double)class->calls < PATIENCE) return true;
   // A plan says what its cost model chose only as it is first run, so a fresh copy of it is made.
   online->ahead = ahead_start(class->plan, plan_schedule(class->plan), arguments, ROUNDS_AHEAD);
@@ -149,7 +156,7 @@ static bool survey(SizeClass *class, const Word *arguments, Word *results, Error
   plan_free(ahead_finish(online->ahead, &online->chosen));
   online->ahead = NULL;
   schedule_listen(&online->chosen);
-  bool succeeded = plan_run(class->plan, arguments, results, error);
+  bool succeeded = run(class, class->plan, arguments, results, NULL, error);
   schedule_listen(NULL);
   search_start(&online->search, &(Schedule){0}, plan_schedule(class->plan), &online->chosen);
   online->phase = RESTING;
@@ -166,14 +173,15 @@ static bool is_due(SizeClass *class) {
 }
 
 bool online_run(Tuner *tuner, SizeClass *class, const Word *arguments, Word *results, Error *error) {
-  if (class->settled || !is_due(class)) return plan_run(class->plan, arguments, results, error);
+  if (class->settled || !is_due(class)) return run(class, class->plan, arguments, results, NULL, error);
   Online *online = class->online;
   if (online->phase == WATCHING) return watch(class, arguments, results, error);
   if (online->phase == SURVEYING && ahead_is_done(online->ahead))
     return survey(class, arguments, results, error);
-  if (online->phase == PREPARING && ahead_is_done(online->ahead)) begin_duel(online);
+  if (online->phase == PREPARING && ahead_is_done(online->ahead) && !class->leading.awaited)
+    begin_duel(online);
   if (online->phase == DUELLING) return run_duel(tuner, class, arguments, results, error);
   if (online->phase == RESTING && online->lost < ALLOWANCE * (clock_seconds() - class->first_call))
     call_next_challenger(tuner, class, arguments);
-  return plan_run(class->plan, arguments, results, error);
+  return run(class, class->plan, arguments, results, NULL, error);
 }

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "cache/cache.h"
-#include "tune/bench.h"
+#include "tune/lead.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -105,15 +105,28 @@ static bool rank_orders(const Sample *samples, Baseline *baselines, int count, i
   return true;
 }
 
-bool tune_orders(const Sample *samples, int count, int dimensions, double seconds, OrderTrials *trials,
-                 Error *error) {
-  trials->count = 0;
-  if (count == 0 || dimensions == 0) return true;
-  Baseline *baselines = calloc((size_t)count, sizeof *baselines);
+typedef struct {
+  const Sample *samples;
+  int count, dimensions;
+  double seconds;
+  OrderTrials *trials;
+} Request;
+
+static bool search_orders(void *data, Error *error) {
+  const Request *r = data;
+  Baseline *baselines = calloc((size_t)r->count, sizeof *baselines);
   if (!baselines) return fail_memory(error);
   cache_set_tuning(true);
-  bool ranked = rank_orders(samples, baselines, count, dimensions, seconds, trials, error);
+  bool ranked = rank_orders(r->samples, baselines, r->count, r->dimensions, r->seconds, r->trials, error);
   cache_set_tuning(false);
   free(baselines);
   return ranked;
+}
+
+bool tune_orders(const Sample *samples, int count, int dimensions, double seconds, OrderTrials *trials,
+                 Error *error) {
+  trials->count = 0;
+  return count == 0 || dimensions == 0 ||
+         lead_search(samples, count, search_orders, &(Request){samples, count, dimensions, seconds, trials},
+                     trials, sizeof *trials, error);
 }

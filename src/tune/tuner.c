@@ -2,6 +2,7 @@
 #include "tune/class.h"
 
 #include "base/settings.h"
+#include "split/share.h"
 
 #include <inttypes.h>
 #include <omp.h>
@@ -40,6 +41,7 @@ void tuner_free(Tuner *tuner) {
   for (SizeClass *class = tuner->classes, *next; class; class = next) {
     next = class->next;
     online_stop(class);
+    lead_stop(&class->leading);
     free(class);
   }
   ahead_reap(&tuner->abandoned, true);
@@ -72,6 +74,8 @@ static uint64_t class_id(const Tuner *tuner, const Word *arguments, bool any_ord
       id = id * 1099511628211u +
            (uint64_t)(magnitude(array->extent[axis]) * MAX_RANK + (any_order ? 0 : array->order[axis]));
     id = id * 1099511628211u + (any_order ? 0 : (uint64_t)array->blocking.size);
+    for (int axis = 0; share_of(array) && axis < share_of(array)->whole.rank; axis++)
+      id = id * 1099511628211u + (uint64_t)max64(share_of(array)->cutting[axis].parts, 1);
   }
   return id;
 }
@@ -85,6 +89,8 @@ static void describe_sizes(const Tuner *tuner, const Word *arguments, char *out,
   for (int axis = 0; widest && axis < widest->rank; axis++)
     length += snprintf(out + length, room - (size_t)length, "%s%" PRIu64, axis ? "x" : " up to ",
                        UINT64_C(1) << magnitude(widest->extent[axis]));
+  if (plan_is_split(tuner->plan, arguments))
+    snprintf(out + length, room - (size_t)length, " among %d processes", team_in_use()->size);
 }
 
 RecordText tuner_key(const Tuner *tuner, const Word *arguments, bool any_order) {
@@ -122,6 +128,7 @@ void class_adopt(Tuner *tuner, SizeClass *class, Plan *plan) {
 }
 
 void class_record(Tuner *tuner, SizeClass *class, const Word *arguments) {
+  if (lead_follows(tuner->plan, arguments)) return;
   RecordText value;
   snprintf(value.text, sizeof value.text, "%s%s", class->settled ? SETTLED : UNSETTLED,
            schedule_text(plan_schedule(class->plan)).text);
@@ -156,7 +163,7 @@ SizeClass *tuner_class(Tuner *tuner, const Word *arguments) {
     *class =
         (SizeClass){.id = id, .plan = tuner->plan, .lock = PTHREAD_MUTEX_INITIALIZER, .next = tuner->classes};
     class->settled = !on || !schedule_is_default(plan_schedule(tuner->plan));
-    if (on) recall(tuner, class, arguments);
+    if (on && !lead_follows(tuner->plan, arguments)) recall(tuner, class, arguments);
     tuner->classes = class;
   }
   pthread_mutex_unlock(&tuner->lock);
@@ -164,8 +171,8 @@ SizeClass *tuner_class(Tuner *tuner, const Word *arguments) {
 }
 
 bool tuner_run(Tuner *tuner, const Word *arguments, Word *results, Error *error) {
-  // Processes would have to time their trials together.
-  SizeClass *class = plan_is_split(tuner->plan, arguments) ? NULL : tuner_class(tuner, arguments);
+  SizeClass *class = tuner_class(tuner, arguments);
+  if (plan_is_split(tuner->plan, arguments)) return lead_run(tuner, class, arguments, results, error);
   if (!class || class->settled || pthread_mutex_trylock(&class->lock) != 0)
     return plan_run(class ? class->plan : tuner->plan, arguments, results, error);
   bool succeeded = online_run(tuner, class, arguments, results, error);

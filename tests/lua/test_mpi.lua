@@ -1,12 +1,16 @@
 -- Split fields give the answers of whole ones.
 local t = require "harness"
 
-local function mpirun(ranks, split, ...)
+local function launch(ranks, environment, ...)
   t.need "mpirun"
   if not io.open(t.build .. "/src/mpi/weft-mpi.so") then t.skip "weft was built without MPI" end
   if not pcall(require "weft".grid, {}) then t.skip("there is no device " .. t.device) end
-  return t.output_of { "env", "WEFT_SPLIT=" .. split, "tests/mpi/mpirun", ranks, t.build .. "/weft", "run", ... }
+  local words = { "tests/mpi/mpirun", ranks, "env", table.unpack(environment) }
+  for _, word in ipairs { t.build .. "/weft", "run", ... } do words[#words + 1] = word end
+  return t.output_of(words)
 end
+
+local function mpirun(ranks, split, ...) return launch(ranks, { "WEFT_SPLIT=" .. split }, ...) end
 
 local function count(text, pattern) return select(2, text:gsub(pattern, "")) end
 
@@ -30,14 +34,23 @@ for _, case in ipairs {
   { "go straight to an MPI that takes them", "0 pageable, 0 pinned, [1-9]%d* from the device", "TAKES_CUDA=1" },
 } do
   t.test("an emulated GPU's halos " .. case[1], function()
-    t.need "mpirun"
     if not io.open(t.build .. "/tests/mpi/spy.so") then t.skip "it needs MPI and the emulator" end
-    local output = t.output_of {
-      "tests/mpi/mpirun", 2, "env", case[3], "WEFT_DEVICE=cuda", "LD_PRELOAD=" .. t.build .. "/tests/mpi/spy.so",
+    local output = launch(2, {
+      case[3], "WEFT_DEVICE=cuda", "LD_PRELOAD=" .. t.build .. "/tests/mpi/spy.so",
       "LD_LIBRARY_PATH=" .. t.build .. "/tests/emulator", "WEFT_CACHE_DIR=" .. t.build .. "/tests/emulator/cache",
-      t.build .. "/weft", "run", "tests/mpi/stencils.lua", "y", 1, 2,
-    }
+    }, "tests/mpi/stencils.lua", "y", 1, 2)
     t.equal(count(output, case[2]), 2)
+  end)
+end
+
+for _, how in ipairs { "on request", "by itself" } do
+  t.test("processes tune together " .. how, function()
+    local scratch <close> = t.scratch()
+    local records = scratch.path .. "/tuning.txt"
+    local output = launch(2, { "WEFT_TUNE=on", "WEFT_TUNE_FILE=" .. records }, "tests/mpi/tuning.lua", how)
+    local first, second = output:match "(outcome[^\n]*).*(outcome[^\n]*)"
+    assert(first and first == second, output)
+    assert(t.output_of { "cat", records }:find "schedule of heat, f64 up to 1024x512 among 2 processes")
   end)
 end
 
