@@ -111,6 +111,12 @@ static bool slope_of_division(Measurer *m, const IrNode *node, const Line *in, L
   return true;
 }
 
+// As in a blocked order.
+static bool has_short_rows(const Measurer *m) {
+  const IrNode *count = m->loop->in[m->simd->lane_axis];
+  return count->op == IR_CONST && count->imm.i <= 4 * (int64_t)m->simd->lanes;
+}
+
 static bool slope_of(Measurer *m, const IrNode *node, const Line *in, Line *line) {
   uint64_t a = (uint64_t)in[0].slope, b = (uint64_t)in[1].slope;
   if (!a && !b && !in[2].slope) return true;
@@ -129,8 +135,9 @@ static bool slope_of(Measurer *m, const IrNode *node, const Line *in, Line *line
   case IR_LE:
   case IR_EQ:
   case IR_ULT:
-    // Each cut leaves a vector part empty, which costs a heavy body more than a mask would.
+    // Each cut leaves a vector part empty, which costs a heavy body or a short row more than a mask would.
     if (!m->simd->is_light || !is_sweep(in[0], in[1])) return false;
+    if ((m->run.is_masked = has_short_rows(m))) return false;
     end_on_change(m, node->op, in[0], in[1]);
     return true;
   default: return false;
@@ -183,7 +190,7 @@ static Line follow_statement(Measurer *m, IrNode *node) {
 
 Run run_measure(IrRewriter *r, const Simd *simd, IrNode *loop, IrNode *start, IrNode *limit) {
   Line *lines = ARENA_NEW(r->to->arena, Line, r->from->nodes.count);
-  Measurer m = {r, r->to, simd, loop, find_indexes(r), false, {lines, limit}};
+  Measurer m = {r, r->to, simd, loop, find_indexes(r), false, {lines, limit, false}};
   for (int axis = 0; axis < loop->count; axis++) {
     int id = loop->loop->counter[axis]->id;
     lines[id] = axis == simd->lane_axis ? (Line){start, 1, true} : (Line){.start = r->map[id]};

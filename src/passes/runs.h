@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   Line *lines;    // by old id. A statement that has a line has been done, once for the whole run
   IrNode *length; // at least 1
+  bool is_masked; // its rows are known to be short, so a test along them was left to a mask
 } Run;
 
 // Emits the code that measures the run that begins at counter `start`, and is at most `limit` long.

@@ -19,7 +19,8 @@ enum {
   SIMD_SWEEPS_UP = 4,  // a LOAD or STORE that its FOR may do in blocks of rounds, as sweeps.c explains
   SIMD_SWEEPS_DOWN = 8,
   SIMD_SWEEPS = SIMD_SWEEPS_UP | SIMD_SWEEPS_DOWN,
-  SIMD_JAMMED = 16, // an EACH that does several rows at once
+  SIMD_JAMMED = 16,     // an EACH that does several rows at once
+  SIMD_ONE_VECTOR = 32, // an EACH that is no longer than that
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.

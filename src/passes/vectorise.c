@@ -198,6 +198,10 @@ static void copy_each(IrRewriter *r, IrNode *each) {
   VEC_EACH (carry, each->loop->carries)
     if (r->uses[carry->id]) r->map[carry->id] = ir_mapped(r, carry->in[0]);
 
+  if (each->imm.i == SIMD_ONE_VECTOR) {
+    copy_vector(r, each, ir_int(f, 0), simd->lanes > 1 ? ir_unary(f, IR_PREFIX, length) : NULL);
+    return;
+  }
   if (simd->lanes > 1 && (each->imm.i == SIMD_JAMMED || (!simd->is_light && !is_tiny(r, each)))) {
     copy_vectors(r, each, ir_binary(f, IR_SHR, ir_binary(f, IR_ADD, length, spare), shift), length);
     return;

@@ -27,6 +27,7 @@ typedef struct {
   IrNode *band;    // the number of groups in the open band, or NULL
   // The group of rows that are being done together.
   int row_count;
+  bool is_narrow;    // each run is a single vector
   IrNode *first_row; // its counter along axis 1
   Run runs[SIMD_MOST_ROWS];
   Run run;      // of the one whose body is being copied
@@ -153,7 +154,12 @@ static void copy_in_lockstep(Walk *p) {
 static void walk_run(Walk *p, IrNode *start, IrNode *length) {
   IrRewriter *r = &p->r;
   const IrLoop *loop = p->loop->loop;
-  IrNode each = {.op = IR_EACH, .count = 1, .in = &length, .imm.i = p->row_count > 1 ? SIMD_JAMMED : 0};
+  IrNode each = {.op = IR_EACH,
+                 .count = 1,
+                 .in = &length,
+                 .imm.i = p->is_narrow       ? SIMD_ONE_VECTOR
+                          : p->row_count > 1 ? SIMD_JAMMED
+                                             : 0};
   p->step = ir_statement(r->to, each)->loop->counter[0];
   if (start) r->map[loop->counter[p->simd->lane_axis]->id] = ir_binary(r->to, IR_ADD, start, p->step);
   IrNode **own = begin_totals(p);
@@ -237,7 +243,10 @@ static void walk_row(Walk *p) {
   IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
   start->name = "run_start";
   IrNode *length = measure_group(p, p->band ? 1 : p->row_count, start, ir_binary(f, IR_SUB, high, start));
-  length = p->width ? ir_binary(f, IR_MIN, length, p->width) : align_run(p, length);
+  // Down a band one vector wide, the masks stay the same.
+  p->is_narrow = p->band && p->run.is_masked;
+  IrNode *most = p->is_narrow ? ir_int(f, p->simd->lanes) : p->width;
+  length = most ? ir_binary(f, IR_MIN, length, most) : align_run(p, length);
   p->band ? walk_run_in_band(p, start, length) : walk_run(p, start, length);
   ir_set_next(start, ir_binary(f, IR_ADD, start, length));
   end_totals(p, own, ir_binary(f, IR_LT, start->in[1], high));

@@ -12,7 +12,8 @@ Memo memo_new(Arena *arena, Task *task) {
     arrays += param->array != NULL;
     written += task->written[param->imm.i];
   }
-  return (Memo){.task = task, .wanted.words = ARENA_NEW(arena, int64_t, words + 2 * written * arrays)};
+  return (Memo){task, unblocker_new(arena, task),
+                .wanted.words = ARENA_NEW(arena, int64_t, words + 2 * written * arrays)};
 }
 
 static void drop_entry(Memo *memo, int k) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/survey.h"
+#include "schedule/unblock.h"
 
 enum { MEMO_ENTRIES = 32, RAGGED_SHAPES = 3 };
 
@@ -12,6 +13,7 @@ typedef struct {
 
 typedef struct {
   Task *task;
+  Unblocker unblocker;
   MemoKey wanted; // of the launch in hand
   int new_shapes; // surveys made since one was last found, each with other counts than the one before
   struct {

@@ -1,7 +1,6 @@
 // The plan interpreter: it runs a kernel's host code, and hands each launch to the window.
 #include "runtime/run.h"
 
-#include "schedule/unblock.h"
 #include "split/call.h"
 
 #include <stdlib.h>
@@ -62,10 +61,12 @@ static bool run_submit(Run *run, Task *derived, const Word *inputs) {
   return run_launch(run, &run->memos.at[k], inputs);
 }
 
-static bool submit_unblocked(Run *run, Task *task) {
+static bool submit_unblocked(Run *run, Memo *memo) {
+  const Task *task = memo->task;
   Word inputs[unblocked_inputs(task)];
   Array arrays[task->function->params.count + 1];
-  Task *derived = unblock(task, run->inputs, inputs, arrays, run->error);
+  Task *derived =
+      unblock(&memo->unblocker, run->inputs, run->plan->device->is_host, inputs, arrays, run->error);
   return derived && run_submit(run, derived, inputs);
 }
 
@@ -78,7 +79,7 @@ static bool launch(Run *run, const IrNode *node) {
         run->has_blocked && node->in[k]->array && ((const Array *)run->inputs[k].pointer)->blocking.size;
   }
   if (run->has_split) return split_launch(run, (int)node->imm.i);
-  return blocked ? submit_unblocked(run, memo->task) : run_launch(run, memo, run->inputs);
+  return blocked ? submit_unblocked(run, memo) : run_launch(run, memo, run->inputs);
 }
 
 // ---- Other statements

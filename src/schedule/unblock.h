@@ -8,6 +8,16 @@
 // Room for the inputs of any task derived from this one.
 static inline int unblocked_inputs(const Task *task) { return 4 * task->function->params.count + 2; }
 
-// Gives the derived task, made if need be, and its inputs. `arrays` has room for one per parameter of `task`.
-// Safe on any thread.
-Task *unblock(Task *task, const Word *inputs, Word *derived_inputs, Array *arrays, Error *error);
+// Remembers a task's latest launch, since the next is usually like it. It belongs to one thread.
+typedef struct {
+  Task *task, *derived;
+  int64_t *key;
+  Word *extra; // the derived task's inputs beyond the task's
+} Unblocker;
+
+Unblocker unblocker_new(Arena *arena, Task *task);
+
+// Gives the derived task, made if need be, and its inputs. `arrays` has room for one per parameter of the
+// task.
+Task *unblock(Unblocker *unblocker, const Word *inputs, bool has_vectors, Word *derived_inputs, Array *arrays,
+              Error *error);

@@ -87,6 +87,30 @@ t.test("stencils, columns, lines and sums agree with a plain order", function()
   end
 end)
 
+local edges = weft.kernel "edges" {
+  u = { x:halo(1), y, z }, v = { x:halo(1), y, z },
+  function(u, v, steps)
+    for _ = 1, steps do
+      for i, j, k in weft.each(x, y, z) do
+        u[i][j][k] = (u[x:wrap(i - 3)][j][k] + 2 * u[x:clamp(i + 2)][y:clamp(j - 1)][k] + v[x:wrap(i + 17)][j][k]) % 19
+      end
+      for i, j, k in weft.each(x:inner(1), y:inner(1), z) do
+        v[i][j][k] = (v[i - 1][j][k] + v[i + 2][j + 1][k] + u[i][j][k]) % 23
+      end
+    end
+  end,
+}
+
+t.test("edges and steps in place agree with a plain order, as sizes and aliasing change", function()
+  for _, order in ipairs { "x:4 z x y", "x:16 z x y" } do
+    for _, nx in ipairs { 3, 14, 37, 48 } do
+      local u, v, a, b = field("x y z", nx), field("x y z", nx), field(order, nx), field(order, nx)
+      for _, pair in ipairs { { u, v }, { a, b }, { u, u }, { a, a } } do edges(pair[1], pair[2], 3) end
+      t.equal({ a:totable(), b:totable() }, { u:totable(), v:totable() })
+    end
+  end
+end)
+
 t.test("overlapping views of a blocked field see it as it was", function()
   local copy = weft.kernel "copy" { to = { x }, from = { x }, function(to, from)
     for i in weft.each(x) do to[i] = from[i] end
