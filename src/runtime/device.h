@@ -82,9 +82,10 @@ typedef struct {
 // Devices are opened once and last as long as the process. Each kind extends this struct.
 struct Device {
   const DeviceOps *ops;
-  char name[16];  // "cpu", "cuda:0"
-  char model[96]; // tuning holds for any device of the same model
-  bool is_host;   // the host can address its memory, and its work is done when a call returns
+  char name[16];    // "cpu", "cuda:0"
+  char model[96];   // tuning holds for any device of the same model
+  bool is_stand_in; // it only compiles, for tuning, so nothing that it is given counts as run
+  bool is_host;     // the host can address its memory, and its work is done when a call returns
   bool has_fma;
 };
 

@@ -182,7 +182,7 @@ static bool run_together(const Grouping *grouping, Queue *queue, const Trace *tr
 bool grouping_run(const Grouping *grouping, Queue *queue, const Trace *trace, Word *results, Error *error) {
   for (int g = 0; g < grouping->groups.count; g++) {
     const Group *group = &grouping->groups.at[g];
-    if (explain_is_on()) explain_group(&grouping->chain, group);
+    if (explain_is_on() && !queue->device->is_stand_in) explain_group(&grouping->chain, group);
     double before = profile_before(queue);
     if (!(group->count ? run_together(grouping, queue, trace, group, results, error)
                        : run_alone(grouping, queue, trace, group->first, results, error)))

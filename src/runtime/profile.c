@@ -107,10 +107,12 @@ static void add_sample(void *data) {
   }
 }
 
-double profile_before(Queue *queue) { return recording ? time_when_idle(queue->device) : 0; }
+static bool is_recorded(const Queue *queue) { return recording && !queue->device->is_stand_in; }
+
+double profile_before(Queue *queue) { return is_recorded(queue) ? time_when_idle(queue->device) : 0; }
 
 void profile_after(Queue *queue, double before, const Stage *stages, int count) {
-  if (!recording) return;
+  if (!is_recorded(queue)) return;
   Sample sample = {queue->device, stages, count, time_when_idle(queue->device) - before};
   Error ignored;
   pthread_mutex_lock(&mutex);

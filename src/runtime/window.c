@@ -246,7 +246,8 @@ static bool is_full(const Trace *trace, const Launch *next) {
 }
 
 static bool run_at_once(Window *window, const Launch *launch, const char *why, Error *error) {
-  if (explain_is_on()) explain_launch(launch->task, launch->survey, why);
+  if (explain_is_on() && !window->queue->device->is_stand_in)
+    explain_launch(launch->task, launch->survey, why);
   const IrNodes *params = &launch->task->function->params;
   for (int k = 0; k < params->count && window->unborn_count; k++) {
     const Array *array = launch->inputs[k].pointer;

@@ -83,6 +83,7 @@ static void stand_in_for(StandIn *s, Device *device, const atomic_bool *abandone
                        .forget_group = device->ops->forget_group ? forget_group : NULL,
                        .fuses_reductions = device->ops->fuses_reductions};
   s->device.ops = &s->ops;
+  s->device.is_stand_in = true;
 }
 
 // ---- The thread

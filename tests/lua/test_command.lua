@@ -145,6 +145,24 @@ t.test("--profile and explain report by line", function()
   has(t.output_of { WEFT, "explain", smooth }, "smooth.lua:5: parallel loop", "fused")
 end)
 
+t.test("--profile and explain leave out what self-tuning only rehearses", function()
+  local path = script("long.lua", PRELUDE .. [[
+    local u = weft.grid { x = 500, y = 500 }:field(x, y)
+    local add = weft.kernel "add" { u = { x, y }, function(u)
+      for i, j in weft.each(x, y) do u[i][j] = u[i][j] + 1 end
+    end }
+    local began = weft.clock()
+    repeat add(u) until weft.clock() > began + 2.5
+    print(("%d calls"):format(u[1][1]))]])
+  local function output_of(...)
+    return t.output_of { "env", "WEFT_TUNE=on", "WEFT_TUNE_FILE=/dev/null", WEFT, ... }
+  end
+  local profile, explanation, runs = output_of("run", "--profile", path), output_of("explain", path), 0
+  t.equal(profile:match "%% +(%d+) ", profile:match "(%d+) calls")
+  for count in explanation:gmatch "(%d+) x [^\n]*fused" do runs = runs + tonumber(count) end
+  t.equal(runs, tonumber(explanation:match "(%d+) calls"))
+end)
+
 t.test("info and cache", function()
   local function weft(...) return t.output_of { "env", "WEFT_CACHE_DIR=" .. folder.path .. "/cache", WEFT, ... } end
   has(weft "info", "threads", "cuda", "holds 0 entries")
