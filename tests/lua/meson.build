@@ -48,8 +48,8 @@ lua_runner = [sanitized ? ['run'] : [], files('run.lua')]
 foreach name : on_every_device + on_cpu_only
   foreach device : name in on_cpu_only ? ['cpu'] : devices
     test('lua-@0@-@1@'.format(name, device), interpreter, args: [lua_runner, files('test_@0@.lua'.format(name))],
-      protocol: 'tap', suite: 'lua', env: test_env + {'WEFT_DEVICE': device}, depends: product,
-      workdir: meson.project_source_root(), timeout: 300)
+      protocol: 'tap', suite: 'lua', env: test_env + {'WEFT_DEVICE': device},
+      depends: [product, name == 'mpi' ? mpi_spy : []], workdir: meson.project_source_root(), timeout: 300)
   endforeach
 endforeach
 
