@@ -120,6 +120,7 @@ end)
 
 t.test("an axis so long that it is cut in blocks", function()
   check(cases.line, { {}, { depth = 1, tile_x = 999, threads = 2 }, { depth = 3 } }, { x = 400001 }, "x", 3)
+  check(cases.sums, { { fuse = true, threads = 2 } }, { x = 600, y = 6000 }, "x", 2)
 end)
 
 t.test("a temp that columns fill is zero wherever their loops do not reach", function()

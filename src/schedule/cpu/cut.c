@@ -166,6 +166,9 @@ static void begin_round(Arena *arena, Labeller *labeller, int phases, Cut *cut) 
 
 // Leaves each iteration labelled with the tile that it went to.
 static void deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
+  // Blocks of a sum may share a block of the ruler, so raising one in place would drag the next along.
+  Label *dealt = labeller->iterations;
+  if (profile->quantum > 1) dealt = arena_copy(labeller->scratch, dealt, sizeof(Label) * (size_t)labeller->ruler.count);
   Interval run = unit_at(labeller, profile, profile->places.low);
   Label label = unit_label(labeller, run);
   while (interval_length(run)) {
@@ -179,10 +182,11 @@ static void deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile,
     Tile *tile = &cut->tiles.at[((label >> PHASE_SHIFT) - 1) * cut->per_phase + (label & SEVERAL)];
     tile->places = interval_hull(tile->places, run);
     VEC_PUSH(arena, tile->pieces, (Piece){sweep, profile->axis, interval_shift(run, -profile->origin)});
-    if (profile->quantum > 1) raise_all(labeller->iterations, ruler_blocks(&labeller->ruler, run), label);
+    if (profile->quantum > 1) raise_all(dealt, ruler_blocks(&labeller->ruler, run), label);
     run = unit;
     label = next;
   }
+  labeller->iterations = dealt;
 }
 
 bool cut_script(Arena *arena, Arena *scratch, const Script *script, const Profile *profiles, CutShape shape,
