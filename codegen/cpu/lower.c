@@ -3,6 +3,7 @@
 
 enum {
   LIGHT_CYCLES = 160,
+  HEAVY_CYCLES = 400,
   ASSUMED_ROUNDS = 64,   // of a loop whose count is not a constant
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
@@ -111,11 +112,23 @@ static int count_loads(const IrFunction *f) {
   return count;
 }
 
-// Several rows at once are several times the code, which only a stencil with many loads in common repays.
-static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa isa) {
-  int rows = code->simd.rows = SIMD_MOST_ROWS;
+// Gives the loop with that many rows and planes at once, and the loads that this saves.
+static IrFunction *jam(Lowered *code, const IrFunction *flat, CpuIsa isa, int rows, int planes, int *saved) {
+  code->simd.rows = rows;
+  code->simd.planes = planes;
   IrFunction *jammed = pass_forward_loads(arrange_loops(code, flat, isa));
-  int alone = count_loads(flat), saved = (rows + 1) * alone - count_loads(jammed);
+  *saved = (rows * planes + 1) * count_loads(flat) - count_loads(jammed);
+  return jammed;
+}
+
+// A neighbouring plane comes from a further cache than a neighbouring row, so each of its loads that is saved
+// counts. Several rows are several times the code, which only a stencil with many loads in common repays.
+static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  int alone = count_loads(flat), saved = 0, rows = SIMD_MOST_ROWS;
+  IrFunction *jammed =
+      find_each(flat)->count > 2 && code->simd.is_light ? jam(code, flat, isa, 1, 2, &saved) : NULL;
+  if (jammed && saved >= 2 && 8 * saved >= alone) return jammed;
+  jammed = jam(code, flat, isa, rows, 1, &saved);
   if (saved >= LEAST_LOADS_SAVED * rows && 4 * saved >= rows * alone) return jammed;
   code->simd.rows = 1;
   return arrange_loops(code, flat, isa);
@@ -159,6 +172,7 @@ static void describe(Lowered *code, const IrFunction *flat) {
   code->cost = (int)max64(cost_of(&whole.body), 1);
   code->simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);
   code->simd.is_light = !code->simd.has_loops && code->cost <= LIGHT_CYCLES;
+  code->simd.is_heavy = code->cost >= HEAVY_CYCLES;
 }
 
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {

@@ -1,11 +1,14 @@
 #include "passes/runs.h"
 
+enum { WIDE_VECTOR = 8 }; // lanes
+
 typedef struct {
   IrRewriter *r;
   IrFunction *f;
   const Simd *simd;
   IrNode *loop;
   bool *indexes;   // by old id: the value goes into a subscript
+  bool *shows;     // by old id: it is used otherwise than as a term of loads' subscripts
   bool past_check; // a check that stays in the loop may be what makes later loads safe
   Run run;
 } Measurer;
@@ -31,6 +34,16 @@ static bool *find_indexes(const IrRewriter *r) {
     for (int k = 0; k < node->count; k++) indexes[node->in[k]->id] |= node->in[k]->type == IR_I64;
   }
   return indexes;
+}
+
+static bool *find_shown(const IrRewriter *r) {
+  bool *shows = ARENA_NEW(r->to->arena, bool, r->from->nodes.count);
+  for (int id = r->from->nodes.count - 1; id >= 0; id--) {
+    const IrNode *node = r->from->nodes.at[id];
+    bool hides = node->op == IR_LOAD ? node->in[0]->op == IR_PARAM : node->op == IR_ADD && !shows[id];
+    for (int k = 0; r->uses[id] && !hides && k < node->count; k++) shows[node->in[k]->id] = true;
+  }
+  return shows;
 }
 
 static Line line_of(Measurer *m, IrNode *node) {
@@ -104,11 +117,17 @@ static bool slope_of_division(Measurer *m, const IrNode *node, const Line *in, L
   bool is_short = divisor->op == IR_CONST && divisor->imm.i < 2 * (int64_t)m->simd->lanes;
   if (in[0].slope != 1 || in[1].slope || is_short || !m->indexes[node->id]) return false;
   IrNode *remainder = ir_binary(f, node->op == IR_WRAP ? IR_WRAP : IR_IMOD, in[0].start, divisor);
-  end_on_reaching(m, remainder, divisor);
+  bool turns =
+      node->op != IR_IDIV && !m->shows[node->id] && m->simd->is_heavy && m->simd->lanes >= WIDE_VECTOR;
+  end_on_reaching(m, turns ? ir_int(f, 0) : remainder, divisor);
   end_on_reaching(m, in[0].start, ir_int(f, INT64_MIN));
   end_unless(m, ir_binary(f, IR_LT, ir_int(f, 0), divisor));
+  if (turns) {
+    IrNode *at = ir_binary(f, IR_MAX, ir_binary(f, IR_SUB, divisor, remainder), ir_int(f, 1));
+    m->run.turns[node->id] = (Turn){remainder, at, divisor};
+  }
   line->slope = node->op != IR_IDIV;
-  return true;
+  return !turns;
 }
 
 // As in a blocked order.
@@ -190,7 +209,8 @@ static Line follow_statement(Measurer *m, IrNode *node) {
 
 Run run_measure(IrRewriter *r, const Simd *simd, IrNode *loop, IrNode *start, IrNode *limit) {
   Line *lines = ARENA_NEW(r->to->arena, Line, r->from->nodes.count);
-  Measurer m = {r, r->to, simd, loop, find_indexes(r), false, {lines, limit, false}};
+  Turn *turns = ARENA_NEW(r->to->arena, Turn, r->from->nodes.count);
+  Measurer m = {r, r->to, simd, loop, find_indexes(r), find_shown(r), false, {lines, turns, limit, false}};
   for (int axis = 0; axis < loop->count; axis++) {
     int id = loop->loop->counter[axis]->id;
     lines[id] = axis == simd->lane_axis ? (Line){start, 1, true} : (Line){.start = r->map[id]};
@@ -202,4 +222,32 @@ Run run_measure(IrRewriter *r, const Simd *simd, IrNode *loop, IrNode *start, Ir
   }
   if (m.run.length != limit) m.run.length = ir_binary(m.f, IR_MAX, m.run.length, ir_int(m.f, 1));
   return m.run;
+}
+
+// The operand that a moving value equals away from the edges, or NULL.
+static IrNode *unbent(const IrNode *node, const Line *lines) {
+  if (node->op != IR_WRAP && node->op != IR_IMOD && node->op != IR_MIN && node->op != IR_MAX) return NULL;
+  return node->in[!node->in[0]->scope || !lines[node->in[0]->id].slope];
+}
+
+IrNode *run_straighten(IrRewriter *r, const IrNode *loop, Run *run) {
+  IrFunction *f = r->to;
+  const Line *bent = run->lines;
+  Line *lines = run->lines = arena_copy(f->arena, bent, sizeof *bent * (size_t)r->from->nodes.count);
+  IrNode *holds = NULL;
+  for (int id = loop->id + 1; id < loop->loop->end; id++) {
+    const IrNode *node = r->from->nodes.at[id];
+    if (!lines[id].slope || ir_ops[node->op].class == IR_LEAF) continue;
+    const IrNode *inner = unbent(node, lines);
+    if (inner) {
+      lines[id].start = lines[inner->id].start;
+      holds = ir_both(f, holds, ir_binary(f, IR_EQ, lines[id].start, bent[id].start));
+      continue;
+    }
+    IrNode *starts[3];
+    for (int k = 0; k < node->count; k++)
+      starts[k] = node->in[k]->scope ? lines[node->in[k]->id].start : ir_mapped(r, node->in[k]);
+    lines[id].start = ir_pure(f, node->op, node->type, starts);
+  }
+  return holds;
 }

@@ -19,8 +19,9 @@ enum {
   SIMD_SWEEPS_UP = 4,  // a LOAD or STORE that its FOR may do in blocks of rounds, as sweeps.c explains
   SIMD_SWEEPS_DOWN = 8,
   SIMD_SWEEPS = SIMD_SWEEPS_UP | SIMD_SWEEPS_DOWN,
-  SIMD_JAMMED = 16,     // an EACH that does several rows at once
-  SIMD_ONE_VECTOR = 32, // an EACH that is no longer than that
+  SIMD_MASKED = 16,     // an EACH that is not worth an unmasked copy
+  SIMD_WHOLE = 32,      // an EACH whose count is a multiple of the lanes
+  SIMD_ONE_VECTOR = 64, // an EACH that is no longer than that
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.
@@ -39,9 +40,11 @@ typedef struct {
   int lanes;             // a power of two; 1 gives scalar code
   int lane_axis;         // the axis of the loop that vectors lie along
   int rows;              // along axis 1 to do at once, so that they can share loads. Only for a plain body
+  int planes;            // or else along axis 2
   int widest_strip;      // a multiple of the lanes, and at most SIMD_WIDEST_STRIP
   bool has_loops;        // the body has loops or LOCALs, so it runs in strips
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
+  bool is_heavy;         // it does so much arithmetic that a few more loads would not show
   VEC(SimdInput) inputs; // per parameter
 } Simd;
 

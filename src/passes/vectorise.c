@@ -202,12 +202,12 @@ static void copy_each(IrRewriter *r, IrNode *each) {
     copy_vector(r, each, ir_int(f, 0), simd->lanes > 1 ? ir_unary(f, IR_PREFIX, length) : NULL);
     return;
   }
-  if (simd->lanes > 1 && (each->imm.i == SIMD_JAMMED || (!simd->is_light && !is_tiny(r, each)))) {
+  if (simd->lanes > 1 && (each->imm.i == SIMD_MASKED || (!simd->is_light && !is_tiny(r, each)))) {
     copy_vectors(r, each, ir_binary(f, IR_SHR, ir_binary(f, IR_ADD, length, spare), shift), length);
     return;
   }
   copy_vectors(r, each, ir_binary(f, IR_SHR, length, shift), NULL);
-  if (simd->lanes == 1) return;
+  if (simd->lanes == 1 || each->imm.i == SIMD_WHOLE) return;
   IrNode *rest = ir_binary(f, IR_AND, length, spare);
   IrNode *mask = ir_both(f, ir_binary(f, IR_LT, ir_int(f, 0), rest), ir_unary(f, IR_PREFIX, rest));
   v->in_tail = true;

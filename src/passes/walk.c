@@ -10,7 +10,8 @@ enum {
   MOST_STRIP_CELLS = 1 << 15,
   FAIR_WIDTH = 64,
   WORTH_ALIGNING = 4, // vectors in a run
-  BAND_SHIFT = 4,     // a band has 2^this rows
+  DEEPEST_SUM = MAX_RANK + 2,
+  BAND_SHIFT = 4, // a band has 2^this rows
   // Cells in a row. A band goes back for the ends of its rows, which upsets a stream from memory.
   WIDEST_CACHED_BAND = 1024,
   WIDEST_STREAMED_BAND = 32,
@@ -26,9 +27,9 @@ typedef struct {
   IrNode **totals; // per carry of the loop: its value so far
   IrNode *band;    // the number of groups in the open band, or NULL
   // The group of rows that are being done together.
-  int row_count;
-  bool is_narrow;    // each run is a single vector
-  IrNode *first_row; // its counter along axis 1
+  int row_count, plane_count;
+  IrNode *first_row, *first_plane; // its counters along axes 1 and 2
+  bool is_narrow;                  // each run is a single vector
   Run runs[SIMD_MOST_ROWS];
   Run run;      // of the one whose body is being copied
   IrNode *step; // along the run
@@ -94,6 +95,36 @@ static IrNode *zero_local(Walk *p, IrNode *local) {
 
 // ---- The body
 
+// The term of a subscript that wraps within the run, or NULL.
+static const IrNode *find_turn(const Walk *p, const IrNode *sum, int depth) {
+  if (!sum->scope || !p->run.turns) return NULL;
+  if (sum->op != IR_ADD || !depth) return p->run.turns[sum->id].at ? sum : NULL;
+  const IrNode *found = find_turn(p, sum->in[0], depth - 1);
+  return found ? found : find_turn(p, sum->in[1], depth - 1);
+}
+
+// The sum with another value for the term that find_turn gives.
+static IrNode *with_term(Walk *p, IrRewriter *r, IrNode *sum, int depth, IrNode *value) {
+  if (sum->op != IR_ADD || !depth) return value;
+  int side = !find_turn(p, sum->in[0], depth - 1);
+  return ir_binary(r->to, IR_ADD, with_term(p, r, sum->in[side], depth - 1, value),
+                   ir_mapped(r, sum->in[!side]));
+}
+
+static IrNode *load_round_turn(Walk *p, IrRewriter *r, IrNode *load, Turn turn) {
+  IrFunction *f = r->to;
+  IrNode *is_before = ir_binary(f, IR_LT, p->step, turn.at), *sides[2];
+  for (int after = 0; after < 2; after++) {
+    IrNode model = ir_model(r, load),
+           *start = after ? ir_binary(f, IR_SUB, turn.start, turn.period) : turn.start;
+    model.in[1] = with_term(p, r, load->in[1], DEEPEST_SUM, ir_binary(f, IR_ADD, start, p->step));
+    model.guard = ir_both(f, model.guard, after ? ir_unary(f, IR_NOT, is_before) : is_before);
+    if (after) model.imm.i &= ~SIMD_LEADING;
+    sides[after] = ir_statement(f, model);
+  }
+  return ir_select(f, is_before, sides[0], sides[1]);
+}
+
 static IrNode *copy_into_run(IrRewriter *r, IrNode *node) {
   Walk *p = r->data;
   Line line = node->scope ? p->run.lines[node->id] : (Line){0};
@@ -102,6 +133,9 @@ static IrNode *copy_into_run(IrRewriter *r, IrNode *node) {
   if (line.start) return line.start;
   if (node->op == IR_LOCAL) return local_needs_zeros(node) ? zero_local(p, node) : p->lines[node->id];
   if (!ir_is_access(node)) return ir_copy(r, node);
+  bool may_turn = node->op == IR_LOAD && node->in[0]->op == IR_PARAM;
+  const IrNode *turning = may_turn ? find_turn(p, node->in[1], DEEPEST_SUM) : NULL;
+  if (turning) return load_round_turn(p, r, node, p->run.turns[turning->id]);
 
   IrNode model = ir_model(r, node);
   if (node->in[0]->op == IR_LOCAL)
@@ -131,43 +165,64 @@ static void end_totals(Walk *p, IrNode **own, IrNode *again) {
     if (own[k]) p->totals[k] = ir_unary(p->r.to, IR_FINAL, own[k]);
 }
 
+static int group_size(const Walk *p) { return p->row_count * p->plane_count; }
+
 static void choose_row(Walk *p, int row) {
-  if (!p->first_row) return;
-  p->r.map[p->loop->loop->counter[1]->id] = ir_binary(p->r.to, IR_ADD, p->first_row, ir_int(p->r.to, row));
+  IrFunction *f = p->r.to;
+  IrNode *const *counter = p->loop->loop->counter;
+  if (p->first_row)
+    p->r.map[counter[1]->id] = ir_binary(f, IR_ADD, p->first_row, ir_int(f, row % p->row_count));
+  if (p->first_plane)
+    p->r.map[counter[2]->id] = ir_binary(f, IR_ADD, p->first_plane, ir_int(f, row / p->row_count));
 }
 
 // Operation by operation, so that the rows' chains of arithmetic overlap.
 static void copy_in_lockstep(Walk *p) {
   IrRewriter rows[SIMD_MOST_ROWS];
-  for (int row = 0; row < p->row_count; row++) {
+  for (int row = 0; row < group_size(p); row++) {
     choose_row(p, row);
     rows[row] = p->r;
     rows[row].map = arena_copy(p->r.to->arena, p->r.map, sizeof(IrNode *) * (size_t)p->r.from->nodes.count);
   }
   for (int id = p->loop->id + 1; id < p->loop->loop->end; id++)
-    for (int row = 0; row < p->row_count; row++) {
+    for (int row = 0; row < group_size(p); row++) {
       p->run = p->runs[row];
       ir_rewrite_span(&rows[row], id, id + 1);
     }
 }
 
-static void walk_run(Walk *p, IrNode *start, IrNode *length) {
+// The steps of a run from `first` on. `kind` marks the EACH.
+static void walk_steps(Walk *p, IrNode *start, IrNode *first, IrNode *length, int kind) {
   IrRewriter *r = &p->r;
   const IrLoop *loop = p->loop->loop;
-  IrNode each = {.op = IR_EACH,
-                 .count = 1,
-                 .in = &length,
-                 .imm.i = p->is_narrow       ? SIMD_ONE_VECTOR
-                          : p->row_count > 1 ? SIMD_JAMMED
-                                             : 0};
-  p->step = ir_statement(r->to, each)->loop->counter[0];
+  IrNode each = {.op = IR_EACH, .count = 1, .in = &length, .imm.i = kind};
+  p->step = ir_binary(r->to, IR_ADD, first, ir_statement(r->to, each)->loop->counter[0]);
   if (start) r->map[loop->counter[p->simd->lane_axis]->id] = ir_binary(r->to, IR_ADD, start, p->step);
   IrNode **own = begin_totals(p);
   for (int k = 0; k < loop->carries.count; k++) r->map[loop->carries.at[k]->id] = own[k];
-  p->row_count > 1 ? copy_in_lockstep(p) : ir_copy_body(r, p->loop);
+  group_size(p) > 1 ? copy_in_lockstep(p) : ir_copy_body(r, p->loop);
   for (int k = 0; k < loop->carries.count; k++)
     if (own[k]) p->totals[k] = ir_mapped(r, loop->carries.at[k]->in[1]);
   end_totals(p, own, NULL);
+}
+
+// A light body has two copies in any case. The one for whole vectors may as well be for the middle of a row.
+static void walk_run(Walk *p, IrNode *start, IrNode *length) {
+  IrFunction *f = p->r.to;
+  IrNode *none = ir_int(f, 0), *is_straight = NULL;
+  if (p->is_narrow) return walk_steps(p, start, none, length, SIMD_ONE_VECTOR);
+  Run bent[SIMD_MOST_ROWS];
+  bool has_two_copies = start && p->simd->is_light && p->simd->lanes > 1 && p->row_count == 1;
+  for (int row = 0; has_two_copies && row < group_size(p); row++) {
+    bent[row] = p->runs[row];
+    is_straight = ir_both(f, is_straight, run_straighten(&p->r, p->loop, &p->runs[row]));
+  }
+  if (!is_straight) return walk_steps(p, start, none, length, p->row_count > 1 ? SIMD_MASKED : 0);
+  IrNode *whole = ir_select(f, is_straight, ir_binary(f, IR_AND, length, ir_int(f, -p->simd->lanes)), none);
+  p->run = p->runs[0];
+  walk_steps(p, start, none, whole, SIMD_WHOLE);
+  for (int row = 0; row < group_size(p); row++) p->run = p->runs[row] = bent[row];
+  walk_steps(p, start, whole, ir_binary(f, IR_SUB, length, whole), SIMD_MASKED);
 }
 
 // ---- Rows
@@ -228,7 +283,7 @@ static void walk_run_in_band(Walk *p, IrNode *start, IrNode *length) {
   IrFunction *f = p->r.to;
   IrNode *group = open_counted(f, p->band), **own = begin_totals(p);
   p->first_row = ir_binary(f, IR_ADD, p->first_row, ir_binary(f, IR_MUL, group, ir_int(f, p->row_count)));
-  measure_group(p, p->row_count, start, length);
+  measure_group(p, group_size(p), start, length);
   walk_run(p, start, length);
   end_totals(p, own, NULL);
 }
@@ -242,7 +297,8 @@ static void walk_row(Walk *p) {
   ir_statement(f, (IrNode){.op = IR_FOR});
   IrNode *start = ir_carry(f, low, IR_LAST), **own = begin_totals(p);
   start->name = "run_start";
-  IrNode *length = measure_group(p, p->band ? 1 : p->row_count, start, ir_binary(f, IR_SUB, high, start));
+  IrNode *length =
+      measure_group(p, p->band ? p->plane_count : group_size(p), start, ir_binary(f, IR_SUB, high, start));
   // Down a band one vector wide, the masks stay the same.
   p->is_narrow = p->band && p->run.is_masked;
   IrNode *most = p->is_narrow ? ir_int(f, p->simd->lanes) : p->width;
@@ -300,6 +356,13 @@ static IrNode *band_shift(Walk *p) {
 
 static void walk_axes(Walk *p, int axis);
 
+// Memory delivers one row at a time faster than several, so groups are for what is in the cache.
+static IrNode *count_groups(Walk *p, IrNode *low, IrNode *high, IrNode *size) {
+  IrFunction *f = p->r.to;
+  return ir_select(f, is_cached(p), ir_binary(f, IR_IDIV, ir_binary(f, IR_SUB, high, low), size),
+                   ir_int(f, 0));
+}
+
 // Along axis 1: `count` groups of `rows` rows each, in bands if there is a `shift`.
 static void walk_groups(Walk *p, IrNode *low, IrNode *count, int rows, IrNode *shift) {
   IrFunction *f = p->r.to;
@@ -320,14 +383,30 @@ static void walk_rows(Walk *p) {
   IrFunction *f = p->r.to;
   IrNode *low = low_of(p, 1), *high = high_of(p, 1), *shift = band_shift(p);
   if (p->simd->rows > 1) {
-    // Memory delivers one row at a time faster than several, so groups are for what is in the cache.
-    IrNode *rows = ir_int(f, p->simd->rows);
-    IrNode *groups = ir_select(f, is_cached(p), ir_binary(f, IR_IDIV, ir_binary(f, IR_SUB, high, low), rows),
-                               ir_int(f, 0));
+    IrNode *rows = ir_int(f, p->simd->rows), *groups = count_groups(p, low, high, rows);
     walk_groups(p, low, groups, p->simd->rows, shift);
     low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, rows));
   }
   walk_groups(p, low, ir_binary(f, IR_SUB, high, low), 1, shift);
+}
+
+// Along axis 2: `count` groups of that many planes each.
+static void walk_planes(Walk *p, IrNode *low, IrNode *count, int planes) {
+  IrFunction *f = p->r.to;
+  p->first_plane = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, open_counted(f, count), ir_int(f, planes)));
+  p->plane_count = planes;
+  IrNode **own = begin_totals(p);
+  walk_axes(p, 1);
+  end_totals(p, own, NULL);
+}
+
+static void walk_jammed_planes(Walk *p) {
+  IrFunction *f = p->r.to;
+  IrNode *low = low_of(p, 2), *high = high_of(p, 2), *planes = ir_int(f, p->simd->planes);
+  IrNode *groups = count_groups(p, low, high, planes);
+  walk_planes(p, low, groups, p->simd->planes);
+  low = ir_binary(f, IR_ADD, low, ir_binary(f, IR_MUL, groups, planes));
+  walk_planes(p, low, ir_binary(f, IR_SUB, high, low), 1);
 }
 
 // Walks the axes from `axis` down, leaving the lanes' axis till last.
@@ -338,6 +417,8 @@ static void walk_axes(Walk *p, int axis) {
     walk_row(p);
   } else if (axis == 1) {
     walk_rows(p);
+  } else if (axis == 2 && p->simd->planes > 1) {
+    walk_jammed_planes(p);
   } else {
     IrNode *low = low_of(p, axis), *step = open_counted(f, ir_binary(f, IR_SUB, high_of(p, axis), low));
     p->r.map[p->loop->loop->counter[axis]->id] = ir_binary(f, IR_ADD, low, step);
@@ -370,6 +451,7 @@ static IrNode *rewrite_loop(IrRewriter *r, IrNode *node) {
 IrFunction *pass_walk(const IrFunction *f, Simd *simd) {
   Walk p = {.simd = simd,
             .row_count = 1,
+            .plane_count = 1,
             .loop = find_each(f),
             .lines = ARENA_NEW(f->arena, IrNode *, f->nodes.count)};
   p.r = ir_rewriter(f, ir_function(f->arena, f->name), rewrite_loop, &p);

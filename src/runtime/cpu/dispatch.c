@@ -19,8 +19,9 @@ enum {
   SMALL_TILE = 3000,
   LARGE_TILE = 24000,
   HEAVY_BODY = 200,
-  LINE_PASSING = 100,        // from one core to another
-  THIN_ROW = 4,              // cells
+  LINE_PASSING = 100, // from one core to another
+  THIN_ROW = 4,       // cells
+  MOST_COMPONENTS = 12,
   FEW_SUM_BLOCKS = 32,       // enough for the threads that a short loop can use
   WORTH_COMPILING = 1 << 21, // code for a thin box
   TILES_PER_THREAD = 8,      // so that one that is held up can be helped
@@ -127,7 +128,15 @@ static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
     if (asked[axis] > 0) cut(t, axis, ceil_div(t->count[axis], asked[axis]));
   // Small tiles stay with their own thread, whose cache holds their cells from the last loop.
   int64_t each = tiles_worth(t, 8.0 * LARGE_TILE * threads, TILES_PER_THREAD);
-  if (threads > 1) cut_further(t, threads * max64(each, 1));
+  if (threads == 1) return;
+  // So do those of a loop over components, if it leaves these whole and cuts the grid as other loops do.
+  int rank = t->rank;
+  while (t->rank > 2 && t->rank - 1 > t->lane_axis && t->count[t->rank - 1] <= MOST_COMPONENTS &&
+         t->tiles[t->rank - 1] == 1)
+    t->rank--;
+  cut_further(t, threads * max64(each, 1));
+  t->rank = rank;
+  cut_further(t, threads);
 }
 
 int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block) {

@@ -318,14 +318,17 @@ static bool run_sweep(Walk *walk, int sweep, int c, Box *box) {
 
 static bool run_tile(Walk *walk) {
   const Wavefront *wavefront = walk->pass->wavefront;
+  Interval sweeps = {0, wavefront->script.sweeps.count - 1};
   for (int c = 0; c < wavefront->cut_count; c++) {
     const Pieces *pieces = &wavefront->cuts[c].tiles.at[walk->tiles[c]].pieces;
     walk->next[c] = pieces->at;
     walk->end[c] = pieces->at + pieces->count;
+    if (!pieces->count) return true;
+    sweeps = interval_meet(sweeps, (Interval){pieces->at[0].sweep, pieces->at[pieces->count - 1].sweep});
   }
   for (int p = 0; p < wavefront->pockets.count; p++)
     move_pocket(walk, &wavefront->pockets.at[p], &walk->carried[p]);
-  for (int i = 0; i < atomic_load_explicit(&walk->pass->trouble->sweep_limit, memory_order_relaxed); i++) {
+  for (int i = (int)sweeps.low; i <= sweeps.high && i < walk->pass->trouble->sweep_limit; i++) {
     Box box = wavefront->script.sweeps.at[i].box;
     if (!run_sweep(walk, i, wavefront->cut_count - 1, &box)) return false;
   }

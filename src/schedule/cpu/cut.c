@@ -168,7 +168,8 @@ static void begin_round(Arena *arena, Labeller *labeller, int phases, Cut *cut) 
 static void deal_sweep(Arena *arena, Labeller *labeller, const Profile *profile, int sweep, Cut *cut) {
   // Blocks of a sum may share a block of the ruler, so raising one in place would drag the next along.
   Label *dealt = labeller->iterations;
-  if (profile->quantum > 1) dealt = arena_copy(labeller->scratch, dealt, sizeof(Label) * (size_t)labeller->ruler.count);
+  if (profile->quantum > 1)
+    dealt = arena_copy(labeller->scratch, dealt, sizeof(Label) * (size_t)labeller->ruler.count);
   Interval run = unit_at(labeller, profile, profile->places.low);
   Label label = unit_label(labeller, run);
   while (interval_length(run)) {
