@@ -28,7 +28,8 @@ void window_free(Window *window);
 
 // If the task has results, they are filled in on return.
 bool window_submit(Window *window, const Launch *launch, Error *error);
-bool window_create(Window *window, const Array *temp, Error *error); // it must read as zeros from here on
-void window_discard(Window *window, const Array *temp);              // nothing submitted later will use it
-bool window_flush(Window *window, Error *error);                     // dispatches all that is held back
-void window_abandon(Window *window);                                 // drops it instead, after an error
+bool window_create(Window *window, const Array *temp, Error *error);   // it must read as zeros from here on
+bool window_realise(Window *window, const Array *array, Error *error); // zeroes it now, if that is still due
+void window_discard(Window *window, const Array *temp);                // nothing submitted later will use it
+bool window_flush(Window *window, Error *error);                       // dispatches all that is held back
+void window_abandon(Window *window);                                   // drops it instead, after an error

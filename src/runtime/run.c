@@ -166,8 +166,8 @@ static bool execute_statement(Run *run, const Instruction *i) {
   }
   case IR_FOR: return repeat(run, i);
   case IR_LAUNCH: return launch(run, i->node);
-  case IR_TEMP: return create(run, i->node);
-  case IR_RELEASE: release(run, i->node->in[0]); return true;
+  case IR_TEMP: return split_catch_up(run) && create(run, i->node);
+  case IR_RELEASE: return split_catch_up(run) && (release(run, i->node->in[0]), true);
   case IR_RESULT: slots[i->to] = run->results[i->node->imm.i]; return true;
   default: return slots[i->a].i || report(run, i->node);
   }

@@ -2,6 +2,7 @@
 #include "runtime/run.h"
 
 #include "split/call.h"
+#include "split/share.h"
 
 #include <stdlib.h>
 
@@ -70,6 +71,11 @@ static Buffer *imagined_buffer(Error *error) {
   return buffer;
 }
 
+// What the window knows of a temp.
+static const Array *held_cells(const Array *temp) {
+  return share_of(temp) ? &share_of(temp)->local.array : temp;
+}
+
 Array *temp_create(Run *run, const IrNode *node) {
   Error *error = run->error;
   Array array = shape_of(run, node);
@@ -84,15 +90,14 @@ Array *temp_create(Run *run, const IrNode *node) {
     return NULL;
   }
   temp->array = array;
-  return run->rehearsal || run->has_split || window_create(run->window, &temp->array, error) ? &temp->array
-                                                                                             : NULL;
+  return run->rehearsal || window_create(run->window, held_cells(&temp->array), error) ? &temp->array : NULL;
 }
 
 void temp_release(Run *run, Array *array) {
   if (run->rehearsal) {
     free(array->buffer);
   } else {
-    window_discard(run->window, array);
+    window_discard(run->window, held_cells(array));
     buffer_release(array->buffer);
   }
   array->buffer = NULL;

@@ -15,6 +15,7 @@
 enum {
   ENOUGH_LAUNCHES = 480, // many depths divide it
   MAX_GROUPINGS = 16,
+  FEW_STAGES = 1024, // more groupings are kept while they hold no more, as when exchanges end each trace
   MAX_UNBORN = 32,
   WORTH_ONE_PLAN = 1 << 23, // iterations; fewer take about as long to plan as to run
 };
@@ -69,13 +70,14 @@ static void clear(Window *window) {
 
 static const Grouping *find_grouping(Window *window, Error *error) {
   Grouping **link = &window->groupings, *found = NULL;
-  for (int seen = 1; *link && !found; seen++) {
+  for (int seen = 1, stages = 0; *link && !found; seen++) {
     Grouping *grouping = *link;
+    stages += (int)max64(grouping->chain.stage_count, 4);
     if (grouping_serves(grouping, &window->trace, &window->options->schedule)) {
       *link = grouping->next;
       found = grouping;
-    } else if (seen == MAX_GROUPINGS) {
-      *link = NULL;
+    } else if (seen >= MAX_GROUPINGS && stages > FEW_STAGES) {
+      *link = grouping->next;
       grouping_free(grouping);
     } else {
       link = &grouping->next;
@@ -129,6 +131,11 @@ static bool take_unborn(Window *window, const Array *array) {
     return true;
   }
   return false;
+}
+
+bool window_realise(Window *window, const Array *array, Error *error) {
+  return !take_unborn(window, array) ||
+         window->queue->device->ops->fill(window->queue, array, (Word){0}, error);
 }
 
 void window_discard(Window *window, const Array *temp) {
@@ -249,11 +256,9 @@ static bool run_at_once(Window *window, const Launch *launch, const char *why, E
   if (explain_is_on() && !window->queue->device->is_stand_in)
     explain_launch(launch->task, launch->survey, why);
   const IrNodes *params = &launch->task->function->params;
-  for (int k = 0; k < params->count && window->unborn_count; k++) {
-    const Array *array = launch->inputs[k].pointer;
-    if (params->at[k]->type != IR_ARRAY || !take_unborn(window, array)) continue;
-    if (!window->queue->device->ops->fill(window->queue, array, (Word){0}, error)) return false;
-  }
+  for (int k = 0; k < params->count && window->unborn_count; k++)
+    if (params->at[k]->type == IR_ARRAY && !window_realise(window, launch->inputs[k].pointer, error))
+      return false;
   double before = profile_before(window->queue);
   if (!launch_run(window->queue, launch, &window->options->schedule, error)) return false;
   profile_after(window->queue, before, &(Stage){.task = launch->task, .survey = launch->survey}, 1);

@@ -3,7 +3,7 @@
 enum {
   MOST_STEPS = 480,
   // Extra layers are wasted if a loop that cannot compute them, such as one that fills ghost cells, keeps
-  // coming between. After such a loop, so many exchanges bring no more than is needed at once.
+  // coming between. After such a loop, so many exchanges bring only enough for a loop or two.
   THIN_EXCHANGES = 2,
 };
 
@@ -36,9 +36,10 @@ static int depth_wanted(const Run *run, const Step *step, int field) {
   if (!is_field(&step->whole, field)) return 0;
   const Share *share = share_at(step, field);
   const Use *use = use_of(step, field);
-  bool deep = step->division->deepest && !run->splitter->thin &&
-              (use->read || (stores_to(step, field) && valid_at_best(step, field) < share->halo));
-  int depth = deep ? share->halo : division_depth(step->division, &step->whole, field, 0);
+  int depth = division_depth(step->division, &step->whole, field, 0);
+  if (step->division->deepest &&
+      (use->read || (stores_to(step, field) && valid_at_best(step, field) < share->halo)))
+    depth = run->splitter->thin ? (int)min64(2 * depth, share->halo) : share->halo;
   return depth > share->valid ? depth : 0;
 }
 
@@ -53,7 +54,7 @@ static void choose_extra(Run *run, Step *step) {
     Share *share = share_at(step, k);
     share->valid = (int)min64(valid_at_best(step, k), extra);
     share->stale = box_hull(&share->stale, &use_of(step, k)->stored);
-    if (!step->division->deepest) run->splitter->thin = THIN_EXCHANGES;
+    if (!step->division->deepest) run->splitter->thin = THIN_EXCHANGES + 1;
   }
 }
 
@@ -65,11 +66,18 @@ static Member *find_member(const Block *block, const Share *share) {
   return NULL;
 }
 
+// The block's exchange comes before all its steps.
+static bool is_too_late(const Block *block, const Share *share) {
+  const Member *member = find_member(block, share);
+  return member && (member->fetched || member->stored);
+}
+
 static bool add_halos(Run *run, Block *block, const Step *step) {
   for (int k = 0; k < whole_inputs(&step->whole); k++) {
     int depth = depth_wanted(run, step, k);
-    if (!depth) continue;
     Share *share = share_at(step, k);
+    if (!depth || is_too_late(block, share)) continue;
+    if (!run_realise(run, share)) return false;
     VEC_EACH (transfer, use_of(step, k)->halo) {
       transfer = transfer_within(transfer, share, depth);
       if (!fetch_add(&block->fetch, &transfer, share, &share->local, run->error)) return false;
@@ -79,7 +87,6 @@ static bool add_halos(Run *run, Block *block, const Step *step) {
     block->fetch.overwrites |= stores_to(step, k);
     if (block->steps.count) find_member(block, share)->fetched = true;
   }
-  run->splitter->thin -= run->splitter->thin > 0;
   return true;
 }
 
@@ -90,10 +97,8 @@ static bool can_wait(const Step *step) {
 }
 
 static bool can_join(const Run *run, const Block *block, const Step *step, bool stale) {
-  for (int k = 0; stale && k < whole_inputs(&step->whole); k++) {
-    const Member *member = depth_wanted(run, step, k) ? find_member(block, share_at(step, k)) : NULL;
-    if (member && (member->fetched || member->stored)) return false;
-  }
+  for (int k = 0; stale && k < whole_inputs(&step->whole); k++)
+    if (depth_wanted(run, step, k) && is_too_late(block, share_at(step, k))) return false;
   return can_wait(step) && block->steps.count < MOST_STEPS;
 }
 
@@ -123,10 +128,10 @@ static void add_step(void *data) {
 }
 
 // No fault can come to light while steps are held, since it would stop this process alone.
-static bool hold(Run *run, Block *block, const Step *step, bool stale) {
+static bool hold(Run *run, Block *block, const Step *step) {
   if ((!block->steps.count && !run_settle(run)) ||
       !arena_protect(&block->arena, add_step, &(Holding){block, *step}, run->error) ||
-      (stale && !add_halos(run, block, step)))
+      !add_halos(run, block, step))
     return false;
   choose_extra(run, &block->steps.at[block->steps.count - 1]);
   for (int k = 0; k < whole_inputs(&step->whole); k++)
@@ -164,7 +169,8 @@ bool block_take(Run *run, Step *step) {
   Block *block = run->splitter->block;
   bool stale = !halos_suffice(step, 0);
   if (block->steps.count && !can_join(run, block, step, stale) && !block_run(run)) return false;
-  if (block->steps.count || (stale && can_wait(step))) return hold(run, block, step, stale);
+  if (stale && !block->steps.count) run->splitter->thin -= run->splitter->thin > 0;
+  if (block->steps.count || (stale && can_wait(step))) return hold(run, block, step);
   if (stale && !add_halos(run, block, step)) return false;
   choose_extra(run, step);
   bool done = step_run(run, step, stale || step->division->stages ? &block->fetch : NULL);

@@ -78,6 +78,8 @@ void split_free(Run *run) {
 
 // ---- Temps
 
+bool split_catch_up(Run *run) { return !run->has_split || block_run(run); }
+
 static bool find_cutting(const Run *run, int dimension, Cutting *cutting) {
   VEC_EACH (param, run->plan->program.host->params) {
     const Array *array = run->arguments[param->imm.i].pointer;
@@ -109,10 +111,7 @@ bool split_temp(Run *run, const IrArray *declared, Array *temp) {
     if (usable) cutting[axis] = found;
     any |= usable;
   }
-  // Launches that are held back keep their temps, so those of earlier steps would pile up.
-  if (!block_run(run) || !window_flush(run->window, run->error)) return false;
-  if (any) return share_allocate(temp, cutting, run->plan->device, run->queue, run->error);
-  return scratch_new(temp, run->queue, true, run->error);
+  return !any || share_allocate(temp, cutting, run->plan->device, run->queue, run->error);
 }
 
 // ---- Launches

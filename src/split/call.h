@@ -10,5 +10,9 @@ bool split_end(Run *run, bool succeeded); // submits what it has held back
 bool split_conclude(Run *run, bool succeeded);
 void split_free(Run *run);
 
-// Makes a temp, zeroed. It is split if the kernel's arguments are, along any of its dimensions.
+// Submits the launches that it has held back, if any: the window must hear of temps and launches in order.
+bool split_catch_up(Run *run);
+
+// Makes the temp a split field if the kernel's arguments are split along any of its dimensions. Otherwise it
+// has no buffer yet.
 bool split_temp(Run *run, const IrArray *declared, Array *temp);

@@ -106,6 +106,7 @@ static bool set_rims_aside(const Pieces *p) {
   Run *run = p->run;
   for (int m = 0; m < p->block->members.count; m++) {
     const Member *member = &p->block->members.at[m];
+    if (!run_realise(run, member->share)) return false;
     for (int place = 0; place < p->count; place++) {
       Holder *holder = &holders_at(p, place)[m];
       Box box = held_by(&p->places[place], member->share);

@@ -60,14 +60,10 @@ static int halo_for(const Share *share) {
   return depths[k];
 }
 
-bool scratch_new(Array *array, Queue *queue, bool zeroed, Error *error) {
+bool scratch_new(Array *array, Queue *queue, Error *error) {
   size_t bytes;
   array->buffer = array_lay_out(array, &bytes, error) ? buffer_scratch(queue, bytes, error) : NULL;
-  if (!array->buffer || !zeroed || queue->device->ops->fill(queue, array, (Word){0}, error))
-    return array->buffer;
-  buffer_release(array->buffer);
-  array->buffer = NULL;
-  return false;
+  return array->buffer != NULL;
 }
 
 bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error) {
@@ -78,8 +74,7 @@ bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue
     holder->origin[axis] = box->along[axis].low;
     array->extent[axis] = interval_length(box->along[axis]);
   }
-  return queue ? scratch_new(array, queue, false, error)
-               : array_allocate(array, share->whole.buffer->device, error);
+  return queue ? scratch_new(array, queue, error) : array_allocate(array, share->whole.buffer->device, error);
 }
 
 Array holder_part(const Holder *holder, const Box *box) {
@@ -93,12 +88,6 @@ Array holder_part(const Holder *holder, const Box *box) {
 bool holder_copy(Queue *queue, const Holder *to, const Holder *from, const Box *box, Error *error) {
   Array target = holder_part(to, box), source = holder_part(from, box);
   return box_is_empty(box) || queue->device->ops->copy(queue, &target, &source, error);
-}
-
-static bool allocate_local(Share *share, Queue *queue, Error *error) {
-  Box box = share_grown(share, share_owned(share, team_in_use()->rank), share->halo);
-  return holder_new(&share->local, share, &box, queue, error) &&
-         (!queue || queue->device->ops->fill(queue, &share->local.array, (Word){0}, error));
 }
 
 bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue *queue, Error *error) {
@@ -118,7 +107,8 @@ bool share_allocate(Array *shape, const Cutting *cutting, Device *device, Queue 
   for (int axis = 0; axis < shape->rank; axis++) share->cutting[axis] = cutting[axis];
   share->valid = share->halo = halo_for(share);
   share->stale = box_none(shape->rank);
-  if (allocate_local(share, queue, error))
+  Box held = share_grown(share, share_owned(share, team_in_use()->rank), share->halo);
+  if (holder_new(&share->local, share, &held, queue, error))
     shape->buffer = buffer;
   else
     buffer_release(buffer);

@@ -30,7 +30,7 @@ typedef struct Share {
   Box stale;         // outside these cells it is so to its full depth
   unsigned periodic; // by axis: past its ends, the halo holds the cells of the other end
   bool lent;         // the host program can write to it between calls
-  int thin;          // exchanges to come that should bring no more than is needed at once
+  int thin;          // exchanges to come that should bring few layers
 } Share;
 
 static inline Share *share_of(const Array *array) { return array->buffer->share; }
@@ -49,7 +49,7 @@ Box share_grown(const Share *share, Box box, int depth); // along the axes that 
 int share_copy(const Share *share, int rank);
 int share_owner(const Share *share, const int64_t *subscript); // in the first copy
 
-bool scratch_new(Array *array, Queue *queue, bool zeroed, Error *error); // lays out a shape
+bool scratch_new(Array *array, Queue *queue, Error *error); // lays out a shape
 
 // For the cells of a box, in the field's storage order and on its device; with a queue, as scratch.
 bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error);

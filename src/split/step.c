@@ -10,6 +10,10 @@ bool run_settle(Run *run) {
   return window_flush(run->window, run->error) && run->queue->device->ops->finish(run->queue, run->error);
 }
 
+bool run_realise(Run *run, const Share *share) {
+  return window_realise(run->window, &share->local.array, run->error);
+}
+
 bool run_agree(Run *run) {
   bool settled = run_settle(run);
   run->splitter->unagreed = 0;
@@ -113,7 +117,8 @@ static bool open_stagings(Job *job, Fetch *fetch) {
       return false;
   }
   VEC_EACH (transfer, job->step->division->staged)
-    if (!fetch_add(fetch, &transfer, mappings[transfer.field].share,
+    if (!run_realise(run, mappings[transfer.field].share) ||
+        !fetch_add(fetch, &transfer, mappings[transfer.field].share,
                    transfer.receives ? &job->holders[transfer.target] : NULL, run->error))
       return false;
   return true;

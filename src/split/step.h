@@ -24,6 +24,7 @@ typedef struct Splitter {
 } Splitter;
 
 bool run_settle(Run *run); // gives the device all that has been submitted, and hears of any fault in it
+bool run_realise(Run *run, const Share *share); // before its cells are used other than by a launch
 bool run_agree(Run *run);
 bool run_fetch(Run *run, const Fetch *fetch);
 

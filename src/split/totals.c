@@ -74,7 +74,8 @@ static const IrNode *atomic_on(const Task *task, int input) {
 static bool open_tally(Run *run, const IrNode *atomic, const Array *field, Array *tally) {
   *tally = *field;
   tally->cell = tally_cell(field->cell);
-  if (!scratch_new(tally, run->queue, false, run->error)) return false;
+  if (!window_realise(run->window, field, run->error) || !scratch_new(tally, run->queue, run->error))
+    return false;
   return run->probe->stand_in ||
          (atomic->op == IR_ATOMIC_ADD ? array_fill(tally, (Word){.f64 = -0.0}, true, run->error)
                                       : run_settle(run) && array_copy(tally, field, run->error));
@@ -97,7 +98,8 @@ static bool close_tally(Run *run, const IrNode *atomic, const Array *field, cons
 // Atomics come in any order, so the copies of a field could drift apart where every process makes them all.
 static bool unify(Run *run, const Array *field) {
   Array cells = {0};
-  bool done = run_settle(run) && bring_to_host(&cells, field, run->error) && take_from_first(run, &cells) &&
+  bool done = window_realise(run->window, field, run->error) && run_settle(run) &&
+              bring_to_host(&cells, field, run->error) && take_from_first(run, &cells) &&
               array_copy(field, &cells, run->error);
   buffer_release(cells.buffer);
   return done;
