@@ -163,6 +163,21 @@ static bool try_short_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   return fits_short_lanes(code);
 }
 
+// The parallel loop goes one iteration at a time, and its inner loops a register at a time.
+static void turn_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  Simd *simd = &code->simd;
+  simd->lanes = 1;
+  IrFunction *f = pass_turn_lanes(pass_walk(flat, simd));
+  simd->lanes = isa_vector_bytes(isa) / 8;
+  simd->is_turned = true;
+  simd->is_light = flat->nodes.count <= LIGHT_CYCLES;
+  simd->has_loops = false;
+  code->lane_bytes = 8;
+  code->halves = 1;
+  code->cost = (int)ceil_div(code->cost, simd->lanes);
+  make_vectors(code, f, isa);
+}
+
 static void describe(Lowered *code, const IrFunction *flat) {
   code->reductions = ARENA_NEW(flat->arena, IrReduction, flat->results.count);
   for (int k = 0; k < flat->results.count; k++)
@@ -175,23 +190,33 @@ static void describe(Lowered *code, const IrFunction *flat) {
   code->simd.is_heavy = code->cost >= HEAVY_CYCLES;
 }
 
-Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
-  const IrNode *loop = find_each(variant);
-  bool has_vectors = request->isa != ISA_SCALAR && loop && loop->count;
-  bool is_strided = sweeps_unit_axis(variant);
-  Lowered code = {.simd = {.lane_axis = request->lane_axis,
-                           .widest_strip = is_strided ? COLUMNS_IN_CACHE : SIMD_WIDEST_STRIP}};
-
-  IrFunction *f = pass_hoist_loads(variant);
+// With lanes along an axis of the parallel loop, or with none.
+static IrFunction *prepare_columns(Lowered *code, IrFunction *f, CpuIsa isa, bool has_vectors) {
+  bool is_strided = sweeps_unit_axis(f);
+  if (is_strided) code->simd.widest_strip = COLUMNS_IN_CACHE;
+  if (has_vectors) f = pass_spell_out_parts(f, isa_vector_bytes(isa) / 8);
   // In a strip of consecutive cells, a carry would go through memory just the same.
   if (!has_vectors || is_strided) f = pass_carry_stores(f);
-  // While subscripts still show their axes.
-  if (has_vectors && is_strided && request->isa >= ISA_AVX2) f = pass_mark_sweeps(f, &code.simd);
-  f = pass_mark_leading_loads(f);
+  return has_vectors && is_strided && isa >= ISA_AVX2 ? pass_mark_sweeps(f, &code->simd) : f;
+}
+
+Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
+  const IrNode *loop = find_each(variant);
+  CpuIsa isa = request->isa;
+  bool has_vectors = isa != ISA_SCALAR && loop && loop->count;
+  Lowered code = {.simd = {.lane_axis = request->lane_axis, .widest_strip = SIMD_WIDEST_STRIP}};
+
+  // Up to flattening, subscripts still show their axes.
+  IrFunction *f = pass_hoist_loads(pass_straighten_counters(variant));
+  IrFunction *turned = has_vectors ? pass_mark_inner_lanes(f) : NULL;
+  f = pass_mark_leading_loads(turned ? turned : prepare_columns(&code, f, isa, has_vectors));
   f = pass_flatten(f, &code.bindings);
+
   describe(&code, f);
-  if (!has_vectors || !try_short_lanes(&code, f, request->isa))
-    make_vectors(&code, choose_arrangement(&code, f, request->isa, has_vectors), request->isa);
+  if (turned)
+    turn_lanes(&code, f, isa);
+  else if (!has_vectors || !try_short_lanes(&code, f, isa))
+    make_vectors(&code, choose_arrangement(&code, f, isa, has_vectors), isa);
   ir_verify(code.function);
   code.placement = place(code.function);
   return code;

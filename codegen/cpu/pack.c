@@ -105,6 +105,32 @@ Value pack_any(Jit *j, Operand mask) {
   return mask_any(j, pack_begin(j, true) == 1 ? mask.value : mask_logic(j, IR_OR, mask.value, mask.upper));
 }
 
+// A register whose lowest `bytes` are the next `bytes` of this one.
+static Value moved_down(Jit *j, Value vector, int bytes) {
+  if (bytes < 16)
+    return vector_instruction(j, jit_type(vector), bytes == 8 ? "pshufd $0xee," : "pshufd $1,", vector, NULL);
+  const char *text = bytes == 32 ? "vextractf64x4 $1,%1,%t0" : "vextractf128 $1,%t1,%x0";
+  return jit_asm(j, jit_type(vector), text, "=x x", VALUES(vector));
+}
+
+static Value combined(Jit *j, IrOp op, IrType type, Value a, Value b) {
+  Operand in[3] = {{.type = type, .varying = true, .value = a}, {.type = type, .varying = true, .value = b}};
+  return vector_op(j, op, type, in, NULL);
+}
+
+Value pack_reduce(Jit *j, Operand pack, IrReduction reduction) {
+  IrOp op = ir_reduction_op(reduction);
+  IrType type = pack.type;
+  pack = pack_copy(j, pack, false);
+  Value vector = pack.upper ? combined(j, op, type, pack.value, pack.upper) : pack.value;
+  if (type == IR_BOOL) return op == IR_OR ? mask_any(j, vector) : mask_all(j, vector);
+  for (int lanes = j->lanes / 2; lanes; lanes /= 2)
+    vector = combined(j, op, type, vector, moved_down(j, vector, lanes * (type == IR_F32 ? 4 : 8)));
+  if (type != IR_I64) return jit_asm(j, j->scalar[type], "", "=v 0", VALUES(vector));
+  return jit_asm(j, j->scalar[type], j->isa == ISA_SSE2 ? "movq %1,%0" : "vmovq %x1,%0", "=r v",
+                 VALUES(vector));
+}
+
 Access pack_access(Jit *j, Access access, Operand mask, int part) {
   access.subscript = pack_part(j, access.subscript, part);
   access.value = pack_part(j, access.value, part);

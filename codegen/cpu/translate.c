@@ -109,6 +109,7 @@ static Operand compute(Translator *t, const IrNode *node) {
                      .stride = in[1].value,
                      .step = node->in[1]->op == IR_CONST ? node->in[1]->imm.i : 0};
   if (node->op == IR_FINAL) return copy_for(t, node, in[0]);
+  if (node->op == IR_ACROSS) return uniform(pack_reduce(j, in[0], (IrReduction)node->in[1]->imm.i));
   if (node->op == IR_REBASE) {
     // The empty instruction keeps GCC from taking the sum apart again.
     Value start = jit_address(j, in[1].value, in[0].value);
@@ -385,27 +386,13 @@ static void read_param(Translator *t, const IrNode *param) {
   define(t, param, uniform(read_word(j, type, word)));
 }
 
-static Value combine_lanes(Translator *t, Operand result, IrReduction reduction) {
-  Jit *j = t->j;
-  if (!result.varying) return result.value;
-  Variable total = jit_variable(j, j->scalar[result.type], "total");
-  jit_assign(j, total, jit_const(j, result.type, ir_identity(reduction, result.type)));
-  for (int part = 0, parts = pack_begin_for(j, result.type); part < parts; part++) {
-    Operand vector = spilled(j, pack_part(j, result, part));
-    LaneLoop loop = lanes_begin(j, NULL, IR_VOID);
-    Operand in[3] = {uniform(jit_read(total)), uniform(lane_of(j, vector, loop.lane))};
-    jit_assign(j, total, scalar_op(j, ir_reduction_op(reduction), result.type, in));
-    lanes_end(j, &loop, NULL);
-  }
-  return jit_read(total);
-}
-
 static void write_results(Translator *t) {
   Jit *j = t->j;
   const IrNodes *results = &t->code->function->results;
   Value words = read_word(j, jit_type(t->frame), FRAME(t, results, 0));
   for (int k = 0; k < results->count; k++) {
-    Value total = combine_lanes(t, operand(t, results->at[k]), t->code->reductions[k]);
+    Operand result = operand(t, results->at[k]);
+    Value total = result.varying ? pack_reduce(j, result, t->code->reductions[k]) : result.value;
     write_word(j, jit_index(j, words, jit_int(j, k)), results->at[k]->type, total);
   }
 }

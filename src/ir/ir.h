@@ -27,7 +27,7 @@ enum { IR_MAX_DETAILS = MAX_RANK + 2, IR_MAX_NODES = 1 << 20 };
 
 typedef enum { IR_VOID, IR_BOOL, IR_I64, IR_F32, IR_F64, IR_ARRAY } IrType;
 
-// IR_LAST marks the carries of a FOR, and those of an EACH that has no axes.
+// IR_LAST marks the carries of an EACH that has no axes, and those of a FOR unless it was once an EACH.
 typedef enum { IR_LAST, IR_SUM, IR_PRODUCT, IR_LEAST, IR_GREATEST, IR_ALL, IR_ANY } IrReduction;
 
 // Where a statement came from, and what to say if it faults.

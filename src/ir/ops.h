@@ -49,6 +49,7 @@ typedef enum {
   /* only in vector code (passes/simd.h) */ \
   X(RAMP,      "ramp",      IR_PURE, 2)  /* (base, stride): base + stride * lane */ \
   X(PREFIX,    "prefix",    IR_PURE, 1)  /* (n): a bool that holds in the first n lanes */ \
+  X(ACROSS,    "across",    IR_PURE, 2)  /* (value, constant IrReduction): its lanes, folded in halves */ \
   X(REBASE,    "rebase",    IR_PURE, 2)  /* (cells, line): the line that starts that much further on */ \
   /* on floats, with the same bits everywhere */ \
   X(DIV,       "div",       IR_PURE, 2) \

@@ -61,6 +61,7 @@ static bool is_typed(const IrNode *node) {
   case IR_FOR:
   case IR_EACH:
     return node->count <= (node->op == IR_FOR ? 1 : MAX_RANK) && all_typed(node, 0, node->count, IR_I64);
+  case IR_ACROSS: return node->in[1]->op == IR_CONST;
   case IR_REBASE: return node->in[0]->type == IR_I64 && node->type == IR_ARRAY;
   case IR_RESULT: return node->in[0]->op == IR_LAUNCH;
   case IR_RELEASE: return node->in[0]->op == IR_TEMP;

@@ -15,10 +15,10 @@ static int count_writes(const IrNode *loop, const IrNode *array) {
   return count;
 }
 
-static bool may_fault(const IrNode *statement) {
+bool statement_may_fault(const IrNode *statement) {
   if (!statement->loop) return ir_can_fault(statement);
   VEC_EACH (inner, statement->loop->body)
-    if (may_fault(inner)) return true;
+    if (statement_may_fault(inner)) return true;
   return false;
 }
 
@@ -32,7 +32,7 @@ static bool is_invariant(const IrNode *load, const IrNode *loop) {
 static IrNodes early_loads(const IrRewriter *r, const IrNode *loop) {
   IrNodes loads = {0};
   VEC_EACH (statement, loop->loop->body) {
-    if (may_fault(statement)) break;
+    if (statement_may_fault(statement)) break;
     if (statement->op == IR_LOAD && r->uses[statement->id]) VEC_PUSH(r->to->arena, loads, statement);
   }
   return loads;

@@ -7,7 +7,8 @@
 IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
 
 // Turns each EACH inside another into FOR loops. With `outermost`, that one too: it is left with no axes. The
-// last axis is fastest if `exact`, as in Lua; otherwise the first, as in the default storage order.
+// last axis is fastest if `exact`, as in Lua; otherwise the first, as in the default storage order. The
+// carries of the innermost FOR of an inner EACH keep their IrReduction.
 IrFunction *pass_serialise(const IrFunction *f, bool outermost, bool exact);
 
 // Rewrites float sums so that no order or grouping of their iterations changes a bit. Parallel loops must not
@@ -20,12 +21,21 @@ IrFunction *pass_unroll(const IrFunction *f);
 // Replaces a load whose subscripts choose between a few places by a choice between loads.
 IrFunction *pass_split_choices(const IrFunction *f);
 
+// Marks the inner reductions that a CPU should do in interleaved parts, as inner.c explains.
+enum { FOR_IN_PARTS = 2 }; // in the imm of a FOR
+IrFunction *pass_choose_parts(const IrFunction *f);
+
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
 bool accesses_differ(const IrNode *a, const IrNode *b); // are their cells certainly not the same?
 
+// Writes a carry that goes up or down in even steps as a function of its loop's counter.
+IrFunction *pass_straighten_counters(const IrFunction *f);
+
 // Moves a load out of a FOR if it reads the same cell, unchanged, in every round.
 IrFunction *pass_hoist_loads(const IrFunction *f);
+
+bool statement_may_fault(const IrNode *statement); // or, if it is a loop, any inside it
 
 // Keeps a value that one round of a FOR stores and the next loads in a carry, so that it need not come back
 // from memory.

@@ -27,12 +27,13 @@ static void nest(IrRewriter *r, IrNode *loop, IrNode level, int depth) {
     opened->loop->counter[0]->name = loop->loop->counter[axis_at(r, loop, depth)]->name;
     r->map[loop->loop->counter[axis_at(r, loop, depth)]->id] = opened->loop->counter[0];
   }
+  bool innermost = depth + 1 == loop->count;
   for (int k = 0; k < carries->count; k++) {
     int id = carries->at[k]->id;
-    if (r->uses[id]) r->map[id] = own[k] = ir_carry(r->to, r->map[id], IR_LAST);
+    IrReduction reduction = innermost && is_nested(loop) ? (IrReduction)carries->at[k]->imm.i : IR_LAST;
+    if (r->uses[id]) r->map[id] = own[k] = ir_carry(r->to, r->map[id], reduction);
   }
 
-  bool innermost = depth + 1 == loop->count;
   if (innermost) {
     ir_copy_body(r, loop);
   } else {

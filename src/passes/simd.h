@@ -19,9 +19,10 @@ enum {
   SIMD_SWEEPS_UP = 4,  // a LOAD or STORE that its FOR may do in blocks of rounds, as sweeps.c explains
   SIMD_SWEEPS_DOWN = 8,
   SIMD_SWEEPS = SIMD_SWEEPS_UP | SIMD_SWEEPS_DOWN,
-  SIMD_MASKED = 16,     // an EACH that is not worth an unmasked copy
-  SIMD_WHOLE = 32,      // an EACH whose count is a multiple of the lanes
-  SIMD_ONE_VECTOR = 64, // an EACH that is no longer than that
+  SIMD_MASKED = 16,       // an EACH that is not worth an unmasked copy
+  SIMD_WHOLE = 32,        // an EACH whose count is a multiple of the lanes
+  SIMD_ONE_VECTOR = 64,   // an EACH that is no longer than that
+  SIMD_TAKES_LANES = 128, // a FOR that lanes will lie along
 };
 
 // Where a parameter comes from. The passes keep the parameters that they find, and add more.
@@ -45,6 +46,7 @@ typedef struct {
   bool has_loops;        // the body has loops or LOCALs, so it runs in strips
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
   bool is_heavy;         // it does so much arithmetic that a few more loads would not show
+  bool is_turned;        // lanes lie along inner loops, and each holds one part of a reduction
   VEC(SimdInput) inputs; // per parameter
 } Simd;
 
@@ -52,9 +54,17 @@ typedef struct {
 IrFunction *pass_mark_sweeps(const IrFunction *f, const Simd *simd);
 IrFunction *pass_mark_leading_loads(const IrFunction *f);
 
+// A variant that has FOR_IN_PARTS loops needs one of these. The first gives NULL unless lanes should lie
+// along those loops. The second is for when they do not.
+IrFunction *pass_mark_inner_lanes(const IrFunction *f);
+IrFunction *pass_spell_out_parts(const IrFunction *f, int parts);
+
 // Takes a flattened variant. Its loop becomes a sequential nest over a box, round an EACH with one axis that
 // covers a *run*: a piece of a row in which no index wraps, clamps or crosses a bound that the body tests.
 IrFunction *pass_walk(const IrFunction *f, Simd *simd);
+
+// Makes the EACH a FOR, and each FOR that takes the lanes an EACH.
+IrFunction *pass_turn_lanes(const IrFunction *f);
 
 // Moves sequential loops out of the EACH, so that each of their rounds sweeps along the whole run.
 IrFunction *pass_strip(const IrFunction *f, const Simd *simd);

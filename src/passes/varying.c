@@ -11,6 +11,7 @@ static bool varies(const IrNode *node, const bool *varying, const bool *outlives
   switch (node->op) {
   case IR_RAMP:
   case IR_PREFIX: return true;
+  case IR_ACROSS: return false;
   case IR_COUNTER: return node->scope->op == IR_EACH;
   case IR_CARRY:
     // A lane that leaves a loop early must keep the value that it left with.

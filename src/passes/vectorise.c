@@ -137,8 +137,9 @@ typedef struct {
 
 static Accumulators begin_accumulators(IrRewriter *r, const IrNode *carry) {
   const Simd *simd = ((Vectoriser *)r->data)->simd;
-  Accumulators queue = {.count =
-                            simd->is_light && simd->lanes > 1 && carry->type != IR_BOOL ? ACCUMULATORS : 1};
+  Accumulators queue = {
+      .count =
+          simd->is_light && !simd->is_turned && simd->lanes > 1 && carry->type != IR_BOOL ? ACCUMULATORS : 1};
   queue.at[0] = r->map[carry->id] = ir_carry(r->to, r->map[carry->id], IR_LAST);
   for (int k = 1; k < queue.count; k++) {
     IrNode *identity = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));

@@ -10,6 +10,7 @@ static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fm
   f = pass_split_choices(pass_unroll(f));
   // Before there are variants, so that all of them round alike.
   if (!options->exact) f = pass_relax_rounding(f, has_fma);
+  if (!options->exact && !options->reproducible) f = pass_choose_parts(f);
   // A loop that reads back what it has just stored would seem to need the cell's earlier value.
   return pass_forward_loads(f);
 }

@@ -1,5 +1,6 @@
 // Random loop bodies, compiled at every ISA level, against a plain interpreter of the IR. Arrays end at a
 // page that cannot be touched. WEFT_TEST_SEEDS=FIRST,COUNT runs other seeds.
+#include "passes/passes.h"
 #include "random.h"
 #include "runtime/cpu/cpu.h"
 
@@ -21,7 +22,7 @@ typedef struct {
   uint64_t *random;
   IrFunction *f;
   IrType real;
-  bool has_reals, has_ints, has_loops;
+  bool has_reals, has_ints, has_loops, has_reductions;
   bool is_plain;    // subscripts are mostly counters, and guards rare
   bool has_columns; // arrays mostly have z fastest
   IrNode *x, *y;
@@ -160,6 +161,28 @@ static void make_local(Writer *w) {
 
 static void write_body(Writer *w, int statements);
 
+// As an inner parallel loop leaves it. Its results are exact in any order.
+static void write_reduction(Writer *w) {
+  IrFunction *f = w->f;
+  IrNode *guard = some_guard(w), *carries[2];
+  const IrReduction kinds[] = {IR_SUM, roll(w, 2) ? IR_ANY : IR_LEAST};
+  IrNode *firsts[] = {constant(w, some_type(w)), kinds[1] == IR_ANY ? pick(w, IR_BOOL) : pick(w, IR_I64)};
+  int outside = w->values.count;
+  IrNode model = {.op = IR_FOR, .count = 1, .in = &f->params.at[NZ], .guard = guard, .imm.i = FOR_IN_PARTS};
+  IrNode *counter = ir_statement(f, model)->loop->counter[0];
+  for (int k = 0; k < 2; k++) carries[k] = ir_carry(f, firsts[k], kinds[k]);
+  IrNode *in[] = {port(w, firsts[0]->type == IR_I64 ? INTS_IN : REALS_IN), w->x, w->y, counter};
+  IrNode *term = ir_statement(f, (IrNode){.op = IR_LOAD, .count = 4, .in = in});
+  offer(w, counter);
+  offer(w, term);
+  for (int more = roll(w, 6); more; more--) roll(w, 3) ? offer(w, compute(w)) : load_input(w);
+  ir_set_next(carries[0], ir_select(f, pick(w, IR_BOOL), carries[0], ir_binary(f, IR_ADD, carries[0], term)));
+  ir_set_next(carries[1], ir_binary(f, ir_reduction_op(kinds[1]), carries[1], pick(w, carries[1]->type)));
+  ir_close(f, NULL);
+  w->values.count = outside;
+  for (int k = 0; k < 2; k++) offer_if(w, guard, ir_unary(f, IR_FINAL, carries[k]));
+}
+
 static void write_loop(Writer *w) {
   IrFunction *f = w->f;
   IrNode *count = roll(w, 4) ? port(w, NZ) : ir_binary(f, IR_IMOD, pick(w, IR_I64), ir_int(f, 5));
@@ -171,7 +194,13 @@ static void write_loop(Writer *w) {
   for (int k = 0; k < 2; k++) offer(w, carries[k] = ir_carry(f, firsts[k], IR_LAST));
   write_body(w, 3 + roll(w, 8));
   for (int k = 0; k < 2; k++) ir_set_next(carries[k], pick(w, carries[k]->type));
-  ir_close(f, roll(w, 4) ? NULL : pick(w, IR_BOOL));
+  IrNode *again = roll(w, 4) ? NULL : pick(w, IR_BOOL);
+  if (carries[1]->type == IR_I64 && roll(w, 2)) { // it counts, as in a search
+    IrNode *stepped = ir_binary(f, IR_ADD, carries[1], constant(w, IR_I64)), *goes_on = pick(w, IR_BOOL);
+    ir_set_next(carries[1], ir_select(f, goes_on, stepped, carries[1]->in[1]));
+    again = roll(w, 4) ? ir_both(f, again, goes_on) : again;
+  }
+  ir_close(f, again);
   w->values.count = outside.values.count;
   w->locals.count = outside.locals.count;
   for (int k = 0; k < 2; k++) offer_if(w, guard, ir_unary(f, IR_FINAL, carries[k]));
@@ -186,10 +215,10 @@ static void write_body(Writer *w, int statements) {
       access_own(w, kind < 6 ? IR_LOAD : IR_STORE);
     else if (kind == 9 && w->has_ints && !w->is_plain)
       add_to_tally(w);
-    else if (kind == 10 && w->has_loops)
+    else if (kind == 10 && w->has_loops && !w->has_reductions)
       make_local(w);
     else if (kind < 14 && w->has_loops && ir_depth(w->f->open) < 3)
-      write_loop(w);
+      w->has_reductions &&roll(w, 2) ? write_reduction(w) : write_loop(w);
     else
       offer(w, compute(w));
   }
@@ -401,6 +430,7 @@ static void try_seed(Queue *queue, int seed) {
   w.has_ints = !w.has_reals || w.real == IR_F64 || !roll(&w, 3);
   w.has_loops = roll(&w, 3) >= 1 + !w.has_reals;
   w.is_plain = !w.has_reals || roll(&w, 2);
+  w.has_reductions = !roll(&w, 3);
   w.has_columns = w.has_loops && !roll(&w, w.is_plain ? 2 : 4);
   bool is_thin = !roll(&w, 10);
   int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 6000 : 2 + roll(&w, 20);

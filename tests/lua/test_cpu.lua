@@ -84,6 +84,42 @@ t.test("a float that is far too large for a narrow cell is reported in full", fu
   end
 end)
 
+for _, type in ipairs { "f64", "f32" } do
+  t.test(type .. " sums of an inner parallel loop have the same bits in every order", function()
+    local normalise = weft.kernel "normalise" {
+      u = { x, y },
+      spread = { y },
+      function(u, spread)
+        for j in weft.each(y) do
+          local sum, squares, least = 0.1, 0, math.huge
+          for i in weft.each(x) do
+            sum, least = sum + u[i][j] / 3, math.min(least, u[i][j])
+            if u[i][j] > 1 then squares = squares + math.exp(u[i][j]) end
+          end
+          for i = 1, #x do u[i][j] = u[i][j] / sum end
+          spread[j] = squares - sum * least
+        end
+      end,
+    }
+    for _, nx in ipairs { 1, 3, 8, 21, 300 } do
+      local function run(kernel, options)
+        options.type = type
+        local u, spread = weft.grid({ x = nx, y = 37 }, options):field(x, y), weft.grid({ y = 37 }, options):field(y)
+        u:copy(noisy(nx, 37, { type = type }):totable())
+        kernel(u, spread)
+        return { u:totable(), spread:totable() }
+      end
+      local expected = run(normalise, { order = "x y" })
+      for n, order in ipairs { "y x", "x:4 y x", "y:16 x y", "x y" } do
+        t.equal(run(normalise:with { schedule = SCHEDULES[n] }, { order = order }), expected, order)
+      end
+      for j, value in ipairs(run(normalise, { device = "reference" })[2]) do
+        assert(math.abs(value - expected[2][j]) < (type == "f32" and 1e-5 or 1e-13) * nx)
+      end
+    end
+  end)
+end
+
 t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
   local sums = weft.kernel "sums" {
     u = { x, y },
