@@ -13,7 +13,7 @@ local weft = require "weft"
 local only_build = arg[1] == "--build"
 local machine = Machine.new(bench, { device = only_build and "cuda" or weft.grid {}:field(1).device:match "^%a+" })
 local on_gpu, picture = machine.class == "gpu", os.tmpname()
-local plain = Worker.new(machine:command(machine.plain, "f64"))
+local plain = Worker.new(machine:command(on_gpu and "cuda" or "fastmath", "f64"))
 assert(os.execute("mkdir -p " .. shell.quote(machine.build)))
 if os.getenv "BENCH_BUSY" then weft.clock = os.clock end
 

@@ -103,11 +103,18 @@ CELL void place(Index i, Index j, Index k, real *restrict x, real *restrict y, d
   y[i + j * LANE] = 0.25 + radius * sin(n * M_PI * (3 - sqrt(5.0)));
 }
 
+// GCC joins the sine and cosine of one angle into a call that it cannot vectorise. On a GPU that call is a
+// gain.
+#ifdef __CUDACC__
+CELL double cos_pi(double x) { return cos(M_PI * x); }
+#else
+CELL double cos_pi(double x) { return sin(M_PI * (x + 0.5)); }
+#endif
+
 CELL void push(Index i, Index j, Index k, real *restrict x, real *restrict y, double speed) {
   (void)k;
   Index p = i + j * LANE;
-  double sin_x = sin(M_PI * x[p]), cos_x = cos(M_PI * x[p]), sin_y = sin(M_PI * y[p]),
-         cos_y = cos(M_PI * y[p]);
+  double sin_x = sin(M_PI * x[p]), cos_x = cos_pi(x[p]), sin_y = sin(M_PI * y[p]), cos_y = cos_pi(y[p]);
   x[p] -= 0.01 * speed * sin_x * sin_x * sin_y * cos_y;
   y[p] += 0.01 * speed * sin_x * cos_x * sin_y * sin_y;
 }
