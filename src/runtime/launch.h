@@ -10,7 +10,7 @@ typedef struct {
   Survey *survey;     // not empty
   const Word *inputs; // per parameter of the task; an array's is an `Array *`
   Word *results;
-  bool ragged; // as in memo_is_ragged
+  bool is_one_off; // a plan that holds it is unlikely to serve again
 } Launch;
 
 // Runs one launch by itself, with the snapshots and owner arrays that its survey asks for.

@@ -1,6 +1,7 @@
 // The plan interpreter: it runs a kernel's host code, and hands each launch to the window.
 #include "runtime/run.h"
 
+#include "schedule/spread.h"
 #include "split/call.h"
 
 #include <stdlib.h>
@@ -31,11 +32,30 @@ static bool build(Run *run, Variant *variant) {
   return variants_build(run->plan->device, &variant, 1, run->error);
 }
 
+// NULL unless the launch is better run with its inner loops spread.
+static Survey *survey_wider(const Run *run, const Memo *memo, const Word *inputs, int64_t rounds) {
+  if (!memo->wider || run->plan->options.schedule.fuse < 0) return NULL;
+  Options checked = run->plan->options;
+  checked.unchecked = false;
+  Error ignored;
+  Survey *survey = memo_survey(memo->wider, inputs, rounds, &checked, &ignored);
+  return survey && spread_serves(memo->task, survey) ? survey : NULL;
+}
+
 bool run_launch(Run *run, Memo *memo, const Word *inputs) {
-  Survey *survey = memo_survey(memo, inputs, &run->plan->options, run->error);
+  // Among large launches a survey costs nothing to speak of, and one that is exact is better to fuse.
+  enum { SMALL_LAUNCH = 1 << 17 };
+  bool are_small = run->probe->work <= SMALL_LAUNCH * (double)run->launches++;
+  int64_t rounds = are_small ? run->rounds_left : 0;
+  Survey *survey = survey_wider(run, memo, inputs, rounds);
+  if (survey)
+    memo = memo->wider;
+  else
+    survey = memo_survey(memo, inputs, rounds, &run->plan->options, run->error);
   if (!survey || (!survey->empty && !build(run, survey->variant))) return false;
   run->probe->work += survey->iterations;
-  Launch next = {memo->task, survey, inputs, run->results, memo_is_ragged(memo)};
+  bool is_one_off = memo_is_ragged(memo) || (are_small && memo_is_fleeting(memo));
+  Launch next = {memo->task, survey, inputs, run->results, is_one_off};
   if (!survey->empty && !run->rehearsal) return window_submit(run->window, &next, run->error);
 
   task_first_values(memo->task, inputs, run->results);
@@ -102,8 +122,11 @@ static bool take_round(Loop *loop) {
   Word *slots = run->slots;
   const IrLoop *source = loop->instruction->node->loop;
   const IrNodes *carries = &source->carries;
+  int64_t outer_rounds_left = run->rounds_left;
+  run->rounds_left = loop->round ? loop->count - loop->round : 0;
   slots[source->counter[0]->id].i = loop->round++;
   if (!execute(run, &loop->instruction->body)) return false;
+  run->rounds_left = outer_rounds_left;
   bool again = !source->again || slots[source->again->id].i;
   Word next[carries->count + 1];
   for (int k = 0; k < carries->count; k++) next[k] = slots[carries->at[k]->in[1]->id];
@@ -209,7 +232,7 @@ bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Erro
   run->error = error;
   run->rehearsed = false;
   run->probe = probe;
-  run->rounds = 0;
+  run->rounds = run->launches = run->rounds_left = 0;
   VEC_EACH (slot, plan->array_slots) run->slots[slot] = *absent(run, host->nodes.at[slot]);
   run->has_blocked = false;
   run->has_split = plan_is_split(plan, arguments);

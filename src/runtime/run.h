@@ -43,7 +43,8 @@ struct Run {
   Temp *temps;
   const Word *arguments;
   Probe *probe;
-  int64_t rounds; // of host loops, in this call
+  int64_t rounds, launches; // in this call; the rounds are those of host loops
+  int64_t rounds_left;      // of the innermost such loop, with this one; 0 in its first
   Error *error;
   bool rehearsed; // this call has already looked ahead
 

@@ -265,21 +265,16 @@ static bool run_at_once(Window *window, const Launch *launch, const char *why, E
   return true;
 }
 
-static bool needs_preparing(const Survey *survey) {
-  for (int p = 0; p < survey->recipe.port_count; p++)
-    if (survey->prepare[p]) return true;
-  return false;
-}
-
 bool window_submit(Window *window, const Launch *launch, Error *error) {
   const IrFunction *function = launch->task->function;
   bool has_results = function->results.count > 0;
   if (window->options->schedule.fuse < 0)
     return run_at_once(window, launch, "the schedule turns fusion off", error);
-  if (launch->ragged && !schedule_forces_fusion(&window->options->schedule) &&
+  if (launch->is_one_off && !schedule_forces_fusion(&window->options->schedule) &&
       window->iterations + launch->survey->iterations < WORTH_ONE_PLAN)
-    return window_flush(window, error) && run_at_once(window, launch, "its ranges keep changing", error);
-  if (has_results && !window->trace.count && !window->unborn_count && !needs_preparing(launch->survey))
+    return window_flush(window, error) &&
+           run_at_once(window, launch, "it is small, and keeps changing", error);
+  if (has_results && !window->trace.count && !window->unborn_count && !survey_prepares(launch->survey))
     return run_at_once(window, launch, WAITS_FOR_RESULT, error);
   if (is_full(&window->trace, launch) && !window_flush(window, error)) return false;
   if (!make_room(window, function->params.count, error)) return false;

@@ -3,7 +3,7 @@
 // since form <= form - fact, one subtraction is enough to see that `u[i - 1]` is safe under `if i > 1`.
 #include "schedule/bounds.h"
 
-enum { MAX_TERMS = MAX_RANK, MAX_FACTS = 32, DEEPEST_CONDITION = 24 };
+enum { MAX_TERMS = MAX_RANK, MAX_FACTS = 32, DEEPEST_CONDITION = 24, ROUND_AXIS = MAX_RANK };
 static const int64_t LARGEST_COEFFICIENT = INT64_C(1) << 59; // so that no sum of terms overflows a Wide
 
 __extension__ typedef __int128 Wide;
@@ -26,7 +26,7 @@ typedef struct {
 
 struct Variable {
   Range range;
-  int axis; // of the parallel loop, if this is its counter; else -1
+  int axis; // of the parallel loop, if this is its counter; ROUND_AXIS for the round of a drift; else -1
   int edge; // as in Subscript: the value is `inner` wrapped or clamped into `range`
   Form inner;
 };
@@ -296,12 +296,13 @@ static Form integer(Bounds *b, const IrNode *node) {
   }
 }
 
-Bounds *bounds_new(Arena *arena, const Task *task, const Word *inputs) {
+Bounds *bounds_new(Arena *arena, const Task *task, const Word *inputs, Drift drift) {
   const IrFunction *f = task->function;
   Bounds *b = ARENA_NEW(arena, Bounds, 1);
   b->arena = arena;
   b->form = ARENA_NEW(arena, const Form *, f->nodes.count);
   b->truth = ARENA_NEW(arena, Truth, f->nodes.count);
+  Form round = new_variable(b, (Variable){.range = {0, drift.rounds - 1}, .axis = ROUND_AXIS});
   VEC_EACH (node, f->nodes) {
     bool given = node->op == IR_CONST || (node->op == IR_PARAM && task->steers[node->imm.i]);
     int64_t value = !given ? 0 : node->op == IR_CONST ? node->imm.i : inputs[node->imm.i].i;
@@ -309,6 +310,7 @@ Bounds *bounds_new(Arena *arena, const Task *task, const Word *inputs) {
       b->truth[node->id] = given ? truth_if(value, !value) : judge(b, &NO_FACTS, node, 1);
     if (node->type != IR_I64) continue;
     Form form = given ? (Form){.constant = value} : integer(b, node);
+    if (drift.step && given && node->op == IR_PARAM) form = combine(form, drift.step[node->imm.i], &round);
     if (!fits(range_of(&form))) form = opaque(b, ANY);
     b->form[node->id] = arena_copy(arena, &form, sizeof form);
   }
@@ -366,7 +368,7 @@ static bool separate(Form form, int64_t extent, Subscript *out) {
       out->rest_step = gcd64(out->rest_step, form.term[k].coefficient);
       continue;
     }
-    out->slope[variable->axis] = form.term[k].coefficient;
+    *(variable->axis == ROUND_AXIS ? &out->drift : &out->slope[variable->axis]) = form.term[k].coefficient;
     form.term[k] = form.term[--form.count];
   }
   Range rest = range_of(&form);
@@ -393,7 +395,7 @@ Subscript bounds_subscript(const Bounds *b, const IrNode *value, int64_t extent)
     return out;
   }
   for (int axis = 0; axis < MAX_RANK; axis++)
-    if (out.slope[axis]) return out;
+    if (out.slope[axis] || out.drift) return out;
   out.rest.low += round_up(max64(out.range.low - out.rest.low, 0), out.rest_step);
   out.rest.high = min64(out.rest.high, out.range.high);
   return out;

@@ -5,7 +5,7 @@
 
 typedef struct Bounds Bounds;
 
-Bounds *bounds_new(Arena *arena, const Task *task, const Word *inputs);
+Bounds *bounds_new(Arena *arena, const Task *task, const Word *inputs, Drift drift); // which may be zero
 
 // The queries below are about the statement last visited, and use the guards and loops around it.
 typedef enum { RUNS_NEVER, RUNS_SOMETIMES, RUNS_ONCE } Runs; // in each iteration

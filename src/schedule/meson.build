@@ -19,6 +19,7 @@ core_sources += files(
   'outline.c',
   'overlap.c',
   'recompute.c',
+  'spread.c',
   'survey.c',
   'task.c',
   'unblock.c',

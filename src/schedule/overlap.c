@@ -4,7 +4,9 @@
 // few candidates at each level.
 #include "schedule/overlap.h"
 
-enum { MAX_UNKNOWNS = 6 * MAX_RANK, SEARCH_STEPS = 2000 };
+#include <stdlib.h>
+
+enum { MAX_UNKNOWNS = 6 * MAX_RANK + 1, SEARCH_STEPS = 2000 };
 
 typedef struct {
   int64_t coefficient; // positive
@@ -60,7 +62,16 @@ static bool is_solvable(Equation *e) {
   return (divisor == 0 || e->target % divisor == 0) && search(e->term, e->count, e->target, &steps);
 }
 
-// Adds sign * the touch's address, but for the part that follows the counters, which goes in `pace`.
+// The values of a subscript in round 0, before any edge.
+static Interval first_values(const Subscript *s, const int64_t *count, int rank) {
+  Interval values = s->rest;
+  for (int a = 0; a < rank; a++)
+    *(s->slope[a] < 0 ? &values.low : &values.high) += s->slope[a] * (count[a] - 1);
+  return values;
+}
+
+// Adds sign * the touch's address, but for the part that follows the counters, which goes in `pace`,
+// and the part that follows the round, which goes after it.
 static void add_touch(Equation *e, Touch touch, int64_t sign, const int64_t *count, int rank, int64_t *pace) {
   for (int axis = 0; axis < touch.array->rank; axis++) {
     const Subscript *s = &touch.subscripts[axis];
@@ -69,15 +80,14 @@ static void add_touch(Equation *e, Touch touch, int64_t sign, const int64_t *cou
       add_term(e, stride, s->range);
       continue;
     }
-    Interval unwrapped = s->rest;
-    for (int a = 0; a < rank; a++) {
-      if (count[a] == 1) continue;
-      pace[a] += stride * s->slope[a];
-      *(s->slope[a] < 0 ? &unwrapped.low : &unwrapped.high) += s->slope[a] * (count[a] - 1);
-    }
+    for (int a = 0; a < rank; a++)
+      if (count[a] > 1) pace[a] += stride * s->slope[a];
+    pace[rank] += stride * s->drift;
     e->target -= stride * s->rest.low;
     add_term(e, stride * s->rest_step, (Interval){0, (s->rest.high - s->rest.low) / s->rest_step});
     if (s->edge != EDGE_WRAP) continue;
+    Interval unwrapped = first_values(s, count, rank);
+    *(s->drift < 0 ? &unwrapped.low : &unwrapped.high) += s->drift * touch.last_round;
     int64_t period = s->span.high - s->span.low + 1;
     Interval turns = {floor_div(unwrapped.low - s->span.low, period),
                       floor_div(unwrapped.high - s->span.low, period)};
@@ -85,10 +95,24 @@ static void add_touch(Equation *e, Touch touch, int64_t sign, const int64_t *cou
   }
 }
 
-static bool boxes_are_apart(Touch a, Touch b) {
+// The strides of a borrowed array may give one cell several subscripts.
+static bool has_distinct_cells(const Array *array) {
+  int64_t reach = 0;
+  for (int k = 0; k < array->rank; k++) {
+    int64_t stride = llabs(array->stride[array->order[k]]), steps = array->extent[array->order[k]] - 1;
+    if (steps > 0 && stride <= reach) return false;
+    reach += steps * stride;
+  }
+  return true;
+}
+
+static bool boxes_are_apart(Touch a, Touch b, const int64_t *count, int rank) {
   for (int axis = 0; a.array == b.array && axis < a.array->rank; axis++) {
-    Interval x = a.subscripts[axis].range, y = b.subscripts[axis].range;
-    if (x.high < y.low || y.high < x.low) return true;
+    const Subscript *s = &a.subscripts[axis], *t = &b.subscripts[axis];
+    bool in_step = s->drift && s->drift == t->drift && !s->edge && !t->edge;
+    Interval x = in_step ? first_values(s, count, rank) : s->range;
+    Interval y = in_step ? first_values(t, count, rank) : t->range;
+    if (x.high < y.low || y.high < x.low) return has_distinct_cells(a.array);
   }
   return false;
 }
@@ -103,14 +127,16 @@ static bool meet_apart(Equation e, const int64_t *pace, const int64_t *count, in
 }
 
 bool touches_meet(Touch a, Touch b, const int64_t *count, int rank, Meeting meeting) {
-  int64_t distance = 0, pace_a[MAX_RANK] = {0}, pace_b[MAX_RANK] = {0};
-  if (boxes_are_apart(a, b) || (a.array != b.array && !arrays_are_near(a.array, b.array, &distance)))
+  int64_t distance = 0, pace_a[MAX_RANK + 1] = {0}, pace_b[MAX_RANK + 1] = {0};
+  if (boxes_are_apart(a, b, count, rank) ||
+      (a.array != b.array && !arrays_are_near(a.array, b.array, &distance)))
     return false;
   Equation e;
   e.count = 0;
   e.target = distance / cell_bytes(a.array->cell);
   add_touch(&e, a, 1, count, rank, pace_a);
   add_touch(&e, b, -1, count, rank, pace_b);
+  add_term(&e, pace_a[rank] + pace_b[rank], (Interval){0, a.last_round});
 
   bool alike = true;
   for (int axis = 0; axis < rank; axis++) alike &= pace_a[axis] == -pace_b[axis];

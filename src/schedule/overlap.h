@@ -6,6 +6,7 @@
 typedef struct {
   const Array *array;
   const Subscript *subscripts;
+  int64_t last_round; // of a drift. Only touches of the same round can meet
 } Touch;
 
 typedef enum { IN_ANY_ITERATIONS, IN_ONE_ITERATION, IN_TWO_ITERATIONS } Meeting;

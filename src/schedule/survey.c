@@ -19,6 +19,7 @@ typedef struct {
   Survey *survey;
   Task *task;
   const Word *inputs;
+  Drift drift;
   const Options *options;
   Arena scratch;
   int *group;      // per parameter: the first of those that share memory with it, one of them being written
@@ -40,13 +41,14 @@ static int64_t sure_rounds(const Surveyor *s, Bounds *bounds, const IrNode *stor
   if (store->guard || loop->op != IR_FOR || !loop->count || loop->loop->again) return 0;
   if (bounds_visit(bounds, loop) != RUNS_ONCE) return 0;
   const IrNode *count = loop->in[0];
-  return count->op == IR_CONST ? count->imm.i : count->op == IR_PARAM ? s->inputs[count->imm.i].i : 0;
+  if (count->op != IR_PARAM) return count->op == IR_CONST ? count->imm.i : 0;
+  return s->drift.step && s->drift.step[count->imm.i] ? 0 : s->inputs[count->imm.i].i;
 }
 
 static void find_reaches(Surveyor *s) {
   Survey *survey = s->survey;
   const Task *task = s->task;
-  Bounds *bounds = bounds_new(&s->scratch, task, s->inputs);
+  Bounds *bounds = bounds_new(&s->scratch, task, s->inputs, s->drift);
   survey->reach = ARENA_NEW(&s->scratch, Reach, task->accesses.count);
   for (int k = 0; k < task->accesses.count; k++) {
     const IrNode *access = task->accesses.at[k];
@@ -96,11 +98,13 @@ static void find_groups(Surveyor *s) {
   }
 }
 
+static Touch touch_of(const Surveyor *s, int k) {
+  return (Touch){array_of(s, input_of(s->task->accesses.at[k])), s->survey->reach[k].subscripts,
+                 max64(s->drift.rounds - 1, 0)};
+}
+
 static bool meet(const Surveyor *s, int a, int b, Meeting meeting) {
-  const Survey *survey = s->survey;
-  Touch first = {array_of(s, input_of(s->task->accesses.at[a])), survey->reach[a].subscripts};
-  Touch second = {array_of(s, input_of(s->task->accesses.at[b])), survey->reach[b].subscripts};
-  return touches_meet(first, second, survey->count, s->task->loop->count, meeting);
+  return touches_meet(touch_of(s, a), touch_of(s, b), s->survey->count, s->task->loop->count, meeting);
 }
 
 static const IrNode *outermost_for(const IrNode *statement) {
@@ -298,6 +302,14 @@ static void examine(void *data) {
   find_order(s);
 }
 
+static void absorb_drift(Subscript *subscript, int64_t rounds) {
+  if (!subscript->drift) return;
+  Interval *rest = &subscript->rest;
+  subscript->rest_step = gcd64(rest->low == rest->high ? 0 : subscript->rest_step, subscript->drift);
+  *(subscript->drift < 0 ? &rest->low : &rest->high) += subscript->drift * (rounds - 1);
+  subscript->drift = 0;
+}
+
 // Moves the findings out of the scratch arena, which is many times their size.
 static void keep_findings(void *data) {
   Surveyor *s = data;
@@ -306,8 +318,10 @@ static void keep_findings(void *data) {
   const IrNodes *accesses = &s->task->accesses;
   survey->reach = arena_copy(arena, survey->reach, sizeof(Reach) * (size_t)accesses->count);
   for (int k = 0; k < accesses->count; k++) {
-    size_t bytes = sizeof(Subscript) * (size_t)accesses->at[k]->in[0]->array->rank;
-    survey->reach[k].subscripts = arena_copy(arena, survey->reach[k].subscripts, bytes);
+    int rank = accesses->at[k]->in[0]->array->rank;
+    Reach *reach = &survey->reach[k];
+    reach->subscripts = arena_copy(arena, reach->subscripts, sizeof(Subscript) * (size_t)rank);
+    for (int axis = 0; axis < rank; axis++) absorb_drift(&reach->subscripts[axis], s->drift.rounds);
   }
   survey->prepare = ARENA_NEW(arena, Interval *, s->ports.count);
   for (int port = 0; port < s->ports.count; port++) {
@@ -355,6 +369,31 @@ Survey *survey_new(Task *task, const Word *inputs, const Options *options, Error
   if (done) return survey;
   survey_release(survey);
   return NULL;
+}
+
+Survey *survey_widen(Task *task, const Survey *first, const Word *inputs, Drift drift,
+                     const Options *options) {
+  Survey *survey = malloc(sizeof *survey);
+  if (!survey) return NULL;
+  *survey = *first;
+  survey->arena = (Arena){0};
+  survey->references = 1;
+  Surveyor s = {.survey = survey, .task = task, .inputs = inputs, .drift = drift, .options = options};
+  Error ignored;
+  bool serves = arena_protect(&s.scratch, examine, &s, &ignored) &&
+                same_recipe(task, &survey->recipe, &first->recipe) &&
+                arena_protect(&survey->arena, keep_findings, &s, &ignored) && !survey_prepares(survey);
+  survey->recipe = first->recipe;
+  arena_free(&s.scratch);
+  if (serves) return survey;
+  survey_release(survey);
+  return NULL;
+}
+
+bool survey_prepares(const Survey *survey) {
+  for (int port = 0; port < survey->recipe.port_count; port++)
+    if (survey->prepare[port]) return true;
+  return false;
 }
 
 void survey_release(Survey *survey) {

@@ -12,9 +12,16 @@ typedef struct {
   int64_t low, high; // inclusive; empty if high < low
 } Interval;
 
+// Launches whose numbers follow a loop around them: in round r, parameter k is its input plus r * step[k].
+typedef struct {
+  const int64_t *step;
+  int64_t rounds;
+} Drift;
+
 // subscript = edge(sum of slope[a] * counter[a] + rest), over the task's axes in their own order.
 typedef struct {
   int64_t slope[MAX_RANK];
+  int64_t drift;     // its slope from round to round; in a finished survey that is part of `rest`
   Interval rest;     // one value for a stencil access; wider if it follows an inner loop or data
   int64_t rest_step; // the values in `rest` lie this far apart
   enum { EDGE_NONE, EDGE_WRAP, EDGE_CLAMP } edge;
@@ -46,4 +53,11 @@ typedef struct Survey {
 
 // `inputs` has a Word per parameter of the task; an array's is an `Array *`.
 Survey *survey_new(Task *task, const Word *inputs, const Options *options, Error *error);
+
+// A survey that serves every round of a drift, where `first` is that of round 0. NULL if they need more
+// checks or copies than `first` does. Their counts must be the same.
+Survey *survey_widen(Task *task, const Survey *first, const Word *inputs, Drift drift,
+                     const Options *options);
+
+bool survey_prepares(const Survey *survey); // whether any port needs that
 void survey_release(Survey *survey);

@@ -166,7 +166,7 @@ static void find_pattern(void *data) {
   int params = task->function->params.count;
   Pattern *p = &d->pattern;
   *p = pattern_new(d->arena, task);
-  Bounds *bounds = bounds_new(d->arena, task, d->inputs);
+  Bounds *bounds = bounds_new(d->arena, task, d->inputs, (Drift){0});
   int64_t shift = choose_cut(d, bounds);
   int64_t count = *p->cut_axis == UNCUT ? 0 : task_count(task, *p->cut_axis, d->inputs);
 

@@ -163,7 +163,7 @@ static void specialise(void *data) {
   variant->digest = digest_add(ir_digest(f), &variant->exact, sizeof variant->exact);
 }
 
-static bool same_recipe(const Task *task, const Recipe *a, const Recipe *b) {
+bool same_recipe(const Task *task, const Recipe *a, const Recipe *b) {
   return a->port_count == b->port_count && !memcmp(a->order, b->order, (size_t)task->loop->count) &&
          (!a->port_count || !memcmp(a->ports, b->ports, sizeof(Port) * (size_t)a->port_count)) &&
          !memcmp(a->routes, b->routes, sizeof(Route) * (size_t)task->accesses.count) &&

@@ -63,6 +63,8 @@ typedef struct Variant {
   struct Variant *next;
 } Variant;
 
+bool same_recipe(const Task *task, const Recipe *a, const Recipe *b);
+
 // The task's variant for a recipe, made if no existing one serves. Not yet built. Safe on any thread.
 Variant *variant_for(Task *task, const Recipe *recipe, const Options *options, Error *error);
 void variant_free(Variant *variant); // once its device has forgotten it

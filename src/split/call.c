@@ -119,7 +119,7 @@ bool split_temp(Run *run, const IrArray *declared, Array *temp) {
 bool split_launch(Run *run, int number) {
   TaskState *state = &run->splitter->tasks[number];
   Task *task = state->memo.task;
-  Survey *survey = memo_survey(&state->memo, run->inputs, &run->plan->options, run->error);
+  Survey *survey = memo_survey(&state->memo, run->inputs, 0, &run->plan->options, run->error);
   if (!survey) return false;
   task_first_values(task, run->inputs, run->results);
   if (survey->empty) return true;

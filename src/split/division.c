@@ -33,8 +33,7 @@ static void classify(Division *d) {
       w->everywhere |= !can_tally(w, access);
   w->everywhere |= !touches_split;
   w->tallies &= !w->everywhere;
-  d->divisible = task->loop->count > 0 && !w->everywhere;
-  for (int port = 0; port < w->survey->recipe.port_count; port++) d->divisible &= !w->survey->prepare[port];
+  d->divisible = task->loop->count > 0 && !w->everywhere && !survey_prepares(w->survey);
   if (stores_split && task->erratic)
     arena_raise(&d->arena, WEFT_INVALID,
                 "this loop cannot be split among processes: it writes a split field, and uses the old value "

@@ -1,6 +1,7 @@
 // The survey's proofs are compared with brute force: a "no" that is wrong would be a silent race or a stray
 // access.
 #include "random.h"
+#include "runtime/transfer.h"
 #include "schedule/bounds.h"
 #include "schedule/overlap.h"
 
@@ -16,6 +17,7 @@ static Array random_array(uint64_t *seed) {
     array.extent[axis] = random_between(seed, 3, 6);
     array.stride[axis] = random_between(seed, -7, 9);
   }
+  array_find_order(&array);
   return array;
 }
 
@@ -28,7 +30,7 @@ static int addresses(Touch touch, const int64_t *counter, int64_t *out) {
     int64_t found[MOST_CELLS], extent = touch.array->extent[axis];
     int total = 0;
     for (int64_t rest = s->rest.low; rest <= s->rest.high; rest += s->rest_step) {
-      int64_t at = s->slope[0] * counter[0] + s->slope[1] * counter[1] + rest;
+      int64_t at = s->slope[0] * counter[0] + s->slope[1] * counter[1] + s->drift * counter[2] + rest;
       if (s->edge == EDGE_WRAP) at -= floor_div(at, extent) * extent;
       if (s->edge == EDGE_CLAMP) at = min64(max64(at, 0), extent - 1);
       for (int k = 0; at >= 0 && at < extent && k < count; k++)
@@ -39,13 +41,13 @@ static int addresses(Touch touch, const int64_t *counter, int64_t *out) {
   return count;
 }
 
-static bool really_meet(Touch a, Touch b, const int64_t *count, Meeting meeting) {
+static bool really_meet(Touch a, Touch b, const int64_t *count, int64_t round, Meeting meeting) {
   for (int64_t p = 0; p < count[0] * count[1]; p++) {
     for (int64_t q = 0; q < count[0] * count[1]; q++) {
       if (meeting == (p == q ? IN_TWO_ITERATIONS : IN_ONE_ITERATION)) continue;
       int64_t first[MOST_CELLS], second[MOST_CELLS];
-      int m = addresses(a, (int64_t[]){p % count[0], p / count[0]}, first);
-      int n = addresses(b, (int64_t[]){q % count[0], q / count[0]}, second);
+      int m = addresses(a, (int64_t[]){p % count[0], p / count[0], round}, first);
+      int n = addresses(b, (int64_t[]){q % count[0], q / count[0], round}, second);
       for (int k = 0; k < m * n; k++)
         if (first[k % m] == second[k / m]) return true;
     }
@@ -71,12 +73,16 @@ Test(survey, touches_that_meet_are_never_missed) {
     Subscript s[] = {random_subscript(&seed, arrays[0].extent[0]),
                      random_subscript(&seed, arrays[0].extent[1])};
     Subscript t[] = {random_subscript(&seed, second->extent[0]), random_subscript(&seed, second->extent[1])};
-    Touch a = {&arrays[0], s}, b = {second, round % 4 ? t : s};
+    int64_t last_round = round % 5 ? 0 : 2;
+    for (int axis = 0; last_round && axis < AXES; axis++)
+      s[axis].drift = random_between(&seed, -1, 1), t[axis].drift = random_between(&seed, 0, 1);
+    Touch a = {&arrays[0], s, last_round}, b = {second, round % 4 ? t : s, last_round};
     int64_t count[] = {random_between(&seed, 1, 3), random_between(&seed, 1, 3)};
     Meeting meeting = (Meeting)(round % 3);
     if (touches_meet(a, b, count, AXES, meeting)) continue;
     ruled_out++;
-    if (really_meet(a, b, count, meeting)) cr_assert_fail("round %d", round);
+    for (int64_t drifted = 0; drifted <= last_round; drifted++)
+      if (really_meet(a, b, count, drifted, meeting)) cr_assert_fail("round %d", round);
   }
   cr_assert_gt(ruled_out, 10000);
 }
@@ -148,7 +154,7 @@ Test(survey, proofs_and_subscripts_hold_in_every_iteration) {
            *claim = random_condition(f, &seed, leaves, 2);
     IrNode *index = random_integer(f, &seed, leaves, 3);
     Word input = {.i = params[round % COUNT_OF(params)]};
-    Bounds *bounds = bounds_new(&arena, &(Task){.function = f, .steers = (bool[]){true}}, &input);
+    Bounds *bounds = bounds_new(&arena, &(Task){.function = f, .steers = (bool[]){true}}, &input, (Drift){0});
     Runs runs = bounds_visit(bounds, &(IrNode){.scope = loop, .guard = guard});
     bool holds = bounds_prove(bounds, claim);
     Subscript subscript = bounds_subscript(bounds, index, extent);

@@ -248,6 +248,6 @@ t.test("a wavefront is not planned, and an upwind scheme is blocked", function()
     end }:with { schedule = { depth = 4, tile_x = 3000, tile_y = 16 } } (u)
   ]]:close()
   local report = t.output_of { t.build .. "/weft", "explain", script }
-  assert(report:find "97 x not fused: its ranges keep changing", report)
+  assert(report:find "97 x not fused: it is small, and keeps changing", report)
   assert(report:find "4 steps deep, [^\n]* 16 at a time along the second axis", report)
 end)

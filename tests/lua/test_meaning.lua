@@ -70,6 +70,96 @@ t.test("a kernel takes a median by way of totable", function()
   t.equal(out:totable(), { 0, 4112, 4113, 4114, 8115, 3116, 0 })
 end)
 
+-- Loops that follow a sequential one share a survey for as long as they need no more checks or copies.
+local function agree_over_rounds(name, body, options)
+  t.test(name, function()
+    local kernel, outcomes = weft.kernel "rounds" { u = { x, y }, body }:with(options), {}
+    for n, device in ipairs { t.device, "reference" } do
+      local u = weft.grid({ x = 11, y = 90 }, { device = device }):field(x, y)
+      u:fill(function(i, j) return (i * j) % 7 end)
+      for _ = 1, 2 do
+        local succeeded, problem = pcall(kernel, u)
+        outcomes[n] = succeeded and u:totable() or problem:match "index %d+"
+      end
+    end
+    t.equal(outcomes[1], outcomes[2])
+  end)
+end
+
+agree_over_rounds("row by row", function(u)
+  for j = 2, #y do
+    for i in weft.each(x) do u[i][j] = (u[x:wrap(i - 1)][j - 1] + u[x:wrap(i + 1)][j - 1]) % 11 end
+  end
+end)
+
+agree_over_rounds("rows that meet in one round", function(u)
+  for j = 1, #y - 1 do
+    for i in weft.each(x:inner(1, 0)) do u[i][j] = u[i - 1][#y - j] + u[i - 1][70] end
+  end
+end)
+
+agree_over_rounds("a late round that leaves the field", function(u)
+  for j = 1, #y do
+    for i in weft.each(x) do u[i][j] = u[i][j + 3] end
+  end
+end)
+
+agree_over_rounds("every pair of rows", function(u)
+  for j = 1, 40 do
+    for k = #y, j, -2 do
+      for i in weft.each(x:inner(0, 1)) do u[i][j] = (u[i][j] + u[i + 1][k]) % 13 end
+    end
+  end
+end)
+
+-- An inner loop may become an axis of the parallel loop only if its rounds are independent.
+
+agree_over_rounds("independent rounds under a condition", function(u)
+  for j in weft.each(y:inner(1, 0)) do
+    local scale = j % 3
+    if scale > 0 then
+      for i = 2, #x do u[i][j] = u[i][j] * scale + i end
+    end
+  end
+end)
+
+agree_over_rounds("rounds that read what earlier ones wrote", function(u)
+  for j in weft.each(y) do
+    for i = 2, #x do u[i][j] = (u[i][j] + u[i - 1][j]) % 17 end
+  end
+end)
+
+agree_over_rounds("rounds that change what was read before them", function(u)
+  for j in weft.each(y) do
+    local first = u[1][j]
+    for i = 1, #x do u[i][j] = u[i][j] + first end
+  end
+end)
+
+agree_over_rounds("rounds that write one cell", function(u)
+  for j in weft.each(y) do
+    for i = 2, #x do u[1][j] = u[i][j] end
+  end
+end)
+
+agree_over_rounds("rounds that write one cell, unchecked", function(u)
+  for i in weft.each(x) do
+    for j = 2, #y do u[i][1] = j end
+  end
+end, { checks = false })
+
+agree_over_rounds("a sequential nest", function(u)
+  for i = 1, #x do
+    for j = #y, 1, -1 do u[i][j] = u[i][j] - j end
+  end
+end)
+
+agree_over_rounds("a sequential nest meets its first fault first", function(u)
+  for i = 1, #x do
+    for j = 1, #y do u[i][j + 20 * i] = 1 end
+  end
+end)
+
 t.test("a list that changes between calls is not compiled in", function()
   local u = weft.grid { x = 6 }:field(x)
   local pick = weft.kernel "pick" { v = { x }, function(v, list)

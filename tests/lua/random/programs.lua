@@ -123,7 +123,7 @@ local function write_call(w, fields, layouts)
   end)
   w:line('local bins = weft.grid({}, { device = device }):field(6, { type = "%s" })', traits.bins)
   w:line("gain = %d.0", math.random(-2, 3))
-  local steps = chance(0.05) and 0 or math.random(traits.is_plain and 9 or 3)
+  local steps = chance(0.05) and 0 or math.random(chance(0.15) and 20 or traits.is_plain and 9 or 3)
   w:line("record(table.pack(pcall(main, %s, bins, %d, %d.0, %s)), bins, %s)", arguments,
     steps, math.random(-5, 5), chance(0.5), table.concat(owned, ", "))
 end
