@@ -71,14 +71,18 @@ local function model(options)
   end, heat, vapour
 end
 
-local function seconds_a_step(step)
-  local best = math.huge
+-- The two take turns, so that a busy machine slows both.
+local function time_ratio(...)
+  local best = { math.huge, math.huge }
   for _ = 1, 20 do
-    local before = weft.clock()
-    step()
-    best = math.min(best, weft.clock() - before)
+    for n, step in ipairs { ... } do
+      step()
+      local before = weft.clock()
+      step()
+      best[n] = math.min(best[n], weft.clock() - before)
+    end
   end
-  return best
+  return best[1] / best[2]
 end
 
 local devices = { "cpu", pcall(weft.grid, {}, { device = "cuda" }) and "cuda:0" or nil }
@@ -103,7 +107,7 @@ for _, device in ipairs(devices) do
   vapour:reorder(worst)
   local until_then = weft.clock() + 2
   repeat step() until weft.clock() > until_then
-  local ratio = seconds_a_step(step) / seconds_a_step((model { device = device, order = best }))
+  local ratio = time_ratio(step, (model { device = device, order = best }))
   print(('%s: "auto" went from "%s" to "%s", which takes %.2fx the time of "%s"')
     :format(device, worst, heat.order, ratio, best))
 end

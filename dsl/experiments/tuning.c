@@ -89,7 +89,8 @@ static int core_tune_schedule(lua_State *L) {
     push_trial(L, &trials->at[k]);
     lua_rawseti(L, -2, k + 1);
   }
-  return 1;
+  lua_pushstring(L, schedule_text(&trials->origin).text);
+  return 2;
 }
 
 static int core_tune_orders(lua_State *L) {

@@ -28,6 +28,8 @@ local MINOR_SHARE = 0.02 -- of the time: such a kernel has no say
 local MAJOR_SHARE = 0.25 -- of the time since an order was chosen: kernels that had no say then reopen the question
 local MOST_CALLS_HEARD = 10000 -- of a kernel that turns out to be minor
 local WORTH_MOVING = 0.97
+local NOISE = 0.97 -- a loser that timed this much better than the winner did not do so steadily
+local MOST_ROWS = 12 -- of printed trials
 
 local WEAK_KEYS = { __mode = "k" }
 local pool_of_grid = setmetatable({}, WEAK_KEYS) ---@type table<table, Pool>
@@ -38,18 +40,33 @@ local recording ---@type table<userdata, Sample>?
 
 -- ---- Reports
 
+---@param time number
+---@return string # with a decimal point, whatever the locale
+local function multiple(time)
+  local hundredths = math.floor(100 * time + 0.5)
+  return ("%d.%02dx"):format(hundredths // 100, hundredths % 100)
+end
+
+--- A long list shows its first rows, and the cost model's.
 ---@param trials { time: number, text: string }[]
 ---@param heading string
+---@param origin string? # for schedules: the values that the search began at
 ---@return table
-local function printable(trials, heading)
+local function printable(trials, heading, origin)
+  local function row(n)
+    local trial = trials[n]
+    local note = n == 1 and origin and "  <- now in force" or trial.time < NOISE * trials[1].time and "  (by chance?)"
+    local model = origin == "" and "the cost model's" or ("the cost model's (searched from %s)"):format(origin)
+    return ("%6s  %s%s"):format(multiple(trial.time), trial.text == "" and model or trial.text, note or "")
+  end
   return setmetatable(trials, {
     __tostring = function()
       local lines = { "  time  " .. heading }
       for n, trial in ipairs(trials) do
-        local hundredths = math.floor(100 * trial.time + 0.5)
-        local text = trial.text == "" and "(the cost model's)" or trial.text
-        lines[n + 1] = ("%2d.%02dx  %s"):format(hundredths // 100, hundredths % 100, text)
+        if n <= MOST_ROWS or trial.text == "" then lines[#lines + 1] = row(n) end
       end
+      local hidden, slowest = #trials + 1 - #lines, trials[#trials]
+      if hidden > 0 then lines[#lines + 1] = ("and %d more, up to %s"):format(hidden, multiple(slowest.time)) end
       return table.concat(lines, "\n")
     end,
   })
@@ -76,7 +93,9 @@ function tuning.kernel(kernel, ...)
   end
   local seconds = options.check(given, RULES).seconds or USUAL_SECONDS
   local sample = core.sample(kernel, table.unpack(arguments, 1, arguments.n))
-  return printable(sample and core.tune_schedule(sample, seconds) or {}, "schedule")
+  if not sample then return printable({}, "schedule") end
+  local trials, origin = core.tune_schedule(sample, seconds)
+  return printable(trials, "schedule", origin)
 end
 
 -- ---- Orders

@@ -89,7 +89,7 @@
 ---@field leaders fun(number: number): number # the one that the first process gives; all must call it
 ---@field compile_seconds fun(): number
 ---@field order_record fun(sample: Sample, order: string?): string? # writes it, or with none reads it
----@field tune_schedule fun(sample: Sample, seconds: number): table[]
+---@field tune_schedule fun(sample: Sample, seconds: number): table[], string
 ---@field tune_orders fun(samples: Sample[], dimensions: integer, seconds: number): table[]
 local core = {}
 

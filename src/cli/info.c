@@ -6,9 +6,11 @@
 #include "codegen/gpu/rtc.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/gpu/gpu.h"
+#include "tune/records.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const double MEBIBYTE = 1 << 20;
 
@@ -43,11 +45,22 @@ static bool print_store(const Store *store, bool listing, Error *error) {
   return true;
 }
 
+static void print_records(const Store *store) {
+  Setting file;
+  const char *const advice = "has what tuning found; remove it to tune afresh";
+  if (setting_get("WEFT_TUNE_FILE", &file)) {
+    if (access(file.text, F_OK) == 0) printf("%s %s\n", file.text, advice);
+  } else if (store->folder >= 0 && faccessat(store->folder, RECORDS_NAME, F_OK, 0) == 0) {
+    printf("%s/" RECORDS_NAME " %s\n", store->path.text, advice);
+  }
+}
+
 static int visit_store(bool clearing, bool listing) {
   Store store;
   Error error;
   if (!store_open(&store, &error)) return complain(EXIT_FAILURE, "%s", error.message);
   bool done = (!clearing || store_clear(&store, &error)) && print_store(&store, listing, &error);
+  if (done) print_records(&store);
   store_close(&store);
   return done ? EXIT_SUCCESS : complain(EXIT_FAILURE, "%s", error.message);
 }

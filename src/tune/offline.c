@@ -11,6 +11,7 @@
 #include <math.h>
 #include <omp.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { TIMINGS_IN_A_BUDGET = 200, MOST_AHEAD = 32, REMATCHES = 3, POLL_NANOSECONDS = 500000 };
 static const double LONGEST_TIMING = 0.1; // seconds; a larger budget goes to more trials
@@ -24,6 +25,7 @@ typedef struct {
 
 typedef struct {
   Tuner *tuner;
+  Schedule in_force; // before the search
   Bench bench;
   Search search;
   double deadline;
@@ -90,7 +92,9 @@ static bool begin(Session *s, double seconds, Error *error) {
   if (!ran) return false;
   search_start(&s->search, fixed, fixed, &chosen);
   s->best_rate = timing_rate(timing);
-  return true;
+  // What an earlier search found is not lost to a shorter one.
+  return memcmp(&s->in_force, fixed, sizeof *fixed) == 0 ||
+         challenge_now(s, search_add(&s->search, &s->in_force), error);
 }
 
 // ---- Exploring
@@ -187,6 +191,7 @@ static bool hold_rematches(Session *s, Error *error) {
 static void list_trials(const Search *search, Trials *trials) {
   const Tried *ranked[SEARCH_MOST_TRIED] = {&search->tried[search->best]};
   double unit = search_is_timed(&search->tried[0]) ? search->tried[0].time : 1;
+  trials->origin = search->tried[0].chosen;
   trials->count = 1 + rank_losers(search, ranked + 1);
   for (int k = 0; k < trials->count; k++)
     trials->at[k] = (Trial){ranked[k]->schedule, ranked[k]->time / unit};
@@ -206,6 +211,7 @@ typedef struct {
   const Word *arguments;
   double seconds;
   Trials *trials;
+  Schedule in_force;
   Plan *best;
 } Request;
 
@@ -214,6 +220,7 @@ static bool search_schedules(void *data, Error *error) {
   Session *s = calloc(1, sizeof *s);
   if (!s) return fail_memory(error);
   s->tuner = r->tuner;
+  s->in_force = r->in_force;
   cache_set_tuning(true);
   bool tuned = run_session(s, r->arguments, r->seconds, error);
   cache_set_tuning(false);
@@ -228,7 +235,7 @@ bool tuner_tune(Tuner *tuner, const Word *arguments, double seconds, Trials *tri
   SizeClass *class = tuner_class(tuner, arguments);
   bool ready = class || fail_memory(error);
   if (!(plan_is_split(tuner->plan, arguments) ? team_agree(ready, error) : ready) || !class) return false;
-  Request request = {tuner, arguments, seconds, trials, NULL};
+  Request request = {tuner, arguments, seconds, trials, *plan_schedule(class->plan), NULL};
   if (!lead_search(&(Sample){tuner->plan, .arguments = arguments}, 1, search_schedules, &request, trials,
                    sizeof *trials, error)) {
     plan_free(request.best);

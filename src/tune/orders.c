@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIMINGS = 3 };
+enum { TIMINGS = 3, TURNS = 3 };
+static const double CLOSE = 1.2;
 static const double HOPELESS = 1.5; // a first timing this much worse than the kernel's best is not repeated
 
 typedef struct {
@@ -78,33 +79,6 @@ static bool measure_order(const Sample *sample, const uint8_t *order, Baseline *
   return ok;
 }
 
-static void insert(OrderTrials *trials, OrderTrial trial) {
-  int at = trials->count++;
-  for (; at > 0 && trials->at[at - 1].time > trial.time; at--) trials->at[at] = trials->at[at - 1];
-  trials->at[at] = trial;
-}
-
-static bool rank_orders(const Sample *samples, Baseline *baselines, int count, int dimensions, double seconds,
-                        OrderTrials *trials, Error *error) {
-  double deadline = clock_seconds() + seconds, total = 0;
-  int orders = 1;
-  for (int k = 2; k <= dimensions; k++) orders = (int)min64(orders * k, MOST_ORDERS);
-  for (int k = 0; k < count; k++) {
-    if (!measure_baseline(&samples[k], seconds / (4 * TIMINGS * (orders + 1) * count), &baselines[k], error))
-      return false;
-    total += baselines[k].weight;
-  }
-  for (int n = 0; n < orders && (n < dimensions || clock_seconds() < deadline); n++) {
-    OrderTrial trial = {0};
-    nth_order(n, dimensions, trial.order);
-    for (int k = 0; k < count; k++)
-      if (!measure_order(&samples[k], trial.order, &baselines[k], &trial.time, error)) return false;
-    trial.time /= total;
-    insert(trials, trial);
-  }
-  return true;
-}
-
 typedef struct {
   const Sample *samples;
   int count, dimensions;
@@ -112,12 +86,53 @@ typedef struct {
   OrderTrials *trials;
 } Request;
 
+// Gives the trial its best time so far.
+static bool try_order(const Request *r, Baseline *baselines, OrderTrial *trial, Error *error) {
+  double time = 0, total = 0;
+  for (int k = 0; k < r->count; k++) {
+    if (!measure_order(&r->samples[k], trial->order, &baselines[k], &time, error)) return false;
+    total += baselines[k].weight;
+  }
+  trial->time = fmin(trial->time, time / total);
+  return true;
+}
+
+static int by_time(const void *a, const void *b) {
+  double x = ((const OrderTrial *)a)->time, y = ((const OrderTrial *)b)->time;
+  return (x > y) - (x < y);
+}
+
+// The machine may have been busy during any one order's turn, so those that come close get more turns.
+static bool rank_orders(const Request *r, Baseline *baselines, Error *error) {
+  double deadline = clock_seconds() + r->seconds;
+  OrderTrials *trials = r->trials;
+  int orders = 1;
+  for (int k = 2; k <= r->dimensions; k++) orders = (int)min64(orders * k, MOST_ORDERS);
+  double each = r->seconds / (4 * TIMINGS * (orders + 1) * r->count);
+  for (int k = 0; k < r->count; k++)
+    if (!measure_baseline(&r->samples[k], each, &baselines[k], error)) return false;
+  while (trials->count < orders && (trials->count < r->dimensions || clock_seconds() < deadline)) {
+    OrderTrial *trial = &trials->at[trials->count];
+    *trial = (OrderTrial){.time = INFINITY};
+    nth_order(trials->count++, r->dimensions, trial->order);
+    if (!try_order(r, baselines, trial, error)) return false;
+  }
+  for (int turn = 1;; turn++) {
+    qsort(trials->at, (size_t)trials->count, sizeof *trials->at, by_time);
+    int close = 0;
+    while (close < trials->count && trials->at[close].time < CLOSE * trials->at[0].time) close++;
+    if (turn == TURNS || close < 2) return true;
+    for (int k = 0; k < close && clock_seconds() < deadline; k++)
+      if (!try_order(r, baselines, &trials->at[k], error)) return false;
+  }
+}
+
 static bool search_orders(void *data, Error *error) {
   const Request *r = data;
   Baseline *baselines = calloc((size_t)r->count, sizeof *baselines);
   if (!baselines) return fail_memory(error);
   cache_set_tuning(true);
-  bool ranked = rank_orders(r->samples, baselines, r->count, r->dimensions, r->seconds, r->trials, error);
+  bool ranked = rank_orders(r, baselines, error);
   cache_set_tuning(false);
   free(baselines);
   return ranked;

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define FORMAT "weft-tuning-1"
-#define NAME "tuning.txt"
 
 enum { LARGEST_FILE = 1 << 20, LONGEST_LINE = 2 * sizeof(RecordText) + 64, CHECKSUM_DIGITS = 8 };
 
@@ -26,7 +25,7 @@ static int open_records(int flags, int *folder) {
   Error ignored;
   if (!store_open(&store, &ignored)) return -1;
   *folder = store.folder;
-  return store.folder < 0 ? -1 : openat(store.folder, NAME, flags | O_CLOEXEC | O_NONBLOCK, 0666);
+  return store.folder < 0 ? -1 : openat(store.folder, RECORDS_NAME, flags | O_CLOEXEC | O_NONBLOCK, 0666);
 }
 
 static void close_records(int file, int folder) {
@@ -79,7 +78,7 @@ static void trim(int file, int folder) {
   Draft draft;
   if (start && draft_begin(&draft, folder, 0666)) {
     if (file_write(draft.file, start + 1, length - (size_t)(start + 1 - text)))
-      draft_publish(&draft, NAME);
+      draft_publish(&draft, RECORDS_NAME);
     else
       draft_discard(&draft);
   }

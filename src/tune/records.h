@@ -8,6 +8,8 @@
 
 #include <stdbool.h>
 
+#define RECORDS_NAME "tuning.txt"
+
 typedef struct {
   char text[400]; // printable, and without `|`
 } RecordText;

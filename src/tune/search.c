@@ -48,6 +48,11 @@ void search_report(Search *search, int trial, double time, const Schedule *chose
   tried->time = time;
 }
 
+int search_add(Search *search, const Schedule *schedule) {
+  search->tried[search->count] = (Tried){*schedule, .move = SEARCH_NONE};
+  return search->count++;
+}
+
 bool search_is_timed(const Tried *tried) { return tried->time > 0 && isfinite(tried->time); }
 int search_knob(const Search *search, int trial) { return knob_of(search->tried[trial].move); }
 
@@ -97,7 +102,8 @@ static double promise(const Search *search, const Tried *from, int move) {
     effects += log(fmin(other->time / parent->time, 2));
     seen++;
   }
-  return from->time * (seen ? SHORT_STEP * exp(effects / seen / 2) : guess(search, from, move));
+  double start = fmax(from->time, search->tried[search->best].time); // a loser's lower time was luck
+  return start * (seen ? SHORT_STEP * exp(effects / seen / 2) : guess(search, from, move));
 }
 
 static bool is_worth_leaving(const Search *search, const Tried *from) {

@@ -31,6 +31,8 @@ static const KnobSet ALL_KNOBS = UINT32_MAX;
 
 void search_start(Search *search, const Schedule *fixed, const Schedule *first, const Schedule *chosen);
 
+int search_add(Search *search, const Schedule *schedule); // begins a trial, for which there must be room
+
 // Each begins a trial and gives its index, or SEARCH_NONE. Another report may bring more.
 int search_near(Search *search);               // one move from the best
 int search_far(Search *search, KnobSet knobs); // from any, so that a local optimum does not hold it

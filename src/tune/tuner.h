@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
   Trial at[SEARCH_MOST_TRIED]; // the schedule now in force is first, then the others from the fastest
   int count;
+  Schedule origin; // where the search began: the cost model's values for the knobs that matter
 } Trials;
 
 // Searches now, for about that long, on copies of the arguments.

@@ -69,6 +69,14 @@ t.test("kernel:tune works on copies, and gives schedules that can be used", func
   assert(read(records):find("weft-tuning-1 | schedule of heat, f64 up to 512x512", 1, true))
 end)
 
+t.test("a search with no time still tries what an earlier one found", function()
+  local kernel = heat:with { checks = false }
+  local found = kernel:tune(field(), 30, { seconds = 0.5 })[1].text
+  local again = kernel:tune(field(), 30, { seconds = 0 })
+  assert(again[1].text == found or again[2].text == found)
+  assert(tostring(again):find "now in force")
+end)
+
 t.test("knobs that the user sets stay set", function()
   for _, trial in ipairs(heat:with { schedule = { depth = 3 } }:tune(field(), 30, { seconds = 0.3 })) do
     t.equal(trial.schedule.depth, 3)
