@@ -60,14 +60,13 @@ Value vector_of(Jit *j, Operand operand) {
 
 // ---- Masks
 
+static char mask_suffix(Jit *j) { return j->lanes == 8 ? 'b' : j->lanes == 16 ? 'w' : 'd'; }
+
 Value mask_logic(Jit *j, IrOp op, Value a, Value b) {
   if (j->isa != ISA_AVX512) return scalar_op(j, op, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
   // Left to itself, GCC moves masks through general registers.
-  const char *text = text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name,
-                                 j->lanes == 8    ? 'b'
-                                 : j->lanes == 16 ? 'w'
-                                                  : 'd',
-                                 b ? "%2," : "");
+  const char *text =
+      text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name, mask_suffix(j), b ? "%2," : "");
   return jit_asm(j, j->vector[IR_BOOL], text, b ? "=k k k" : "=k k", VALUES(a, b));
 }
 
@@ -101,7 +100,12 @@ static Value mask_bits(Jit *j, Value mask) {
 }
 
 Value mask_any(Jit *j, Value mask) { return JIT_IS(j, mask_bits(j, mask), NE, jit_number(j, j->u32, 0)); }
-Value mask_all(Jit *j, Value mask) { return JIT_IS(j, mask_bits(j, mask), EQ, all_bits(j)); }
+
+Value mask_all(Jit *j, Value mask) {
+  if (j->isa != ISA_AVX512) return JIT_IS(j, mask_bits(j, mask), EQ, all_bits(j));
+  const char *text = text_format(j->arena, "kortest%c %%1,%%1", mask_suffix(j));
+  return jit_asm(j, j->scalar[IR_BOOL], text, "=@ccc k", VALUES(mask));
+}
 
 static Value lowest_bit(Jit *j, Value bits) {
   return jit_cast(j, j->scalar[IR_I64], jit_builtin(j, "__builtin_ctz", VALUES(bits)));

@@ -148,7 +148,16 @@ static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, Cpu
   return isa == ISA_AVX512 && can_jam(code, flat) ? jam_if_it_pays(code, flat, isa) : f;
 }
 
+// The reductions of a light loop share a few chains of additions between them.
+static int count_accumulators(const Lowered *code, int reductions) {
+  int accumulators = code->simd.is_light && code->halves && !code->is_turned ? SIMD_MOST_ACCUMULATORS : 1;
+  while (accumulators > 1 && accumulators * reductions * code->halves > SIMD_MOST_ACCUMULATORS)
+    accumulators /= 2;
+  return accumulators;
+}
+
 static void make_vectors(Lowered *code, const IrFunction *arranged, CpuIsa isa) {
+  code->simd.accumulators = count_accumulators(code, arranged->results.count);
   // Only once it is vector code are all the loops there.
   code->function = pass_rebase(pass_vectorise(arranged, &code->simd), &code->simd);
   code->varying = find_varying(code->function, &code->simd);
@@ -169,7 +178,7 @@ static void turn_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   simd->lanes = 1;
   IrFunction *f = pass_turn_lanes(pass_walk(flat, simd));
   simd->lanes = isa_vector_bytes(isa) / 8;
-  simd->is_turned = true;
+  code->is_turned = true;
   simd->is_light = flat->nodes.count <= LIGHT_CYCLES;
   simd->has_loops = false;
   code->lane_bytes = 8;

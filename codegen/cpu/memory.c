@@ -249,9 +249,11 @@ static void store_whole(Jit *j, const Access *access) {
 }
 
 static void store_with_avx512(Jit *j, const Access *access) {
-  const char *text = text_format(j->arena, "v%s %%1,%%0%%{%%2%%}", store_name(j, access));
-  Value value = vector_of(j, access->value), mask = mask_or_all(j, access->mask);
-  jit_asm_into(j, dense_cells(j, access), text, "+m v Yk", VALUES(value, mask), false);
+  const char *text =
+      text_format(j->arena, "v%s %%1,%%0%s", store_name(j, access), access->mask ? "%{%2%}" : "");
+  Value value = vector_of(j, access->value);
+  jit_asm_into(j, dense_cells(j, access), text, access->mask ? "+m v Yk" : "=m v",
+               VALUES(value, access->mask), false);
 }
 
 // From 32-bit lanes, with AVX2.

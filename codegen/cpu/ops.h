@@ -124,6 +124,7 @@ Operand pack_copy(Jit *j, Operand operand, bool is_narrow); // of any operand, i
 Operand pack_op(Jit *j, const IrNode *node, const Operand *in, Operand mask, bool is_narrow);
 Operand pack_where(Jit *j, Operand mask, Operand condition, bool negated);
 Value pack_any(Jit *j, Operand mask);
+Value pack_all(Jit *j, Operand mask);
 Value pack_reduce(Jit *j, Operand pack, IrReduction reduction); // the lower half with the upper, and so on
 
 Value halves_joined(Jit *j, Type whole, Value low, Value high); // of 32-bit lanes

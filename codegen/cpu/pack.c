@@ -105,6 +105,10 @@ Value pack_any(Jit *j, Operand mask) {
   return mask_any(j, pack_begin(j, true) == 1 ? mask.value : mask_logic(j, IR_OR, mask.value, mask.upper));
 }
 
+Value pack_all(Jit *j, Operand mask) {
+  return mask_all(j, pack_begin(j, true) == 1 ? mask.value : mask_logic(j, IR_AND, mask.value, mask.upper));
+}
+
 // A register whose lowest `bytes` are the next `bytes` of this one.
 static Value moved_down(Jit *j, Value vector, int bytes) {
   if (bytes < 16)

@@ -26,6 +26,7 @@ typedef struct {
   Value clipped_to;         // if the mask only turns off lanes past the end of the run, how many are on
   Value scratch_used, stream, owned, prefetch;
   Accesses leading; // the accesses of the open loop that are the first to reach their cache lines
+  IrNodes checks;   // varying ones that are yet to be tested
   Shifter shifter;
 } Translator;
 
@@ -224,12 +225,48 @@ static void fail_check(Translator *t, const IrNode *node, Operand failing, Block
   }
 }
 
-static void translate_check(Translator *t, const IrNode *node) {
+static bool is_float_const(const IrNode *node, double value) {
+  return node->op == IR_CONST && (node->type == IR_F32 ? node->imm.f32 : node->imm.f64) == value;
+}
+
+// A float that fits no integer converts to the least of them, which then fails a test for a small range too.
+static bool implies_fit(const IrNode *range, const IrNode *fit) {
+  if (range->op != IR_ULT || range->in[1]->op != IR_CONST || (uint64_t)range->in[1]->imm.i > INT32_MAX)
+    return false;
+  if (range->in[0]->op != IR_CONVERT || fit->op != IR_AND) return false;
+  const IrNode *x = range->in[0]->in[0], *low = fit->in[0], *high = fit->in[1];
+  return low->op == IR_LE && low->in[1] == x && is_float_const(low->in[0], -0x1p63) && high->op == IR_LT &&
+         high->in[0] == x && is_float_const(high->in[1], 0x1p63);
+}
+
+// Checks wait for the next statement, so that those with only arithmetic between them share one test.
+static void settle_checks(Translator *t) {
   Jit *j = t->j;
-  Operand holds = operand(t, node->in[0]),
-          failing = holds.varying ? pack_where(j, t->mask, holds, true) : t->mask;
-  Value fails = holds.varying ? pack_any(j, failing) : JIT_UNARY(j, LOGICAL_NEGATE, holds.value);
-  fail_check(t, node, failing, jit_if(j, jit_rarely(j, fails)));
+  if (!t->checks.count) return;
+  Operand all = {0};
+  for (int k = 0; k < t->checks.count; k++)
+    if (k + 1 == t->checks.count || !implies_fit(t->checks.at[k + 1]->in[0], t->checks.at[k]->in[0]))
+      all = pack_where(j, all, operand(t, t->checks.at[k]->in[0]), false);
+  Value fails = t->mask.varying ? pack_any(j, pack_where(j, t->mask, all, true))
+                                : JIT_UNARY(j, LOGICAL_NEGATE, pack_all(j, all));
+  Block after = jit_if(j, jit_rarely(j, fails));
+  for (int k = 0; k < t->checks.count; k++) {
+    Operand failing = pack_where(j, t->mask, operand(t, t->checks.at[k]->in[0]), true);
+    fail_check(t, t->checks.at[k], failing,
+               k + 1 < t->checks.count ? jit_if(j, pack_any(j, failing)) : after);
+  }
+  t->checks.count = 0;
+}
+
+static void translate_check(Translator *t, IrNode *node) {
+  Jit *j = t->j;
+  if (is_varying(t, node->in[0])) {
+    VEC_PUSH(j->arena, t->checks, node);
+    return;
+  }
+  settle_checks(t);
+  fail_check(t, node, t->mask,
+             jit_if(j, jit_rarely(j, JIT_UNARY(j, LOGICAL_NEGATE, operand(t, node->in[0]).value))));
 }
 
 static void translate_local(Translator *t, const IrNode *node) {
@@ -347,7 +384,8 @@ static void translate_branch(Translator *t, const Step *step) {
 }
 
 static void translate_step(Translator *t, const Step *step) {
-  const IrNode *node = step->node;
+  IrNode *node = step->node;
+  if (!node || (ir_is_statement(node) && node->op != IR_CHECK)) settle_checks(t);
   if (!node) {
     translate_branch(t, step);
   } else if (node->op == IR_FOR) {
@@ -369,6 +407,7 @@ static void translate_steps(Translator *t, const Steps *steps) {
   Shifter outer = t->shifter;
   t->shifter = (Shifter){.code = t->code, .steps = steps};
   VEC_EACH (step, *steps) translate_step(t, step);
+  settle_checks(t);
   t->shifter = outer;
 }
 

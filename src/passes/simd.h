@@ -10,12 +10,12 @@
 
 #include "ir/ir.h"
 
-enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4 };
+enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4, SIMD_MOST_ACCUMULATORS = 4 };
 
 // Bits in the imm of a statement.
 enum {
   SIMD_STREAMABLE = 1, // a STORE to an array that the loop never reads
-  SIMD_LEADING = 2,    // a LOAD that is the first to reach its cache lines
+  SIMD_LEADING = 2,    // an access that is the first to reach its cache lines
   SIMD_SWEEPS_UP = 4,  // a LOAD or STORE that its FOR may do in blocks of rounds, as sweeps.c explains
   SIMD_SWEEPS_DOWN = 8,
   SIMD_SWEEPS = SIMD_SWEEPS_UP | SIMD_SWEEPS_DOWN,
@@ -46,7 +46,7 @@ typedef struct {
   bool has_loops;        // the body has loops or LOCALs, so it runs in strips
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
   bool is_heavy;         // it does so much arithmetic that a few more loads would not show
-  bool is_turned;        // lanes lie along inner loops, and each holds one part of a reduction
+  int accumulators;      // for each reduction, so that no addition waits for the one before
   VEC(SimdInput) inputs; // per parameter
 } Simd;
 

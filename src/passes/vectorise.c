@@ -4,15 +4,13 @@
 #include "ir/rewrite.h"
 #include "passes/simd.h"
 
-// Partial results for each reduction of a light loop, so that no addition waits for the one before.
-enum { ACCUMULATORS = 4 };
 enum { TINY_STATEMENTS = 4 };
 
 typedef struct {
   const Simd *simd;
   const bool *varying; // by old id
   IrNode *mask;        // joins the guard of each statement in the open loop
-  bool in_tail;        // the vector is the partial one at the end of a run
+  bool is_partial;     // the vector is the partial one at the end of a run
 } Vectoriser;
 
 // ---- Ramps stay ramps under linear arithmetic, so that subscripts show which cells they cover.
@@ -93,8 +91,8 @@ static IrNode *copy_statement(IrRewriter *r, IrNode *node) {
   Vectoriser *v = r->data;
   IrNode model = ir_model(r, node), *mask = v->mask, *copy;
   model.guard = ir_both(r->to, mask, model.guard);
-  if (v->in_tail && (node->op == IR_LOAD || node->op == IR_STORE))
-    model.imm.i &= ~(SIMD_STREAMABLE | SIMD_LEADING);
+  if (v->is_partial && node->op == IR_STORE && model.imm.i & SIMD_STREAMABLE)
+    model.imm.i = (model.imm.i & ~SIMD_STREAMABLE) | SIMD_LEADING;
   if (node->loop && v->varying[node->id]) {
     copy = copy_divergent_loop(r, node, model);
   } else {
@@ -129,17 +127,22 @@ static void copy_vector(IrRewriter *r, IrNode *each, IrNode *base, IrNode *mask)
   for (int k = 0; k < carries->count; k++) r->map[carries->at[k]->id] = after[k];
 }
 
+// It fills no cache line, so it is not worth the test for streaming.
+static void copy_partial_vector(IrRewriter *r, IrNode *each, IrNode *base, IrNode *mask) {
+  Vectoriser *v = r->data;
+  v->is_partial = true;
+  copy_vector(r, each, base, mask);
+  v->is_partial = false;
+}
+
 // A carry's accumulators take turns: each round adds to the first, and moves it to the back of the queue.
 typedef struct {
   int count;
-  IrNode *at[ACCUMULATORS];
+  IrNode *at[SIMD_MOST_ACCUMULATORS];
 } Accumulators;
 
 static Accumulators begin_accumulators(IrRewriter *r, const IrNode *carry) {
-  const Simd *simd = ((Vectoriser *)r->data)->simd;
-  Accumulators queue = {
-      .count =
-          simd->is_light && !simd->is_turned && simd->lanes > 1 && carry->type != IR_BOOL ? ACCUMULATORS : 1};
+  Accumulators queue = {.count = carry->type == IR_BOOL ? 1 : ((Vectoriser *)r->data)->simd->accumulators};
   queue.at[0] = r->map[carry->id] = ir_carry(r->to, r->map[carry->id], IR_LAST);
   for (int k = 1; k < queue.count; k++) {
     IrNode *identity = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
@@ -191,8 +194,7 @@ static bool is_tiny(const IrRewriter *r, const IrNode *each) {
 }
 
 static void copy_each(IrRewriter *r, IrNode *each) {
-  Vectoriser *v = r->data;
-  const Simd *simd = v->simd;
+  const Simd *simd = ((Vectoriser *)r->data)->simd;
   IrFunction *f = r->to;
   IrNode *length = ir_mapped(r, each->in[0]), *spare = ir_int(f, simd->lanes - 1);
   IrNode *shift = ir_int(f, __builtin_ctz((unsigned)simd->lanes));
@@ -200,7 +202,7 @@ static void copy_each(IrRewriter *r, IrNode *each) {
     if (r->uses[carry->id]) r->map[carry->id] = ir_mapped(r, carry->in[0]);
 
   if (each->imm.i == SIMD_ONE_VECTOR) {
-    copy_vector(r, each, ir_int(f, 0), simd->lanes > 1 ? ir_unary(f, IR_PREFIX, length) : NULL);
+    copy_partial_vector(r, each, ir_int(f, 0), simd->lanes > 1 ? ir_unary(f, IR_PREFIX, length) : NULL);
     return;
   }
   if (simd->lanes > 1 && (each->imm.i == SIMD_MASKED || (!simd->is_light && !is_tiny(r, each)))) {
@@ -211,9 +213,7 @@ static void copy_each(IrRewriter *r, IrNode *each) {
   if (simd->lanes == 1 || each->imm.i == SIMD_WHOLE) return;
   IrNode *rest = ir_binary(f, IR_AND, length, spare);
   IrNode *mask = ir_both(f, ir_binary(f, IR_LT, ir_int(f, 0), rest), ir_unary(f, IR_PREFIX, rest));
-  v->in_tail = true;
-  copy_vector(r, each, ir_binary(f, IR_SUB, length, rest), mask);
-  v->in_tail = false;
+  copy_partial_vector(r, each, ir_binary(f, IR_SUB, length, rest), mask);
 }
 
 static IrNode *vectorise(IrRewriter *r, IrNode *node) {

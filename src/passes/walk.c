@@ -206,14 +206,17 @@ static void walk_steps(Walk *p, IrNode *start, IrNode *first, IrNode *length, in
   end_totals(p, own, NULL);
 }
 
+static bool has_two_copies(const Walk *p) {
+  return p->simd->is_light && p->simd->lanes > 1 && p->row_count == 1;
+}
+
 // A light body has two copies in any case. The one for whole vectors may as well be for the middle of a row.
 static void walk_run(Walk *p, IrNode *start, IrNode *length) {
   IrFunction *f = p->r.to;
   IrNode *none = ir_int(f, 0), *is_straight = NULL;
   if (p->is_narrow) return walk_steps(p, start, none, length, SIMD_ONE_VECTOR);
   Run bent[SIMD_MOST_ROWS];
-  bool has_two_copies = start && p->simd->is_light && p->simd->lanes > 1 && p->row_count == 1;
-  for (int row = 0; has_two_copies && row < group_size(p); row++) {
+  for (int row = 0; start && has_two_copies(p) && row < group_size(p); row++) {
     bent[row] = p->runs[row];
     is_straight = ir_both(f, is_straight, run_straighten(&p->r, p->loop, &p->runs[row]));
   }
@@ -279,13 +282,36 @@ static IrNode *open_counted(IrFunction *f, IrNode *count) {
   return ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count})->loop->counter[0];
 }
 
+// Opens the loop down a band, and measures the run in its rows.
+static IrNode **begin_band(Walk *p, IrNode *top, IrNode *start, IrNode *length, IrNode *guard) {
+  IrFunction *f = p->r.to;
+  IrNode *group = open_counted(f, guard ? ir_select(f, guard, p->band, ir_int(f, 0)) : p->band);
+  p->first_row = ir_binary(f, IR_ADD, top, ir_binary(f, IR_MUL, group, ir_int(f, p->row_count)));
+  IrNode **own = begin_totals(p);
+  measure_group(p, group_size(p), start, length);
+  return own;
+}
+
+// The whole vectors and the partial ones each go down the band in a loop of their own, which keeps both
+// tight.
 static void walk_run_in_band(Walk *p, IrNode *start, IrNode *length) {
   IrFunction *f = p->r.to;
-  IrNode *group = open_counted(f, p->band), **own = begin_totals(p);
-  p->first_row = ir_binary(f, IR_ADD, p->first_row, ir_binary(f, IR_MUL, group, ir_int(f, p->row_count)));
-  measure_group(p, group_size(p), start, length);
-  walk_run(p, start, length);
-  end_totals(p, own, NULL);
+  IrNode *top = p->first_row, *none = ir_int(f, 0);
+  Run trial = p->run;
+  if (p->is_narrow || !has_two_copies(p) || run_straighten(&p->r, p->loop, &trial)) {
+    IrNode **own = begin_band(p, top, start, length, NULL);
+    walk_run(p, start, length);
+    end_totals(p, own, NULL);
+    return;
+  }
+  IrNode *rest = ir_binary(f, IR_AND, length, ir_int(f, p->simd->lanes - 1));
+  IrNode *whole = ir_binary(f, IR_SUB, length, rest);
+  for (int is_rest = 0; is_rest < 2; is_rest++) {
+    IrNode *steps = is_rest ? rest : whole;
+    IrNode **own = begin_band(p, top, start, length, ir_binary(f, IR_LT, none, steps));
+    walk_steps(p, start, is_rest ? whole : none, steps, is_rest ? SIMD_ONE_VECTOR : SIMD_WHOLE);
+    end_totals(p, own, NULL);
+  }
 }
 
 static IrNode *low_of(Walk *p, int axis) { return input(p, (SimdInput){INPUT_LOW, axis}, "low"); }

@@ -81,6 +81,10 @@ t.test("a float that is far too large for a narrow cell is reported in full", fu
     u[29] = 2 ^ 40
     local ok, message = pcall(quantise, u, v)
     assert(not ok and message:find "1099511627776", message)
+    for _, unfit in ipairs { 0 / 0, 2 ^ 70, -math.huge } do
+      u[29] = unfit
+      assert(not pcall(quantise, u, v))
+    end
   end
 end)
 
