@@ -25,9 +25,9 @@ end }
 
 local u = weft.grid { x = tonumber(nx), y = tonumber(ny), z = tonumber(nz) }:field(x, y, z)
 local best, before = math.huge, nil
-for _ = 1, 4 do
-  start(u)
-  squares(u) -- lines the processes up
+start(u)
+for _ = 1, 4 do -- after the first, each begins with a stale halo, as in a long run
+  local _ = u[1][1][1] -- lines the processes up
   before = weft.stats()
   local time = weft.clock()
   heat(u, tonumber(steps))

@@ -6,6 +6,8 @@
 #include "dsl/fields/view.h"
 #include "io/io.h"
 #include "runtime/transfer.h"
+#include "split/bulk.h"
+#include "split/file.h"
 
 #include <limits.h>
 #include <math.h>
@@ -77,21 +79,47 @@ static void pop_into_cell(lua_State *L, const Staging *staging) {
 
 // ---- Fill
 
-static int fill_from_function(lua_State *L) {
+static void push_filling(lua_State *L, const Cursor *at) {
   const View *view = view_check(L, 1);
+  lua_pushvalue(L, 2);
+  for (int a = 0; a < view->rank; a++) lua_pushinteger(L, view_slice(view, a)->first + at->subscript[a]);
+  lua_call(L, view->rank, 1);
+}
+
+static int fill_from_function(lua_State *L) {
   Staging staging = push_staging(L, 1);
   for (; !staging.at.done; cursor_advance(&staging.at)) {
-    lua_pushvalue(L, 2);
-    for (int a = 0; a < view->rank; a++)
-      lua_pushinteger(L, view_slice(view, a)->first + staging.at.subscript[a]);
-    lua_call(L, view->rank, 1);
+    push_filling(L, &staging.at);
     pop_into_cell(L, &staging);
   }
   return commit(L, &staging.field->array);
 }
 
+// Every process makes every call, since the function may have a state, but keeps only its own cells.
+static int fill_split_from_function(lua_State *L) {
+  Array whole = array_at(L, 1), mine = whole;
+  Box owned = split_owned(&whole, team_in_use()->rank);
+  for (int a = 0; a < whole.rank; a++) mine.extent[a] = interval_length(owned.along[a]);
+  luaL_checkstack(L, 2 * MAX_RANK + LUA_MINSTACK, NULL);
+  LuaField *cells = field_push_new(L, &mine, "cpu");
+  Cursor kept = cursor_at_start(&cells->array);
+  for (Cursor at = cursor_at_start(&whole); !at.done; cursor_advance(&at), lua_pop(L, 1)) {
+    push_filling(L, &at);
+    Word value = cell_check(L, whole.cell, -1);
+    int a = 0;
+    while (a < whole.rank && at.subscript[a] == owned.along[a].low + kept.subscript[a]) a++;
+    if (kept.done || a < whole.rank) continue;
+    field_store(L, cells, cursor_cell(&kept), value);
+    cursor_advance(&kept);
+  }
+  whole = array_at(L, 1); // the function may have reordered it
+  Error error;
+  return finish(L, split_take_cells(&whole, box_is_empty(&owned) ? &(Array){0} : &cells->array, &error), &error);
+}
+
 static int bulk_fill(lua_State *L) {
-  if (lua_isfunction(L, 2)) return fill_from_function(L);
+  if (lua_isfunction(L, 2))
+    return share_of(&view_check(L, 1)->field->array) ? fill_split_from_function(L) : fill_from_function(L);
   if (lua_type(L, 2) != LUA_TNUMBER)
     session_raise(L, "fill takes a number or a function of the indices, not %s", session_describe(L, 2));
   Array to = push_operand(L, 1);

@@ -31,7 +31,8 @@ local function loop(edges)
 end
 
 local OTHERS = {
-  "do local t = weft.temp(x, y); for i, j in weft.each(x, y:inner(9)) do t[i][j] = u[i][j] % 7 + u[i][j - 1] % 5 end; " ..
+  "do local t = weft.temp(x, y); " ..
+  "for i, j in weft.each(x, y:inner(9)) do t[i][j] = u[i][j] % 7 + u[i][j - 1] % 5 end; " ..
   "for i, j in weft.each(x, y) do if t[i][j] < 9 then v[i][j] = t[x:wrap(i + 1)][y:clamp(j - 1)] end end end",
   "u, v = v, u", "u, v = v, u", "v, w = w, v", "u[3][#y - 1] = step",
   "for j in weft.each(y) do v[1][j] = v[#x - 1][j] end",
