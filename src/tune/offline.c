@@ -140,7 +140,7 @@ static Pending *next_ready(Session *s) {
 static bool challenge_prepared(Session *s, Pending *ready, Error *error) {
   Pending taken = *ready;
   *ready = s->pending[--s->pending_count];
-  int knob = search_knob(&s->search, taken.trial);
+  int knob = s->search.tried[taken.trial].knob;
   s->preparing[knob].seconds += ahead_seconds(taken.ahead);
   s->preparing[knob].count++;
   return challenge(s, taken.trial, ahead_finish(taken.ahead, &(Schedule){0}), error);

@@ -20,6 +20,8 @@ static const double FAR_BEHIND = 1.6; // the best time: no move from there will 
 static int knob_of(int move) { return move / FACTOR_COUNT; }
 static bool is_long(int move) { return move % FACTOR_COUNT < LONG_FACTORS; }
 
+static bool equal(const Schedule *a, const Schedule *b) { return memcmp(a, b, sizeof *a) == 0; }
+
 // Values within a seventh of each other are not worth a trial each.
 static bool alike(const Schedule *a, const Schedule *b) {
   for (int k = 0; k < KNOB_COUNT; k++)
@@ -29,7 +31,7 @@ static bool alike(const Schedule *a, const Schedule *b) {
 
 void search_start(Search *search, const Schedule *fixed, const Schedule *first, const Schedule *chosen) {
   search->fixed = *fixed;
-  search->best = 0;
+  search->best = search->nudges = 0;
   search->count = 1;
   search->tried[0] = (Tried){.schedule = *first, .move = SEARCH_NONE};
   search_report(search, 0, 1, chosen);
@@ -39,7 +41,7 @@ void search_report(Search *search, int trial, double time, const Schedule *chose
   Tried *tried = &search->tried[trial];
   if (tried->time == 0) {
     for (const Tried *other = search->tried; other < search->tried + search->count; other++)
-      tried->is_twin |= search_is_timed(other) && memcmp(&other->told, chosen, sizeof *chosen) == 0;
+      tried->is_twin |= search_is_timed(other) && equal(&other->told, chosen);
     tried->told = *chosen;
     for (int k = 0; k < KNOB_COUNT; k++)
       tried->chosen.knob[k] =
@@ -54,7 +56,6 @@ int search_add(Search *search, const Schedule *schedule) {
 }
 
 bool search_is_timed(const Tried *tried) { return tried->time > 0 && isfinite(tried->time); }
-int search_knob(const Search *search, int trial) { return knob_of(search->tried[trial].move); }
 
 // ---- Moves
 
@@ -71,16 +72,22 @@ static int turned(const Search *search, const Tried *from, int move) {
   return next == now ? 0 : next;
 }
 
+static bool has_been_at(const Search *search, const Tried *next,
+                        bool (*same)(const Schedule *, const Schedule *)) {
+  for (const Tried *old = search->tried; old < search->tried + search->count; old++)
+    if (same(&old->schedule, &next->schedule) || same(&old->chosen, &next->chosen)) return true;
+  return false;
+}
+
 // False if the move does not apply, or leads where the search has been.
 static bool make_move(const Search *search, int parent, int move, Tried *next) {
   const Tried *from = &search->tried[parent];
   int value = turned(search, from, move);
   if (!value) return false;
-  *next = (Tried){from->schedule, .chosen = from->chosen, .parent = parent, .move = move};
+  *next =
+      (Tried){from->schedule, .chosen = from->chosen, .parent = parent, .knob = knob_of(move), .move = move};
   next->schedule.knob[knob_of(move)] = next->chosen.knob[knob_of(move)] = value;
-  for (const Tried *old = search->tried; old < search->tried + search->count; old++)
-    if (alike(&old->schedule, &next->schedule) || alike(&old->chosen, &next->chosen)) return false;
-  return true;
+  return !has_been_at(search, next, alike);
 }
 
 static double guess(const Search *search, const Tried *from, int move) {
@@ -133,6 +140,28 @@ int search_near(Search *search) {
   return begin_most_promising(search, search->best, search->best + 1, ALL_KNOBS);
 }
 
+// The time is jagged in the length of a tile, as whole tiles fit the grid and the device. So some trials take
+// the best schedule with a length nearby, spread evenly by the golden ratio.
+static int begin_nudge(Search *search, KnobSet knobs) {
+  enum { SHORTEST = 16, ATTEMPTS = 8 };
+  const Tried *best = &search->tried[search->best];
+  for (int attempt = 0; attempt < ATTEMPTS && search->count < SEARCH_MOST_TRIED; attempt++) {
+    int n = ++search->nudges, knob = n % 2 ? KNOB_tile_z : KNOB_tile_y, now = best->chosen.knob[knob];
+    if (now < SHORTEST || search->fixed.knob[knob] || !(knobs >> knob & 1)) continue;
+    Tried next = {best->schedule, .chosen = best->chosen, .parent = search->best, .knob = knob,
+                  .move = SEARCH_NONE};
+    int value = (int)fmin(round(now * exp2(2 * fmod(n * 0.618034, 1) - 1)), LARGEST_VALUE);
+    next.schedule.knob[knob] = next.chosen.knob[knob] = value;
+    if (has_been_at(search, &next, equal)) continue;
+    search->tried[search->count] = next;
+    return search->count++;
+  }
+  return SEARCH_NONE;
+}
+
 int search_far(Search *search, KnobSet knobs) {
-  return begin_most_promising(search, 0, search->count, knobs);
+  enum { FIRST_NUDGE = 24, NUDGE_EVERY = 3 };
+  bool nudges = search->count >= FIRST_NUDGE && search->count % NUDGE_EVERY == 0;
+  int trial = nudges ? begin_nudge(search, knobs) : SEARCH_NONE;
+  return trial != SEARCH_NONE ? trial : begin_most_promising(search, 0, search->count, knobs);
 }

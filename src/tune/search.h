@@ -11,18 +11,18 @@ enum { SEARCH_MOST_TRIED = 512, SEARCH_NONE = -1 };
 
 typedef struct {
   Schedule schedule;
-  Schedule told;    // by the cost model, as it ran
-  Schedule chosen;  // where moves start from; 0 for a knob that does not matter
-  bool is_twin;     // an earlier trial came to the same, as when tiles outgrow the grid
-  double time;      // as a multiple of the first one's; 0 while under way, and infinite if it cannot run
-  int parent, move; // whence it came
-  uint64_t spent;   // a bit for each move from here that leads to nothing new
+  Schedule told;   // by the cost model, as it ran
+  Schedule chosen; // where moves start from; 0 for a knob that does not matter
+  bool is_twin;    // an earlier trial came to the same, as when tiles outgrow the grid
+  double time;     // as a multiple of the first one's; 0 while under way, and infinite if it cannot run
+  int parent, knob, move; // whence it came
+  uint64_t spent;         // a bit for each move from here that leads to nothing new
 } Tried;
 
 typedef struct {
   Schedule fixed; // by the user; not searched
   int best;       // the caller's to set
-  int count;
+  int count, nudges;
   Tried tried[SEARCH_MOST_TRIED];
 } Search;
 
@@ -39,4 +39,3 @@ int search_far(Search *search, KnobSet knobs); // from any, so that a local opti
 
 void search_report(Search *search, int trial, double time, const Schedule *chosen);
 bool search_is_timed(const Tried *tried);
-int search_knob(const Search *search, int trial); // that its move turned

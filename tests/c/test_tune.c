@@ -85,6 +85,18 @@ Test(tune, the_search_leaves_a_local_optimum_with_several_trials_under_way) {
   cr_assert_eq(search_far(&search, 1 << KNOB_strip), SEARCH_NONE);
 }
 
+Test(tune, the_search_finds_the_few_good_lengths_of_a_tile) {
+  static Search search;
+  search_start(&search, &(Schedule){0}, &(Schedule){0}, &(Schedule){.depth = 8, .tile_z = 512});
+  for (int trial; search.count < 90 && (trial = search_far(&search, ALL_KNOBS)) != SEARCH_NONE;) {
+    const Schedule *chosen = &search.tried[trial].chosen;
+    report(&search, trial,
+           1 + 0.1 * fabs(log2(chosen->depth / 8.0)) + 0.01 * fabs(log2(chosen->tile_z / 512.0)) -
+               (chosen->tile_z % 10 == 7 ? 0.1 : 0));
+  }
+  cr_assert_eq(search.tried[search.best].chosen.tile_z % 10, 7);
+}
+
 Test(tune, the_search_ends_where_a_knob_stops_mattering) {
   static Search search;
   search_start(&search, &(Schedule){0}, &(Schedule){0}, &(Schedule){.tile_x = 32});
