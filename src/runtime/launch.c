@@ -14,8 +14,9 @@ static Array crop(Array array, const Interval *box) {
 }
 
 // The snapshot holds the box alone, under the same subscripts as in the array.
-static bool take_snapshot(Queue *queue, const Array *array, const Interval *box, Array *snapshot,
-                          Error *error) {
+static bool take_snapshot(Queue *queue, const Launch *launch, int port, Array *snapshot, Error *error) {
+  const Array *array = launch->inputs[launch->survey->recipe.ports[port].input].pointer;
+  const Interval *box = launch->survey->prepare[port];
   Array from = crop(*array, box), to = from;
   size_t bytes;
   if (!array_lay_out(&to, &bytes, error) || !(to.buffer = buffer_scratch(queue, bytes, error))) return false;
@@ -24,7 +25,7 @@ static bool take_snapshot(Queue *queue, const Array *array, const Interval *box,
     snapshot->offset -= box[axis].low * to.stride[axis];
     snapshot->extent[axis] = array->extent[axis];
   }
-  return queue->device->ops->copy(queue, &to, &from, error);
+  return launch->survey->prelude || queue->device->ops->copy(queue, &to, &from, error);
 }
 
 static int64_t cell_number(const Array *array) {
@@ -64,7 +65,7 @@ static bool make_owners(Queue *queue, const Launch *launch, int first_port, Arra
     owners->cell = cell;
     buffer_retain(owners->buffer = buffer);
     Array used = crop(*owners, launch->survey->prepare[port]);
-    done = are_marks || queue->device->ops->fill(queue, &used, (Word){0}, error);
+    done = are_marks || launch->survey->prelude || queue->device->ops->fill(queue, &used, (Word){0}, error);
   }
   buffer_release(buffer);
   return done;
@@ -74,12 +75,10 @@ static bool make_owners(Queue *queue, const Launch *launch, int first_port, Arra
 static bool open_port(Queue *queue, const Launch *launch, int port, Array *arrays, Word *argument,
                       Error *error) {
   const Port *description = &launch->survey->recipe.ports[port];
-  const Interval *box = launch->survey->prepare[port];
   *argument = launch->inputs[description->input];
-  if (!box) return true;
-  const Array *array = argument->pointer;
+  if (!launch->survey->prepare[port]) return true;
   argument->pointer = arrays;
-  if (description->kind == PORT_OLD) return take_snapshot(queue, array, box, arrays, error);
+  if (description->kind == PORT_OLD) return take_snapshot(queue, launch, port, arrays, error);
   return arrays->buffer || make_owners(queue, launch, port, arrays, error);
 }
 
@@ -114,9 +113,11 @@ bool launch_run(Queue *queue, const Launch *launch, const Schedule *schedule, Er
   for (int k = 0; done && k < extras; k++)
     done = open_port(queue, launch, inputs + k, &arrays[k], &arguments[inputs + k], error);
   Dispatch dispatch = {
-      .variant = survey->variant, .schedule = schedule, .arguments = arguments, .results = launch->results};
+      .variant = survey->prelude, .schedule = schedule, .arguments = arguments, .results = launch->results};
   for (int axis = 0; axis < survey->variant->loop->count; axis++)
     dispatch.count[axis] = survey->count[survey->recipe.order[axis]];
+  if (survey->prelude) done = done && queue->device->ops->dispatch(queue, &dispatch, error);
+  dispatch.variant = survey->variant;
   done = done && (survey->variant->markers.count ? dispatch_and_count(queue, dispatch, error)
                                                  : queue->device->ops->dispatch(queue, &dispatch, error));
   for (int k = 0; k < extras; k++) buffer_release(arrays[k].buffer);

@@ -53,6 +53,7 @@ bool run_launch(Run *run, Memo *memo, const Word *inputs) {
   else
     survey = memo_survey(memo, inputs, rounds, &run->plan->options, run->error);
   if (!survey || (!survey->empty && !build(run, survey->variant))) return false;
+  if (survey->prelude && !survey->empty && !build(run, survey->prelude)) return false;
   run->probe->work += survey->iterations;
   bool is_one_off = memo_is_ragged(memo) || (are_small && memo_is_fleeting(memo));
   Launch next = {memo->task, survey, inputs, run->results, is_one_off};
@@ -268,7 +269,7 @@ static void allocate_state(void *data) {
   }
   run->inputs = ARENA_NEW(arena, Word, inputs);
   run->results = ARENA_NEW(arena, Word, results);
-  if (run->rehearsal) run->wanted = ARENA_NEW(arena, Variant *, program->tasks.count);
+  if (run->rehearsal) run->wanted = ARENA_NEW(arena, Variant *, 2 * program->tasks.count);
 }
 
 Run *run_new(Plan *plan, Device *device, Error *error) {

@@ -51,7 +51,7 @@ struct Run {
   // A rehearsal only collects the variants that a call will need. It has no queue and its temps no memory.
   bool rehearsal;
   bool guessing;    // it has passed a loop or a result, so a branch not taken now may yet be
-  Variant **wanted; // it reaches each task at most once
+  Variant **wanted; // it reaches each task at most once, and that may have a prelude
   int wanted_count;
 };
 

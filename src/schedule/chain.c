@@ -10,7 +10,7 @@ static const char *why_alone(const Stage *stage) {
   const Recipe *recipe = &stage->survey->recipe;
   for (int p = 0; p < recipe->port_count; p++)
     if (recipe->ports[p].kind >= PORT_OWNERS) return "its stores are checked for races as it runs";
-  return NULL;
+  return recipe->preparing == PREPARE_BOXES ? NULL : "it needs the old values of only a few cells";
 }
 
 // `source` has the last stage so far that wrote each field.

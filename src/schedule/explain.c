@@ -90,6 +90,11 @@ static void remark_alone(const Task *task, const Survey *survey, const char *why
   text_printf(&record.text, "not fused: %s", why ? why : "this device does not fuse");
   remark(loop, false);
   remark_recomputed(loop, task);
+  if (survey->prelude) {
+    text_printf(&record.text, "visits its cells first, to copy them or to catch races");
+    remark(loop, true);
+    return;
+  }
   for (int p = 0; p < survey->recipe.port_count; p++) {
     const Port *port = &survey->recipe.ports[p];
     if (!survey->prepare[p]) continue;

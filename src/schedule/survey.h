@@ -46,6 +46,7 @@ typedef struct Survey {
   // if none, as when no iteration reads what another writes.
   Interval **prepare;
   Variant *variant;
+  Variant *prelude; // if the recipe calls for one; it takes the same arguments
   Arena arena;
   char apart[64]; // other threads read the above, and should not lose it from their caches at every launch
   int references; // a survey belongs to one thread

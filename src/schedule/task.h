@@ -33,9 +33,13 @@ static inline const IrSite *task_site(const Task *task) {
 
 Task *task_describe(IrFunction *function, bool exact); // in the function's arena
 
+// Of a constant or a parameter.
+static inline int64_t task_number(const IrNode *node, const Word *inputs) {
+  return node->op == IR_CONST ? node->imm.i : inputs[node->imm.i].i;
+}
+
 static inline int64_t task_count(const Task *task, int axis, const Word *inputs) {
-  const IrNode *count = task->loop->in[axis];
-  return count->op == IR_CONST ? count->imm.i : inputs[count->imm.i].i;
+  return task_number(task->loop->in[axis], inputs);
 }
 
 // A kernel after outlining: host code, in which each task is a LAUNCH and no field is touched.

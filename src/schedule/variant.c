@@ -76,10 +76,21 @@ static void mark_cell(IrRewriter *r, const IrNode *store, IrNode model, int mark
   VEC_PUSH(f->arena, s->mark_counts, count);
 }
 
+static IrNode *prepare_cell(IrRewriter *r, IrNode model, Route route) {
+  const Recipe *recipe = ((Specialiser *)r->data)->recipe;
+  if (route.owners >= 0) access_port(r, model, IR_STORE, route.owners, ir_int(r->to, 0));
+  if (model.op != IR_LOAD) return NULL;
+  const Port *port = &recipe->ports[route.port];
+  IrNode *value = access_port(r, model, IR_LOAD, port->input, NULL);
+  if (port->alias != recipe->ports[port->input].alias) access_port(r, model, IR_STORE, route.port, value);
+  return value;
+}
+
 static IrNode *route_access(IrRewriter *r, IrNode *access) {
   Specialiser *s = r->data;
   Route route = s->recipe->routes[s->accesses++];
   IrNode model = ir_model(r, access), *value = ir_is_write(access) ? model.in[model.count - 1] : NULL;
+  if (s->recipe->preparing == PREPARE_AS_PRELUDE) return prepare_cell(r, model, route);
   if (route.owners >= 0 && value)
     (s->recipe->ports[route.owners].kind == PORT_MARKS ? mark_cell : claim_cell)(r, access, model,
                                                                                  route.owners);
@@ -164,7 +175,8 @@ static void specialise(void *data) {
 }
 
 bool same_recipe(const Task *task, const Recipe *a, const Recipe *b) {
-  return a->port_count == b->port_count && !memcmp(a->order, b->order, (size_t)task->loop->count) &&
+  return a->preparing == b->preparing && a->port_count == b->port_count &&
+         !memcmp(a->order, b->order, (size_t)task->loop->count) &&
          (!a->port_count || !memcmp(a->ports, b->ports, sizeof(Port) * (size_t)a->port_count)) &&
          !memcmp(a->routes, b->routes, sizeof(Route) * (size_t)task->accesses.count) &&
          !memcmp(a->keep, b->keep, sizeof(bool) * (size_t)task->checks.count);

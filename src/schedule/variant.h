@@ -31,8 +31,17 @@ typedef struct {
   int port, old, owners;
 } Route;
 
+// How the further ports are made ready, so that this costs no more than the loop itself.
+typedef enum {
+  PREPARE_BOXES,      // one box of each array is copied or zeroed
+  PREPARE_EXCERPTS,   // each load that needs old cells has a small snapshot of its own
+  PREPARE_VISITED,    // the cells are few and far apart, so a prelude goes to each and prepares that alone
+  PREPARE_AS_PRELUDE, // this variant is that prelude: the loop without its writes
+} Preparing;
+
 typedef struct {
   uint8_t order[MAX_RANK]; // the task's axes, fastest first
+  Preparing preparing;
   int port_count;
   Port *ports;
   Route *routes; // per access of the task

@@ -6,6 +6,7 @@ on_every_device = [
   'fields',
   'fusion',
   'gpu_fusion',
+  'launches',
   'mapping',
   'meaning',
   'programs',
@@ -36,6 +37,7 @@ on_emulator = [
   'calls',
   'fields',
   'gpu_fusion',
+  'launches',
   'mapping',
   'verify',
 ]
