@@ -187,7 +187,12 @@ local function write(op, cell, value, message)
   end
   local operands = subscripts(cell) ---@type Operand[]
   operands[#operands + 1] = convert(cell, value, op == "atomic_add")
-  return emit.effect(op, errors.site(message), cell.array, table.unpack(operands))
+  local site, term = errors.site(message), operands[#operands]
+  -- Finite terms can add up to an infinity.
+  site.essential = op == "atomic_add" and session.activation.trap_nan and cell.cell:find "^f" ~= nil
+  local old = emit.effect(op, site, cell.array, table.unpack(operands))
+  if site.essential then trap_nan(cell, session.ir:pure("add", cell.cell, old, term)) end
+  return old
 end
 
 ---@param cell Slice

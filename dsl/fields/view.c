@@ -252,13 +252,15 @@ static int view_index(lua_State *L) {
   return 1;
 }
 
-static void trap_nan(lua_State *L, const View *view, double value) {
+void view_trap_nan(lua_State *L, const View *view, double value) {
   const Array *array = &view->field->array;
   if (isfinite(array->cell == CELL_F32 ? (float)value : value)) return;
   const char *cell = "";
-  for (int a = 0; a < array->rank; a++)
+  for (int a = 0, given = 0; a < array->rank; a++) {
+    bool is_free = given < view->rank && a == view->axis[given];
     cell = lua_pushfstring(L, "%s[%I]", cell,
-                           a == view->axis[0] ? lua_tointeger(L, 2) : (lua_Integer)view->slices[a].first);
+                           is_free ? lua_tointeger(L, 2 + given++) : (lua_Integer)view->slices[a].first);
+  }
   session_raise(L, "%s is stored in cell %s", isnan(value) ? "a NaN" : "an infinity", cell);
 }
 
@@ -269,7 +271,7 @@ static int view_assign(lua_State *L) {
   int64_t cell = locate(L, 1, view, 2);
   Cell type = view->field->array.cell;
   Word value = cell_check(L, type, 3);
-  if (view->field->session->trapping && cell_is_float(type)) trap_nan(L, view, value.f64);
+  if (view->field->session->trapping && cell_is_float(type)) view_trap_nan(L, view, value.f64);
   trace_store(L, view->field, cell, value);
   return 0;
 }

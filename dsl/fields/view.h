@@ -43,3 +43,4 @@ int64_t view_cell(const View *view, const int64_t *steps);
 
 // The cell of the field that a view and one index per axis name; all are on the stack. Checks the bounds.
 int64_t view_locate(lua_State *L, int view_index, int first_index);
+void view_trap_nan(lua_State *L, const View *view, double value); // for the cell whose indices start at 2

@@ -94,7 +94,9 @@ static int atomic(lua_State *L, Update *update) {
   cell_push(L, type, cell_check(L, cell_is_float(type) ? CELL_F64 : CELL_I64, -1));
   cell_push(L, type, field_load(L, field, cell));
   update(L);
-  field_store(L, field, cell, cell_check(L, type, -1));
+  Word value = cell_check(L, type, -1);
+  if (field->session->trapping && cell_is_float(type)) view_trap_nan(L, view, value.f64);
+  field_store(L, field, cell, value);
   lua_pop(L, 1);
   return 1;
 }

@@ -36,7 +36,8 @@ Task *task_describe(IrFunction *f, bool exact) {
     if (!ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
     VEC_PUSH(f->arena, task->accesses, node);
     task->written[node->in[0]->imm.i] |= ir_is_write(node);
-    task->erratic |= ir_is_atomic(node) && uses[node->id] > 1 && task->loop->count > 0;
+    bool is_trapped = node->site && node->site->essential; // a check for infinities uses the old value once
+    task->erratic |= ir_is_atomic(node) && uses[node->id] > 1 + is_trapped && task->loop->count > 0;
   }
   VEC_EACH (result, f->results) task->ordered |= exact && ir_is_float(result->type) && task->loop->count > 0;
   return task;

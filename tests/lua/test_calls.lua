@@ -193,6 +193,17 @@ t.test("options add up, and leave the first kernel alone", function()
   t.equal(u[1], math.huge)
 end)
 
+t.test("trap_nan finds an infinity that atomic_add makes of finite terms", function()
+  local gather = weft.kernel "gather" { u = { x }, function(u, term)
+    for _ in weft.each(300) do weft.atomic_add(u, 2, term) end
+  end }:with { trap_nan = true }
+  local u = line { 0, 0 }
+  gather(u, 0.5)
+  t.equal(u[2], 150.0)
+  assert(t.raises("is stored in", gather, u, 1e306):find "%[2%]")
+  t.raises("is stored in", gather, line({ 0, 0 }, { type = "f32" }), 1e37)
+end)
+
 t.test("the reference device can be asked to run on any fields", function()
   local u, seen = line { 1, 2 }, {}
   weft.kernel "watch" { v = { x }, function(v)
