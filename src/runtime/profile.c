@@ -16,6 +16,7 @@ typedef struct {
   Device *device;
   int64_t runs;
   double seconds, bytes;
+  double bandwidth; // of its device, or 0 if that is yet to be measured
   bool fused;
 } Entry;
 
@@ -72,6 +73,35 @@ static double iterations(const Stage *stage) {
 // Fused loops share their time in proportion to this.
 static double work(const Stage *stage) { return iterations(stage) * stage->task->function->nodes.count; }
 
+// Bytes read and written per second by the best of a few copies too large for any cache. NaN if that fails.
+static double measure_bandwidth(Device *device) {
+  enum { BYTES = 256 << 20, COPIES = 4 };
+  Error ignored;
+  Array to = {.cell = CELL_F64, .rank = 1, .extent = {BYTES / sizeof(double)}, .stride = {1}}, from = to;
+  Queue *queue = device->ops->queue_new(device, &ignored);
+  to.buffer = buffer_new(device, BYTES, &ignored);
+  from.buffer = buffer_new(device, BYTES, &ignored);
+  bool working =
+      queue && to.buffer && from.buffer && device->ops->fill(queue, &from, (Word){.f64 = 1}, &ignored);
+  double best = NAN;
+  for (int k = 0; working && k < COPIES; k++) {
+    double before = time_when_idle(device);
+    working = device->ops->copy(queue, &to, &from, &ignored);
+    if (working) best = fmax(best, 2.0 * BYTES / (time_when_idle(device) - before));
+  }
+  if (queue) device->ops->queue_free(queue);
+  buffer_release(to.buffer);
+  buffer_release(from.buffer);
+  return best;
+}
+
+// A report may be made while the process exits, when a GPU's driver is gone. So a GPU is measured at once.
+static double early_bandwidth(Device *device) {
+  VEC_EACH (entry, record.entries)
+    if (entry.device == device) return entry.bandwidth;
+  return device->is_host ? 0 : measure_bandwidth(device);
+}
+
 static Entry *entry_for(const Task *task, Device *device) {
   const IrSite *site = task_site(task);
   const char *kernel = task->function->name;
@@ -82,7 +112,8 @@ static Entry *entry_for(const Task *task, Device *device) {
   Entry entry = {.kernel = arena_string(&record.arena, kernel),
                  .file = arena_string(&record.arena, site->file),
                  .line = site->line,
-                 .device = device};
+                 .device = device,
+                 .bandwidth = early_bandwidth(device)};
   VEC_PUSH(&record.arena, record.entries, entry);
   return &record.entries.at[record.entries.count - 1];
 }
@@ -122,35 +153,13 @@ void profile_after(Queue *queue, double before, const Stage *stages, int count) 
 
 // ---- Reporting
 
-// Bytes read and written per second by the best of a few copies too large for any cache. NaN if that fails.
-static double measure_bandwidth(Device *device) {
-  enum { BYTES = 256 << 20, COPIES = 4 };
-  Error ignored;
-  Array to = {.cell = CELL_F64, .rank = 1, .extent = {BYTES / sizeof(double)}, .stride = {1}}, from = to;
-  Queue *queue = device->ops->queue_new(device, &ignored);
-  to.buffer = buffer_new(device, BYTES, &ignored);
-  from.buffer = buffer_new(device, BYTES, &ignored);
-  bool working =
-      queue && to.buffer && from.buffer && device->ops->fill(queue, &from, (Word){.f64 = 1}, &ignored);
-  double best = NAN;
-  for (int k = 0; working && k < COPIES; k++) {
-    double before = time_when_idle(device);
-    working = device->ops->copy(queue, &to, &from, &ignored);
-    if (working) best = fmax(best, 2.0 * BYTES / (time_when_idle(device) - before));
-  }
-  if (queue) device->ops->queue_free(queue);
-  buffer_release(to.buffer);
-  buffer_release(from.buffer);
-  return best;
-}
-
 static int slowest_first(const void *a, const void *b) {
   double first = ((const Entry *)a)->seconds, second = ((const Entry *)b)->seconds;
   return (first < second) - (second < first);
 }
 
 static void write_device(Text *out, Device *device, double all_seconds) {
-  double bandwidth = measure_bandwidth(device);
+  double bandwidth = device->is_host ? measure_bandwidth(device) : early_bandwidth(device);
   text_printf(out, "On %s, which copies %.1f GB/s:\n", device->name, bandwidth / 1e9);
   text_printf(out, "%10s %6s %10s %9s %9s  %s\n", "seconds", "share", "runs", "GB/s", "of copy", "loop");
   VEC_EACH (entry, record.entries) {
