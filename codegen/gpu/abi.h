@@ -20,19 +20,21 @@ typedef struct {
   GpuFaultRecord *record;
 } GpuState;
 
-// The kernel parameter `weft_link link`. A kernel begins with `if (weft_stopped(link)) return;`.
-typedef struct {
-  GpuState *state;
-  const IrSite *const *sites; // of this kernel; the GPU only hands the pointer back
-  uint32_t serial;            // of this launch; never 0
-  uint32_t wary;              // an earlier kernel may have faulted, so `stopped` is worth reading
-} GpuLink;
-
 // A result on its way to the host. Each half holds 32 bits of it, and above them a 1 to show that it has
 // come. So the GPU needs no fence between the data and a flag, which would cost a trip over the bus.
 typedef struct {
   uint64_t halves[2];
 } GpuResult;
+
+// The kernel parameter `weft_link link`. A kernel begins with `if (weft_stopped(link)) return;`.
+typedef struct {
+  GpuState *state;
+  const IrSite *const *sites; // of this kernel; the GPU only hands the pointer back
+  uint32_t serial;            // of this launch, or 0 if it cannot fault
+  uint16_t wary;              // an earlier kernel may have faulted, so `stopped` is worth reading
+  uint16_t backwards;         // the kernel takes its tiles from last to first
+  GpuResult *promises;        // by number, in device memory
+} GpuLink;
 
 // Division by multiplication: n / by == high_word(2 n * magic) >> shift, for any n below 2^63. The same holds
 // in 32 bits with `narrow_magic`, if both are below 2^31.

@@ -261,8 +261,13 @@ static const char *input_word(Plane *s, const Piece *piece, int k) {
       param->array ? FORMAT(s->p, "const %s *", c_cell_type(param->array->cell)) : c_type(param->type);
   const char *name = FORMAT(s->p, "stage%d_input%d", piece->stage, binding.param);
   if (binding.what == BIND_STRIDE) name = FORMAT(s->p, "%s_stride%d", name, binding.axis);
-  return fused_word(s->p, type, name,
-                    (FusedArgument){.kind = FUSED_INPUT, .index = piece->stage, .binding = binding});
+  FusedArgument argument = {.kind = FUSED_INPUT, .index = piece->stage, .binding = binding};
+  if (!piece->stencil->operands.at[k].promised) return fused_word(s->p, type, name, argument);
+  int known = s->p->word_names.count;
+  const char *word = fused_word(s->p, "u64", name, argument);
+  if (s->p->word_names.count > known)
+    source_line(s->p->setup, "const %s %s = redeem<%s>(link, %s);", type, name, type, word);
+  return name;
 }
 
 static const char *operand_value(Plane *s, const Piece *piece, int k, const int point[SPACE_RANK]) {
@@ -306,7 +311,35 @@ static bool needs_mask(const Piece *piece) {
   return needs;
 }
 
+#define PATCH_EACH(s, point, lead)                                                                           \
+  for (int point[SPACE_RANK] = {0, 0, lead}; point[WARP_AXIS] < (s)->rows; point[WARP_AXIS]++)               \
+    for (point[LANE_AXIS] = 0; point[LANE_AXIS] < (s)->cells; point[LANE_AXIS]++)
+
+static unsigned bit_of(const Plane *s, const int point[SPACE_RANK]) {
+  return bits_at(s, point[WARP_AXIS], point[LANE_AXIS], 1);
+}
+
 // A piece that applies nearly everywhere runs everywhere, and a mask picks its result: that has no branches.
+static void apply_everywhere(Plane *s, const Piece *piece, const char *mask) {
+  PATCH_EACH(s, point, piece_lead(s->tiling, piece)) {
+    source_line(s->out, "%s", call_at(s, piece, point));
+    if (mask) keep_previous(s, piece, point, FORMAT(s->p, "if (!(%s & %#x)) ", mask, bit_of(s, point)));
+  }
+}
+
+// Most warps have no cell in a layer, and pass over it, exchanges and all.
+static void apply_in_mask(Plane *s, const Piece *piece, const char *mask, bool is_layer) {
+  int lead = piece_lead(s->tiling, piece), fetched = s->fetched.count;
+  PATCH_EACH(s, point, lead) keep_previous(s, piece, point, "");
+  if (!mask) return;
+  if (is_layer) source_open(s->out, s->tiling->shape.direct ? "if (%s)" : "if (in_any_lane(%s))", mask);
+  PATCH_EACH(s, point, lead)
+  source_line(s->out, "if (%s & %#x) %s", mask, bit_of(s, point), call_at(s, piece, point));
+  if (!is_layer) return;
+  source_close(s->out);
+  s->fetched.count = fetched;
+}
+
 static void print_piece(Plane *s, const Piece *piece) {
   const Box *box = &piece->stencil->box;
   int lead = piece_lead(s->tiling, piece);
@@ -314,18 +347,10 @@ static void print_piece(Plane *s, const Piece *piece) {
   const char *mask = NULL;
   if (masked && s->inner) fused_inner_holds(s->p, box);
   if (masked && !s->inner) mask = define_mask(s, fused_mask(s->p, box, coordinate(s, STREAM_AXIS, lead)));
-  for (int row = 0; row < s->rows; row++)
-    for (int cell = 0; cell < s->cells; cell++) {
-      const int point[SPACE_RANK] = {cell, row, lead};
-      unsigned bit = bits_at(s, row, cell, 1);
-      if (bulk && (!mask || piece->stencil->total)) {
-        source_line(s->out, "%s", call_at(s, piece, point));
-        if (mask) keep_previous(s, piece, point, FORMAT(s->p, "if (!(%s & %#x)) ", mask, bit));
-      } else {
-        keep_previous(s, piece, point, "");
-        if (mask) source_line(s->out, "if (%s & %#x) %s", mask, bit, call_at(s, piece, point));
-      }
-    }
+  if (bulk && (!mask || piece->stencil->total))
+    apply_everywhere(s, piece, mask);
+  else
+    apply_in_mask(s, piece, mask, !bulk);
   for (int w = 0; w < piece->stencil->writes.count; w++) share(s, piece->results[w]);
 }
 

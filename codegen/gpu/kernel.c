@@ -153,7 +153,8 @@ static void print_counters(Printer *p) {
   const GpuLoop *g = loop_of(p);
   Source *s = p->source;
   int rank = g->rank;
-  source_line(s, "%s rest = tile;", tile_type(g));
+  source_line(s, "%s rest = %stile;", tile_type(g),
+              g->reverses ? "link.backwards ? tiles - 1 - tile : " : "");
   for (int axis = 0; axis < rank; axis++)
     if (axis < rank - 1 || g->banded)
       source_line(s, "%s tile%d = split(rest, axis%d.tiles);", tile_type(g), axis, axis);
@@ -221,7 +222,12 @@ static bool intercept(Printer *p, const Step *step) {
 static const char *parameter_list(Printer *p) {
   const GpuLoop *g = loop_of(p);
   Text list = text_new(p->source->arena);
-  VEC_EACH (param, p->function->params) text_printf(&list, "\n    %s,", print_parameter(p, param));
+  VEC_EACH (param, p->function->params) {
+    if (g->promised[param->imm.i])
+      text_printf(&list, "\n    u64 word%d,", (int)param->imm.i);
+    else
+      text_printf(&list, "\n    %s,", print_parameter(p, param));
+  }
   text_printf(&list, "\n    weft_link link");
   if (g->rank) text_printf(&list, ",\n    i64 tiles, i64 skew");
   for (int axis = 0; axis < g->rank; axis++) text_printf(&list, ", weft_axis axis%d", axis);
@@ -241,6 +247,11 @@ void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading) {
 
   source_open(source, "%s(%s)", heading, parameter_list(p));
   source_line(source, "if (weft_stopped(link)) return;");
+  VEC_EACH (param, g->function->params)
+    if (g->promised[param->imm.i])
+      print_definition(
+          p, param,
+          text_format(source->arena, "redeem<%s>(link, word%d)", c_type(param->type), (int)param->imm.i));
   print_steps(p, p->placement.body);
   for (int k = 0; k < g->function->results.count; k++) {
     const IrNode *result = g->function->results.at[k];

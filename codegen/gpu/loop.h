@@ -14,7 +14,8 @@ enum { GPU_USUAL_THREADS = 256, GPU_MOST_THREADS = 1024, GPU_MOST_ROWS = 16, GPU
 typedef struct {
   int rows, batch; // 0 leaves one to the cost model
   int most_threads;
-  bool wide; // tile numbers or subscripts may reach GPU_NARROW_LIMIT, so they need 64 bits
+  bool wide;    // counts, tile numbers or subscripts may pass GPU_NARROW_LIMIT, so they need 64 bits
+  bool redeems; // the parameters that its task calls `promised`
 } GpuShape;
 
 GpuShape gpu_shape(const Schedule *schedule);
@@ -32,6 +33,7 @@ typedef struct {
   const IrNode *loop;         // NULL if it turns out to do nothing
   int rank;
   Bindings bindings; // unless rows are adjacent, one more argument follows the ports: their spacing
+  bool *promised;    // per binding: it is passed as a Word, which may be a promise
   int most_threads, least_blocks;
   bool wide;
 
@@ -42,6 +44,7 @@ typedef struct {
   bool banded;
   int plane_bytes; // that the cache must then hold for each cell of a band
   bool rounds;     // the order of its reductions shows in their bits, so no schedule may change it
+  bool reverses;   // it heeds the link's `backwards`
   bool is_simple;  // its body has no loop and no LOCAL
   // It passes over its columns more than once, in long batches. Few threads should run at a time, so that
   // their columns stay in the cache, and their lines can be in shared memory.

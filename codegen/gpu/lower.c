@@ -20,7 +20,8 @@ GpuShape gpu_shape(const Schedule *schedule) {
   int64_t threads = max64(schedule->block_x, 1) * max64(schedule->block_y, 1);
   int batch =
       schedule->batch > 0 ? 1 << (31 - __builtin_clz((unsigned)min64(schedule->batch, GPU_MOST_ROWS))) : 0;
-  return (GpuShape){.batch = batch,
+  return (GpuShape){.redeems = true,
+                    .batch = batch,
                     .rows = (int)min64(max64(schedule->rows, 0), GPU_MOST_ROWS),
                     .most_threads = threads > GPU_USUAL_THREADS ? GPU_MOST_THREADS : GPU_USUAL_THREADS};
 }
@@ -205,10 +206,10 @@ static bool has_rounded_reduction(const IrNode *loop) {
 
 static int least_blocks(const GpuLoop *g, const IrFunction *f, bool streams) {
   // Short of registers, the compiler would make the loads of the rows a few at a time, and wait for each lot.
-  if (g->is_simple) return g->rows > 1;
+  if (g->is_simple || g->rows > 1) return g->rows > 1;
   // Heavy arithmetic needs many threads to hide its latency, which is worth a squeeze if the body is not
   // large.
-  bool is_heavy = g->rank && g->rows == 1 && !streams;
+  bool is_heavy = g->rank && !streams;
   return is_heavy && g->most_threads == GPU_USUAL_THREADS && f->nodes.count <= SQUEEZED_NODES ? 3 : 0;
 }
 
@@ -224,8 +225,28 @@ static IrFunction *merge_ports(Arena *arena, const Variant *variant) {
   return ir_rewrite_all(&r);
 }
 
+// A coordinate becomes a float sooner if the compiler sees that it has only 32 bits.
+static IrNode *narrow_coordinate(IrRewriter *r, IrNode *n) {
+  if (n->op != IR_CONVERT || n->in[0]->type != IR_I64) return ir_copy(r, n);
+  const IrNode *counter = n->in[0];
+  if (counter->op == IR_ADD && counter->in[1]->op == IR_CONST &&
+      (uint64_t)counter->in[1]->imm.i < GPU_NARROW_LIMIT)
+    counter = counter->in[0];
+  if (counter->op != IR_COUNTER || counter->scope->op != IR_EACH) return ir_copy(r, n);
+  return ir_convert(r->to, n->type,
+                    ir_binary(r->to, IR_AND, ir_mapped(r, n->in[0]), ir_int(r->to, UINT32_MAX)));
+}
+
+static void find_promised(GpuLoop *g, const Task *task) {
+  for (int k = 0; k < g->bindings.count && task->promised; k++) {
+    int param = g->bindings.at[k].param;
+    g->promised[k] = param < task->function->params.count && task->promised[param];
+  }
+}
+
 GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   IrFunction *f = pass_hoist_loads(merge_ports(arena, variant));
+  if (!shape.wide) f = ir_rewrite(f, narrow_coordinate, NULL);
   GpuLoop *g = ARENA_NEW(arena, GpuLoop, 1);
   g->rank = variant->loop ? variant->loop->count : 0;
   g->rounds = g->rank && has_rounded_reduction(variant->loop);
@@ -242,10 +263,14 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   g->loop = g->function->body.count ? g->function->body.at[0] : NULL;
   if (!g->loop) g->rank = 0;
 
+  g->promised = ARENA_NEW(arena, bool, g->bindings.count);
+  if (shape.redeems) find_promised(g, variant->task);
+
   IrNodes statements = live_statements(g->function);
   find_lines(g, statements);
   find_histograms(g, statements);
+  g->reverses = g->rank && g->is_simple && !g->rounds;
   bool spaced_along_lanes = g->row_axis == 0 && g->rows > 1;
-  if (g->rank && g->is_simple && !g->rounds && !spaced_along_lanes) g->aligning = first_store(statements);
+  if (g->reverses && !spaced_along_lanes) g->aligning = first_store(statements);
   return g;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'calculator.c',
   'emit.c',
   'expression.c',
   'fused.c',

@@ -1,6 +1,9 @@
 // The library of generated code. A helper may use only those above it.
 #include "codegen/gpu/prelude.h"
 
+#include "schedule/promise.h"
+
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -69,7 +72,34 @@ static const Helper helpers[] = {
    "  const i64 near = i < 0 ? wrapping_add(i, n) : i >= n ? wrapping_sub(i, n) : i;\n"
    "  return (u64)near < (u64)n ? near : floor_mod(i, n);\n"
    "}\n"},
-  {GPU, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return rsqrt(x); }\n"},
+  {CUDA, "rsqrt_normal_f64", {0},
+   "// For any x but a subnormal one. Unlike the library's it has no branch, so several can overlap.\n"
+   "HELPER f64 rsqrt_normal_f64(f64 x) {\n"
+   "#ifdef __CUDA_ARCH__\n"
+   "  f64 y;\n"
+   "  asm(\"rsqrt.approx.ftz.f64 %0, %1;\" : \"=d\"(y) : \"d\"(x));\n"
+   "  const f64 error = fma(x, -(y * y), 1.0), better = fma(fma(error, 0.375, 0.5), y * error, y);\n"
+   "  return fabsf(__int_as_float(__double2hiint(error))) < 1 ? better : y; // the error is NaN at 0 and infinity\n"
+   "#else\n"
+   "  return rsqrt(x);\n"
+   "#endif\n"
+   "}\n"},
+  {CUDA, "rsqrt_normal_f32", {0},
+   "HELPER f32 rsqrt_normal_f32(f32 x) {\n"
+   "#ifdef __CUDA_ARCH__\n"
+   "  asm(\"rsqrt.approx.ftz.f32 %0, %0;\" : \"+f\"(x));\n"
+   "  return x;\n"
+   "#else\n"
+   "  return rsqrtf(x);\n"
+   "#endif\n"
+   "}\n"},
+  {CUDA, "rsqrt_f64", {0},
+   "HELPER f64 rsqrt_f64(f64 x) {\n"
+   "  const bool tiny = !(f64_to_bits(x) >> 52 & 0x7ff);\n"
+   "  const f64 y = rsqrt_normal_f64(tiny ? x * 0x1p54 : x);\n"
+   "  return tiny ? y * 0x1p27 : y;\n"
+   "}\n"},
+  {HIP, "rsqrt_f64", {0}, "HELPER f64 rsqrt_f64(f64 x) { return rsqrt(x); }\n"},
   {GPU, "rsqrt_f32", {0}, "HELPER f32 rsqrt_f32(f32 x) { return rsqrtf(x); }\n"},
   {PLAIN_C, "rsqrt_f64", {0}, "PURE f64 rsqrt_f64(f64 x) { return 1 / sqrt(x); }\n"},
   {PLAIN_C, "rsqrt_f32", {0}, "PURE f32 rsqrt_f32(f32 x) { return 1 / sqrtf(x); }\n"},
@@ -80,10 +110,14 @@ static const Helper helpers[] = {
   {GPU, "weft_link", {0},
    "struct weft_fault_record { const void *sites; i64 fault; u64 details[10]; };\n"
    "struct weft_state { u32 stopped, arrived; volatile weft_fault_record *record; };\n"
-   "struct weft_link { weft_state *state; const void *sites; u32 serial, wary; };\n"},
+   "struct weft_result { volatile u64 halves[2]; };\n"
+   "struct weft_link { weft_state *state; const void *sites; u32 serial; unsigned short wary, backwards; weft_result *promises; };\n"},
   {GPU, "weft_stopped", {0},
-   "// Has an earlier kernel failed?\n"
+   "// Has an earlier kernel failed? This one may have been started before that ended.\n"
    "HELPER bool weft_stopped(const weft_link &link) {\n"
+   "#if __CUDA_ARCH__ >= 900\n"
+   "  asm volatile(\"griddepcontrol.wait;\" : : : \"memory\");\n"
+   "#endif\n"
    "  return link.wary && link.state->stopped && link.state->stopped != link.serial;\n"
    "}\n"},
   {GPU, "weft_fault", {0},
@@ -256,11 +290,17 @@ static const Helper helpers[] = {
    "  __syncthreads();\n"
    "  return last;\n"
    "}\n"},
-  {GPU, "weft_result", {0},
-   "struct weft_result { volatile u64 halves[2]; };\n"
+  {GPU, "publish", {0},
    "HELPER void publish(weft_result &result, u64 word) {\n"
    "  result.halves[0] = 1ULL << 32 | (u32)word;\n"
    "  result.halves[1] = 1ULL << 32 | word >> 32;\n"
+   "}\n"},
+  {GPU, "is_promise", {0}, "HELPER bool is_promise(u64 word) { return word >> 32 == 0x7ff5eff7; }\n"},
+  {GPU, "redeem", {0},
+   "template <class T> HELPER T redeem(const weft_link &link, u64 word) {\n"
+   "  if (!is_promise(word)) return from_word<T>(word);\n"
+   "  const u32 *parts = (const u32 *)(link.promises + (u32)word);\n"
+   "  return from_word<T>((u64)parts[2] << 32 | parts[0]);\n"
    "}\n"},
 
   // ---- Fused kernels (fused.h)
@@ -272,6 +312,8 @@ static const Helper helpers[] = {
    "template <class T> HELPER T from_lane_before(T x, int by) { return __shfl_up(x, by); }\n"},
   {HIP, "from_lane_after", {0},
    "template <class T> HELPER T from_lane_after(T x, int by) { return __shfl_down(x, by); }\n"},
+  {CUDA, "in_any_lane", {0}, "HELPER bool in_any_lane(bool holds) { return __any_sync(~0u, holds); }\n"},
+  {HIP, "in_any_lane", {0}, "HELPER bool in_any_lane(bool holds) { return __any(holds); }\n"},
   {CUDA, "prefetch_line", {0},
    "// A hint: the address need not be valid.\n"
    "HELPER void prefetch_line(const void *at) {\n"
@@ -357,6 +399,7 @@ static const Helper helpers[] = {
    "}\n"},
 };
 // clang-format on
+static_assert(PROMISE_TAG == 0x7ff5eff7, "is_promise spells it out");
 
 // Host code may call a PURE helper too.
 #define C_HEADERS "#include <math.h>\n#include <stdbool.h>\n#define PURE HELPER\n"

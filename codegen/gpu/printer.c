@@ -4,6 +4,7 @@
 #include "passes/batch.h"
 #include "passes/cover.h"
 
+#include <float.h>
 #include <string.h>
 
 enum { LONGEST_INLINED = 56, NEAR_CELLS = 1 << 16 };
@@ -136,10 +137,33 @@ static bool needs_widening(const IrNode *n) {
   return n->type == IR_I64 && n->op == IR_SELECT && n->in[1]->op == IR_CONST;
 }
 
+// What a float that is not NaN cannot be below, if it is a sum of squares and constants. Otherwise negative.
+static double least_value(const IrNode *n, int depth) {
+  if (n->op == IR_CONST) return n->type == IR_F32 ? n->imm.f32 : n->imm.f64;
+  if (!depth) return -1;
+  if (n->op == IR_ABS || (n->op == IR_MUL && n->in[0] == n->in[1])) return 0;
+  if (n->op == IR_FMA && n->in[0] == n->in[1]) return least_value(n->in[2], depth - 1);
+  if (n->op != IR_ADD) return -1;
+  double a = least_value(n->in[0], depth - 1), b = least_value(n->in[1], depth - 1);
+  return a >= 0 && b >= 0 ? (a < b ? b : a) : -1;
+}
+
+static Form form_of(Printer *p, const IrNode *n) {
+  enum { DEEPEST_SUM = 8 };
+  bool wraps = note(p, n)->observed && !is_near_counter(n);
+  Form form = c_form(p->source->arena, n->op, n->type, n->in[0]->type, wraps);
+  if (n->op == IR_RSQRT && p->source->dialect == DIALECT_CUDA &&
+      least_value(n->in[0], DEEPEST_SUM) >= FLT_MIN)
+    form.pattern = "rsqrt_normal_$(@0)";
+  if (n->op == IR_CONVERT && n->in[0]->op == IR_AND && ir_is_int(n->in[0]->in[1], UINT32_MAX))
+    form.pattern = "($)(u32)@0";
+  return form;
+}
+
 static void print_pure(Printer *p, const IrNode *n) {
   Arena *arena = p->source->arena;
   struct Note *about = note(p, n);
-  Form form = c_form(arena, n->op, n->type, n->in[0]->type, about->observed && !is_near_counter(n));
+  Form form = form_of(p, n);
   const char *in[3] = {0};
   for (int i = 0; i < n->count; i++) {
     const char *cast = is_narrow(p, n) == is_narrow(p, n->in[i]) ? NULL
@@ -159,6 +183,25 @@ static void print_pure(Printer *p, const IrNode *n) {
   about->precedence = form.precedence;
   about->wrapped = form.precedence == C_ATOM ? expression : text_format(arena, "(%s)", expression);
   p->values[n->id] = about->wrapped;
+}
+
+// The step with the cosine that goes with a sine, or the other way round; or -1.
+static int find_twin(Steps steps, const IrNode *n) {
+  if (n->op != IR_SIN && n->op != IR_COS) return -1;
+  for (int i = 0; i < steps.count; i++) {
+    const IrNode *other = steps.at[i]->node;
+    if (other && other->op == (n->op == IR_SIN ? IR_COS : IR_SIN) && other->in[0] == n->in[0]) return i;
+  }
+  return -1;
+}
+
+// CUDA's sincos gives the bits of sin and cos, in little more than the time of one.
+static void print_twins(Printer *p, const IrNode *a, const IrNode *b) {
+  const IrNode *sine = a->op == IR_SIN ? a : b, *cosine = a->op == IR_SIN ? b : a;
+  define(p, sine, "", "0");
+  define(p, cosine, "", "0");
+  source_line(p->source, "sincos%s(%s, &%s, &%s);", a->type == IR_F32 ? "f" : "", print_bare(p, a->in[0]),
+              print_value(p, sine), print_value(p, cosine));
 }
 
 // ---- Statements
@@ -296,7 +339,9 @@ static void print_block(Printer *p, Steps steps, bool in_branch) {
   for (int i = 0; i < steps.count; i++) {
     const Step *step = steps.at[i];
     if (step->node) {
-      print_node(p, step);
+      int twin = p->source->dialect == DIALECT_CUDA ? find_twin(steps, step->node) : -1;
+      if (twin < 0) print_node(p, step);
+      if (twin > i) print_twins(p, step->node, steps.at[twin]->node);
       continue;
     }
     const Step *other = i + 1 < steps.count && is_opposite(step, steps.at[i + 1]) ? steps.at[++i] : NULL;

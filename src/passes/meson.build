@@ -15,6 +15,7 @@ core_sources += files(
   'rows.c',
   'runs.c',
   'serialise.c',
+  'share.c',
   'strip.c',
   'subscript.c',
   'sweeps.c',

@@ -11,6 +11,9 @@ IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma);
 // carries of the innermost FOR of an inner EACH keep their IrReduction.
 IrFunction *pass_serialise(const IrFunction *f, bool outermost, bool exact);
 
+// Shares each long reduction inside a parallel loop of few iterations among further parallel loops.
+IrFunction *pass_share_sums(const IrFunction *f);
+
 // Rewrites float sums so that no order or grouping of their iterations changes a bit. Parallel loops must not
 // nest.
 IrFunction *pass_reproducible_sums(const IrFunction *f);

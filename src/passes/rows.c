@@ -75,8 +75,6 @@ static void copy_rows(IrRewriter *rows, int count, IrNode *guard, IrNode **value
   for (int c = 0; c < carries.count; c++) {
     const IrNode *carry = carries.at[c];
     IrNode *identity = ir_const(f, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
-    // Adding -0 changes no float, so it folds away.
-    if (carry->imm.i == IR_SUM) identity = ir_unary(f, IR_NEG, identity);
     for (int k = 0; k < count; k++) rows[k].map[carry->id] = k ? identity : values[c];
   }
   copy_in_lockstep(rows, count, ((const Jam *)rows->data)->from, guard);

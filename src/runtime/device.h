@@ -37,7 +37,9 @@ typedef struct {
 // Work on a queue happens in order, perhaps later. One thread uses a queue at a time. Devices extend it.
 struct Queue {
   Device *device;
-  bool is_hurried; // short launches are following each other so closely that `keep_ready` would pay
+  bool is_hurried;  // short launches are following each other so closely that `keep_ready` would pay
+  bool may_promise; // the results of a task that `promises` (schedule/promise.h)
+  int promises;     // that the device has made; the caller sets it back to 0 once it holds none
 };
 
 typedef struct {
@@ -68,6 +70,10 @@ typedef struct {
   bool (*keep_ready)(Queue *queue, bool (*body)(void *data), void *data);
   // Ends a kernel call, even a failed one. Waits only if something dispatched since the last could fault.
   bool (*finish)(Queue *queue, Error *error);
+
+  // A device that makes no promises leaves both NULL. `in` has three words, and `values` one per promise.
+  bool (*calculate)(Queue *queue, int calculation, const Word *in, Word *result, Error *error);
+  bool (*redeem)(Queue *queue, Word *values, Error *error); // waits
 
   // Fusion; a device may leave both NULL. `fuse` fills in the group that begins at group->first, which must
   // stop short of any stage that is `alone`. It may raise in the chain's arena. Variants are built by then.

@@ -2,16 +2,17 @@
 
 #include "passes/place.h"
 
-static Instructions compile_steps(Arena *arena, const Steps *steps) {
+static Instructions compile_steps(Arena *arena, const Steps *steps, const bool *promised) {
   Instructions code = {0};
   VEC_EACH (step, *steps) {
     IrNode *node = step->node;
-    Instruction instruction = {.node = node, .body = compile_steps(arena, &step->body)};
+    Instruction instruction = {.node = node, .body = compile_steps(arena, &step->body, promised)};
     if (!node) {
       instruction.op = step->negated ? HOST_UNLESS : HOST_IF;
       instruction.a = step->condition->id;
     } else {
-      instruction.op = (uint8_t)node->op;
+      bool calculates = promised && promised[node->id] && !ir_is_statement(node) && node->op != IR_FINAL;
+      instruction.op = (uint8_t)(calculates ? HOST_CALCULATE : node->op);
       instruction.type = (uint8_t)node->type;
       instruction.operand = (uint8_t)(node->count ? node->in[0]->type : IR_VOID);
       instruction.to = node->id;
@@ -23,7 +24,7 @@ static Instructions compile_steps(Arena *arena, const Steps *steps) {
   return code;
 }
 
-Instructions host_compile(const IrFunction *host) {
+Instructions host_compile(const IrFunction *host, const bool *promised) {
   Placement placement = place(host);
-  return compile_steps(host->arena, &placement.body);
+  return compile_steps(host->arena, &placement.body, promised);
 }

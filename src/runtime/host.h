@@ -6,7 +6,9 @@
 typedef struct Instruction Instruction;
 typedef VEC(Instruction) Instructions;
 
-enum { HOST_IF = IR_OP_COUNT, HOST_UNLESS }; // opcodes beyond the IR's; `a` is the condition
+// Opcodes beyond the IR's. In the first two `a` is the condition. The last is a pure node that may meet
+// promises.
+enum { HOST_IF = IR_OP_COUNT, HOST_UNLESS, HOST_CALCULATE };
 
 struct Instruction {
   uint8_t op, type, operand; // the last is the type of `a`
@@ -15,4 +17,4 @@ struct Instruction {
   Instructions body;
 };
 
-Instructions host_compile(const IrFunction *host);
+Instructions host_compile(const IrFunction *host, const bool *promised); // by id, or NULL

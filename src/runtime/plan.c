@@ -1,6 +1,7 @@
 #include "runtime/run.h"
 
 #include "schedule/derived.h"
+#include "schedule/promise.h"
 #include "split/team.h"
 
 #include <stdlib.h>
@@ -18,7 +19,8 @@ static void prepare(void *data) {
   Plan *plan = data;
   plan->program = program_lower(&plan->kernel, &plan->options, plan->device->has_fma);
   plan->digest = identify(plan);
-  plan->code = host_compile(plan->program.host);
+  if (plan->device->ops->calculate) plan->promised = program_find_promises(&plan->program);
+  plan->code = host_compile(plan->program.host, plan->promised);
   VEC_EACH (node, plan->program.host->nodes)
     if (node->type == IR_ARRAY && node->op != IR_PARAM) VEC_PUSH(&plan->arena, plan->array_slots, node->id);
 }
@@ -33,6 +35,7 @@ Plan *plan_new(IrFunction *kernel, Device *device, const Options *options, Error
   }
   plan->device = device;
   plan->options = *options;
+  plan->options.shares_sums = !device->is_host && !team_in_use();
   plan->options.counts_marks = device->ops->count_marks;
   plan->arena = *donor;
   *donor = (Arena){0};

@@ -1,6 +1,7 @@
 // The plan interpreter: it runs a kernel's host code, and hands each launch to the window.
 #include "runtime/run.h"
 
+#include "schedule/promise.h"
 #include "schedule/spread.h"
 #include "split/call.h"
 
@@ -123,6 +124,7 @@ static bool take_round(Loop *loop) {
   Word *slots = run->slots;
   const IrLoop *source = loop->instruction->node->loop;
   const IrNodes *carries = &source->carries;
+  if (run->queue && run->queue->promises >= MOST_PROMISES / 2 && !run_redeem(run)) return false;
   int64_t outer_rounds_left = run->rounds_left;
   run->rounds_left = loop->round ? loop->count - loop->round : 0;
   slots[source->counter[0]->id].i = loop->round++;
@@ -185,9 +187,12 @@ static bool execute_statement(Run *run, const Instruction *i) {
   switch (i->op) {
   case HOST_IF:
   case HOST_UNLESS: {
-    bool taken = slots[i->a].i == (i->op == HOST_IF) || (run->rehearsal && run->guessing);
+    // A promise can choose only between pure values, so both may be computed.
+    bool taken =
+        slots[i->a].i == (i->op == HOST_IF) || (run->rehearsal && run->guessing) || is_promise(slots[i->a]);
     return !taken || execute(run, &i->body);
   }
+  case HOST_CALCULATE: return run_calculate(run, i);
   case IR_FOR: return repeat(run, i);
   case IR_LAUNCH: return launch(run, i->node);
   case IR_TEMP: return split_catch_up(run) && create(run, i->node);
@@ -238,13 +243,19 @@ bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Erro
   run->has_blocked = false;
   run->has_split = plan_is_split(plan, arguments);
   for (int k = 0; k < host->params.count; k++) {
-    run->slots[host->params.at[k]->id] = arguments[k];
+    run->slots[host->params.at[k]->id] =
+        host->params.at[k]->type == IR_F64 ? no_promise(arguments[k]) : arguments[k];
     run->has_blocked |= host->params.at[k]->array && ((const Array *)arguments[k].pointer)->blocking.size;
   }
 
+  if (run->queue) {
+    run->queue->may_promise = plan->promised && !run->has_split && !run->has_blocked; // their tasks take none
+    run->queue->promises = 0;
+  }
   bool succeeded = (!run->has_split || split_begin(run)) && execute(run, &plan->code);
   if (run->rehearsal) return succeeded;
   if (run->has_split) succeeded = split_end(run, succeeded || probe->cut_short);
+  succeeded = succeeded && run_redeem_results(run);
   for (int k = 0; succeeded && results && k < host->results.count; k++)
     results[k] = run->slots[host->results.at[k]->id];
   succeeded = conclude(run, succeeded || (probe->cut_short && !run->has_split));

@@ -17,6 +17,7 @@ struct Plan {
   IrFunction kernel; // as the front end gave it
   Program program;
   Digest digest;
+  const bool *promised; // per slot, or NULL
   Instructions code;
   VEC(int) array_slots;
   _Atomic(Run *) idle[IDLE_RUNS]; // the states of earlier calls, kept for later ones
@@ -60,6 +61,10 @@ void run_free(Run *run);
 bool run_call(Run *run, const Word *arguments, Word *results, Probe *probe, Error *error);
 
 bool run_launch(Run *run, Memo *memo, const Word *inputs); // its results go in the run's
+
+bool run_calculate(Run *run, const Instruction *instruction);
+bool run_redeem(Run *run);         // waits, and puts its value in place of each promise
+bool run_redeem_results(Run *run); // the same, if the kernel returns one
 
 Array *temp_create(Run *run, const IrNode *node);
 void temp_release(Run *run, Array *array);

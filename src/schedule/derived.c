@@ -14,14 +14,23 @@ typedef struct {
   Derived *made;
   Deriver *derive;
   void *data;
-  bool ordered;
+  const Task *origin;
 } Making;
+
+static bool takes_same_inputs(const IrFunction *a, const IrFunction *b) {
+  for (int k = 0; k < a->params.count && k < b->params.count; k++)
+    if (a->params.at[k]->type != b->params.at[k]->type) return false;
+  return a->params.count == b->params.count;
+}
 
 static void make(void *data) {
   Making *m = data;
   IrFunction *function = m->derive(&m->made->arena, m->data);
   ir_verify(function);
-  m->made->task = *task_describe(function, m->ordered);
+  m->made->task = *task_describe(function, m->origin->ordered);
+  if (!takes_same_inputs(function, m->origin->function)) return;
+  m->made->task.promises = m->origin->promises;
+  m->made->task.promised = m->origin->promised;
 }
 
 static void release(Derived *derived) {
@@ -32,7 +41,7 @@ static void release(Derived *derived) {
 static Derived *add(Task *task, Digest pattern, Deriver *derive, void *data, Error *error) {
   Derived *made = calloc(1, sizeof *made);
   if (!made) return fail_memory(error), NULL;
-  if (!arena_protect(&made->arena, make, &(Making){made, derive, data, task->ordered}, error)) {
+  if (!arena_protect(&made->arena, make, &(Making){made, derive, data, task}, error)) {
     release(made);
     return NULL;
   }

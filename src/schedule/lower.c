@@ -17,6 +17,8 @@ static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fm
 
 Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma) {
   ir_verify(kernel);
+  // While nested loops are still parallel. It changes the order of their terms.
+  if (options->shares_sums && !options->exact && !options->reproducible) kernel = pass_share_sums(kernel);
   // Only the outermost parallel loop of a nest is a task.
   IrFunction *f = pass_serialise(kernel, false, options->exact);
   // It adds loops and temps, so it comes before outlining. A sum in index order is reproducible already.

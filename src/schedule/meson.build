@@ -19,6 +19,7 @@ core_sources += files(
   'options.c',
   'outline.c',
   'overlap.c',
+  'promise.c',
   'recompute.c',
   'routes.c',
   'spread.c',

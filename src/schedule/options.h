@@ -64,6 +64,7 @@ typedef struct {
   bool exact;        // Lua's own bits: no contraction, the scalar math library, sums in index order
   bool reproducible; // sums whose bits do not depend on the order of their terms
   bool unchecked;    // drop every check but the program's own
+  bool shares_sums;  // the device needs many threads, and no field can be split. A plan sets this
   bool counts_marks; // the device can, so races may be found in that way (variant.h). A plan sets this
   Schedule schedule;
 } Options;

@@ -19,6 +19,8 @@ typedef struct {
   IrNodes recomputed; // earlier loops' stores to temps, whose values it computes for itself
   bool ordered;       // its reductions must run in index order, on one thread
   bool erratic;       // it uses the old value that an atomic gives, which may differ from run to run
+  bool promises;      // its results may be promises (promise.h)
+  bool *promised;     // per parameter: it may be one; NULL if none may
   Digest digest;      // equal for tasks that compute the same
   struct Variant *variants;
   struct Derived *derived;

@@ -68,6 +68,12 @@ template <class T> inline T __shfl_xor_sync(unsigned, T value, int bits) {
   return shuffle_from(value, machine.lane ^ bits);
 }
 
+inline bool __any_sync(unsigned, bool holds) {
+  const uint64_t *offers = machine.exchange(holds);
+  for (int lane = 0; lane < machine.lanes; lane++) holds |= offers[lane] == 1;
+  return holds;
+}
+
 // ---- Memory
 
 template <class T> struct Same { typedef T Type; };
@@ -117,6 +123,8 @@ MATH(fma, THREE, a, b, c)
 }
 inline float rsqrt(float a) { return rsqrtf(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
+inline void sincos(double a, double *sine, double *cosine) { *sine = sin(a), *cosine = cos(a); }
+inline void sincosf(float a, float *sine, float *cosine) { *sine = sinf(a), *cosine = cosf(a); }
 template <class A, class B> inline auto min(A a, B b) { return b < a ? b : a; }
 template <class A, class B> inline auto max(A a, B b) { return a < b ? b : a; }
 

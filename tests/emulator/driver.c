@@ -213,23 +213,13 @@ int cuModuleGetFunction(Module **function, Module *module, const char *name) {
   return module->kernel ? SUCCESS : NOT_FOUND;
 }
 
-int cuFuncGetAttribute(int *value, int attribute, Module *function) {
-  enum { MAX_THREADS = 0, REGISTERS = 4 };
-  return give(value, attribute == MAX_THREADS ? function->kernel->max_threads
-                     : attribute == REGISTERS ? 32
-                                              : 0);
-}
+int cuFuncGetAttribute(int *value, int attribute, Module *function) { return give(value, 0); }
 
 int cuFuncSetAttribute(Module *function, int attribute, int value) {
   enum { DYNAMIC_SHARED_BYTES = 8 };
   if (attribute != DYNAMIC_SHARED_BYTES || value > EMULATED_SHARED_BYTES) return INVALID_VALUE;
   function->shared_limit = value;
   return SUCCESS;
-}
-
-int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Module *function, int threads,
-                                                size_t shared_bytes) {
-  return give(blocks, threads <= function->kernel->max_threads && shared_bytes <= function->shared_limit);
 }
 
 int cuLaunchKernel(Module *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
@@ -253,6 +243,16 @@ int cuLaunchKernel(Module *function, unsigned grid_x, unsigned grid_y, unsigned 
   return SUCCESS;
 }
 
+typedef struct {
+  unsigned blocks[3], threads[3], shared_bytes;
+  void *stream;
+} Configuration; // and then attributes
+
+int cuLaunchKernelEx(const Configuration *c, Module *function, void **arguments, void **extra) {
+  return cuLaunchKernel(function, c->blocks[0], c->blocks[1], c->blocks[2], c->threads[0], c->threads[1],
+                        c->threads[2], c->shared_bytes, c->stream, arguments, extra);
+}
+
 // ---- Graphs: a line of launches, each with a copy of its arguments
 
 typedef struct {
@@ -265,7 +265,7 @@ typedef struct Node {
   Launch launch;
   void *arguments[EMULATED_MAX_ARGUMENTS];
   char bytes[MAX_ARGUMENT_BYTES];
-  struct Node *next;
+  struct Node *next, *after;
 } Node;
 
 typedef struct {
@@ -278,21 +278,33 @@ int cuGraphCreate(Graph **graph, unsigned flags) {
   return *graph ? give(&(*graph)->users, 1) : OUT_OF_MEMORY;
 }
 
-int cuGraphAddKernelNode(Node **added, Graph *graph, Node *const *after, size_t count, const Launch *launch) {
+int cuGraphExecKernelNodeSetParams(Graph *instance, Node *node, const Launch *launch) {
   NEEDS_CONTEXT;
-  if ((count ? *after : NULL) != graph->last) misuse("a graph leaves the order of its kernels open");
-  Node *node = *added = calloc(1, sizeof *node);
-  if (!node) return OUT_OF_MEMORY;
   node->launch = *launch;
   const size_t *bytes = launch->function->kernel->argument_bytes;
   for (size_t k = 0, at = 0; bytes[k]; at += bytes[k++])
     node->arguments[k] = memcpy(node->bytes + at, launch->arguments[k], bytes[k]);
-  *(graph->last ? &graph->last->next : &graph->first) = node;
-  graph->last = node;
   return SUCCESS;
 }
 
+int cuGraphAddDependencies_v2(Graph *graph, Node **from, Node **to, const void *edges, size_t count) {
+  (*to)->after = *from;
+  return in_context();
+}
+
+int cuGraphAddKernelNode(Node **added, Graph *graph, Node *const *after, size_t count, const Launch *launch) {
+  NEEDS_CONTEXT;
+  Node *node = *added = calloc(1, sizeof *node);
+  if (!node) return OUT_OF_MEMORY;
+  node->after = count ? *after : NULL;
+  *(graph->last ? &graph->last->next : &graph->first) = node;
+  graph->last = node;
+  return cuGraphExecKernelNodeSetParams(graph, node, launch);
+}
+
 int cuGraphInstantiateWithFlags(Graph **instance, Graph *graph, unsigned long long flags) {
+  for (Node *node = graph->first; node->next; node = node->next)
+    if (node->next->after != node) misuse("a graph leaves the order of its kernels open");
   *instance = graph;
   return give(&graph->users, graph->users + 1);
 }

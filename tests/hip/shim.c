@@ -81,13 +81,7 @@ hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char v, size_t n, hipStr
 hipError_t hipModuleLoadData(hipModule_t *m, const void *image) { return CUDA(cuModuleLoadData, m, image); }
 hipError_t hipModuleUnload(hipModule_t m) { return CUDA(cuModuleUnload, m); }
 hipError_t hipModuleGetFunction(hipFunction_t *f, hipModule_t m, const char *name) { return CUDA(cuModuleGetFunction, f, m, name); }
-hipError_t hipFuncGetAttribute(int *v, hipFunction_attribute a, hipFunction_t f) { return CUDA(cuFuncGetAttribute, v, a, f); }
 // clang-format on
-
-hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, hipFunction_t f, int threads,
-                                                              size_t shared) {
-  return CUDA(cuOccupancyMaxActiveBlocksPerMultiprocessor, blocks, f, threads, shared);
-}
 
 hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                                  unsigned by, unsigned bz, unsigned shared, hipStream_t s, void **parameters,
@@ -104,6 +98,7 @@ int hiprtcCreateProgram(void **program, const char *source, const char *name, in
   char *text;
   if (asprintf(&text,
                "#define __HIPCC_RTC__\n"
+               "#define __any(holds) __any_sync(~0u, holds)\n"
                "#define __shfl(x, lane) __shfl_sync(~0u, x, lane)\n"
                "#define __shfl_up(x, by) __shfl_up_sync(~0u, x, by)\n"
                "#define __shfl_down(x, by) __shfl_down_sync(~0u, x, by)\n%s",

@@ -239,3 +239,71 @@ t.test("more than 2^31 cells, and more than 2^31 tiles", function()
   end }
   t.equal(count(1 << 21, 1200001), 1200001 * 600001)
 end)
+
+t.test("sums that only feed later loops have the bits of those that the host waits for", function()
+  local function relax(waits)
+    return weft.kernel "relax" { u = { x }, v = { x }, function(u, v, rounds, seed)
+      local scale, total = seed, 0.0
+      for _ = 1, rounds do
+        local squares, least = 0, math.huge
+        for i in weft.each(x) do squares, least = squares + u[i] * u[i], math.min(least, u[i]) end
+        if waits and squares + least < -1e300 then break end
+        local norm = math.sqrt(squares)
+        for i in weft.each(x:inner(1)) do v[i] = (u[i - 1] + u[i + 1]) * (1 / norm) + scale end
+        for i in weft.each(x:inner(1)) do u[i] = v[i - 1] - v[i + 1] * scale + least / 8 end
+        if norm > 1.5 and not (least > 0) then scale = math.abs(least) / (1 + norm) - scale / 2 end
+        total = total + math.max(norm, scale)
+      end
+      return total
+    end }
+  end
+  local promising, waiting = relax(false), relax(true)
+  local function outcome(kernel, options, rounds, seed)
+    local grid = weft.grid({ x = 37 }, options)
+    local u, v = grid:field(x), grid:field(x)
+    u:fill(math.sin)
+    return { kernel(u, v, rounds, seed), u:totable() }
+  end
+  for _, options in ipairs { { type = "f64" }, { type = "f32" } } do
+    for _, rounds in ipairs { 0, 1, 300 } do
+      t.equal(outcome(promising, options, rounds, 0.25), outcome(waiting, options, rounds, 0.25))
+    end
+  end
+  local want = outcome(waiting, {}, 5, 0.25)
+  t.equal(outcome(promising:with { schedule = { depth = 1 } }, {}, 5, 0.25), want)
+  t.close(outcome(promising, { order = "x:8 x" }, 5, 0.25), want)
+  local lookalike = string.unpack("<d", string.pack("<i8", 0x7ff5eff700000000))
+  local spoilt = outcome(promising, {}, 1, lookalike)[2][5]
+  assert(spoilt ~= spoilt)
+end)
+
+t.test("long reductions inside a short parallel loop are right, with the same bits in any order", function()
+  local profile = weft.kernel "profile" { u = { x, y, z }, to = { z, 4 }, function(u, to, skipped)
+    local total = 0
+    for k in weft.each(z) do
+      local sum, top, any, squares = to[k][1], 0, false, 0
+      for i, j in weft.each(x, y) do
+        sum, top, any = sum + u[i][j][k], math.max(top, i * j + k), any or u[i][j][k] == 1 / 31 + k
+      end
+      if k ~= skipped then
+        for i in weft.each(x) do squares = squares + (u[i][1][k] - sum / (#x * #y)) ^ 2 end
+      end
+      to[k][1], to[k][2], to[k][3], to[k][4] = sum, top, any and 1 or 0, squares
+      total = total + top
+    end
+    return total
+  end }
+  local function outcome(size, options)
+    local grid = weft.grid({ x = size[1], y = size[2], z = size[3] }, options)
+    local u, to = grid:field(x, y, z), grid:field(z, 4)
+    u:fill(function(i, j, k) return 1 / (1 + value(i, j, k)) + k % 3 end)
+    to:fill(0.5)
+    return { profile(u, to, 2), to:totable() }
+  end
+  for _, size in ipairs { { 5, 4, 3 }, { 37, 29, 3 }, { 1031, 1, 2 }, { 2, 300, 1 } } do
+    local got = outcome(size, { order = "x y z" })
+    t.close(got, outcome(size, { device = "reference" }))
+    t.equal(outcome(size, { order = "z y x" }), got)
+    t.equal(outcome(size, { order = "x:8 z x y" }), got)
+  end
+end)

@@ -3,6 +3,24 @@
 #include "runtime/gpu/driver.h"
 
 #include <stdio.h>
+#include <string.h>
+
+// CUlaunchAttribute, CUlaunchConfig and CUgraphEdgeData.
+typedef struct {
+  int name;
+  _Alignas(8) int value[16];
+} CudaAttribute;
+
+typedef struct {
+  unsigned blocks[3], threads[3], shared_bytes;
+  void *stream;
+  const CudaAttribute *attributes;
+  unsigned attribute_count;
+} CudaLaunch;
+
+typedef struct {
+  unsigned char from_port, to_port, type, reserved[5];
+} CudaEdge;
 
 // The names with _v2 are those that cuda.h gives to a 64-bit program.
 #define CUDA_CALLS(X)                                                                                        \
@@ -13,6 +31,7 @@
   X(cuCtxGetDevice, (int *device))                                                                           \
   X(cuCtxPushCurrent_v2, (void *context))                                                                    \
   X(cuCtxPopCurrent_v2, (void **context))                                                                    \
+  X(cuLaunchKernelEx, (const CudaLaunch *launch, void *function, void **parameters, void **extra))           \
   X(cuFuncGetAttribute, (int *value, int attribute, void *function))                                         \
   X(cuFuncSetAttribute, (void *function, int attribute, int value))
 
@@ -20,8 +39,13 @@
 CUDA_CALLS(X)
 #undef X
 
+// NULL before CUDA 12.3.
+static int (*cuGraphAddDependencies_v2)(void *recipe, void **from, void **to, const CudaEdge *edges,
+                                        size_t count);
+
 enum { LANES = 10, PROCESSORS = 16, CACHE_BYTES = 38, MAJOR = 75, MINOR = 76, MOST_SHARED_BYTES = 97 };
 enum { FUNCTION_STATIC_SHARED = 1, FUNCTION_DYNAMIC_SHARED = 8 };
+enum { PROGRAMMATIC_LAUNCH = 6, PROGRAMMATIC_PORT = 1, PROGRAMMATIC_EDGE = 1 };
 enum { HOST_PORTABLE = 1, HOST_MAPPED = 2 };
 
 static const char *explain(int code) {
@@ -37,6 +61,7 @@ static int describe(int device, GpuTraits *traits) {
   if (!code) code = cuDeviceGetAttribute(&traits->shared_bytes, MOST_SHARED_BYTES, device);
   if (!code) code = cuDeviceGetAttribute(&major, MAJOR, device);
   if (!code) code = cuDeviceGetAttribute(&minor, MINOR, device);
+  traits->overlaps_kernels = major >= 9 && cuGraphAddDependencies_v2;
   snprintf(traits->architecture, sizeof traits->architecture, "sm_%d%d", major, minor);
   return code;
 }
@@ -56,6 +81,21 @@ static int allow_shared(void *function, int bytes) {
   return code ? code : cuFuncSetAttribute(function, FUNCTION_DYNAMIC_SHARED, bytes - fixed);
 }
 
+static int launch_early(const CudaKernelNode *kernel, void *stream) {
+  CudaLaunch launch = {.shared_bytes = kernel->shared_bytes,
+                       .stream = stream,
+                       .attributes = &(CudaAttribute){PROGRAMMATIC_LAUNCH, {true}},
+                       .attribute_count = 1};
+  memcpy(launch.blocks, kernel->blocks, sizeof launch.blocks);
+  memcpy(launch.threads, kernel->threads, sizeof launch.threads);
+  return cuLaunchKernelEx(&launch, kernel->function, kernel->parameters, NULL);
+}
+
+static int graph_follow_early(void *recipe, void *before, void *node) {
+  const CudaEdge edge = {.from_port = PROGRAMMATIC_PORT, .type = PROGRAMMATIC_EDGE};
+  return cuGraphAddDependencies_v2(recipe, &before, &node, &edge, 1);
+}
+
 void *gpu_cuda_open(GpuDriver *driver, Error *error) {
   *driver = (GpuDriver){.explain = explain,
                         .describe = describe,
@@ -63,6 +103,8 @@ void *gpu_cuda_open(GpuDriver *driver, Error *error) {
                         .enter = enter,
                         .leave = leave,
                         .allow_shared = allow_shared,
+                        .launch_early = launch_early,
+                        .graph_follow_early = graph_follow_early,
                         .mapped_flags = HOST_PORTABLE | HOST_MAPPED};
   void *library =
       library_open("NVIDIA's driver", (const char *[]){"libcuda.so.1", NULL}, WEFT_NO_DEVICE, error);
@@ -74,5 +116,8 @@ void *gpu_cuda_open(GpuDriver *driver, Error *error) {
   if (library && !library_find(library, #name, &driver->field, WEFT_NO_DEVICE, error)) return NULL;
   CUDA_GRAPH_CALLS(X)
 #undef X
+  if (library)
+    library_find(library, "cuGraphAddDependencies_v2", &cuGraphAddDependencies_v2, WEFT_NO_DEVICE,
+                 &(Error){0});
   return library;
 }

@@ -1,6 +1,8 @@
 // Builds variants for a GPU, and launches them.
 #include "runtime/gpu/private.h"
 #include "runtime/gpu/tiles.h"
+#include "runtime/transfer.h"
+#include "schedule/promise.h"
 
 #include <stdlib.h>
 
@@ -134,8 +136,9 @@ typedef struct {
   Word *ports, *packed, *values; // the last by id
   Line *lines;
   GpuBins *bins;
-  void **parameters;
+  GpuParameter *parameters;
   GpuLink link;
+  GpuResult *results;
   GpuBox box;
   GpuTiles tiles;
   unsigned shared_bytes;
@@ -149,7 +152,7 @@ static bool find_room(GpuQueue *q, Arguments *a, int ports, Error *error) {
       FIXED_PARAMETERS + loop->bindings.count + 3 * loop->lines.count + loop->histograms.count;
   size_t bytes = sizeof(Word) * (ports + 1 + loop->bindings.count + loop->function->nodes.count) +
                  sizeof(Line) * loop->lines.count + sizeof(GpuBins) * loop->histograms.count +
-                 sizeof(void *) * parameters;
+                 sizeof(GpuParameter) * parameters;
   if (bytes > q->words.bytes) {
     void *grown = realloc(q->words.data, bytes);
     if (!grown) return fail_memory(error);
@@ -160,7 +163,7 @@ static bool find_room(GpuQueue *q, Arguments *a, int ports, Error *error) {
   a->values = a->packed + loop->bindings.count;
   a->lines = (Line *)(a->values + loop->function->nodes.count);
   a->bins = (GpuBins *)(a->lines + loop->lines.count);
-  a->parameters = (void **)(a->bins + loop->histograms.count);
+  a->parameters = (GpuParameter *)(a->bins + loop->histograms.count);
   return true;
 }
 
@@ -230,26 +233,27 @@ static void place_bins(Arguments *a) {
   a->shared_bytes = (unsigned)(words * sizeof(Word));
 }
 
-static void list_parameters(GpuQueue *q, Arguments *a) {
+static int list_parameters(GpuQueue *q, Arguments *a) {
   const GpuLoop *loop = a->loop;
-  void **next = a->parameters;
-  for (int k = 0; k < loop->bindings.count; k++) *next++ = &a->packed[k];
-  *next++ = &a->link;
+  GpuParameter *next = a->parameters;
+  for (int k = 0; k < loop->bindings.count; k++) *next++ = GPU_PARAMETER(a->packed[k]);
+  *next++ = GPU_PARAMETER(a->link);
   if (loop->rank) {
-    *next++ = &a->tiles.tiles;
-    *next++ = &a->box.skew;
+    *next++ = GPU_PARAMETER(a->tiles.tiles);
+    *next++ = GPU_PARAMETER(a->box.skew);
   }
-  for (int axis = 0; axis < loop->rank; axis++) *next++ = &a->tiles.axes[axis];
+  for (int axis = 0; axis < loop->rank; axis++) *next++ = GPU_PARAMETER(a->tiles.axes[axis]);
   if (loop->function->results.count) {
-    *next++ = &q->partials.data;
-    *next++ = &q->results.data;
+    *next++ = GPU_PARAMETER(q->partials.data);
+    *next++ = GPU_PARAMETER(a->results);
   }
   for (int k = 0; k < loop->lines.count; k++) {
-    *next++ = &a->lines[k].memory;
-    *next++ = &a->lines[k].cells;
-    *next++ = &a->lines[k].offset;
+    *next++ = GPU_PARAMETER(a->lines[k].memory);
+    *next++ = GPU_PARAMETER(a->lines[k].cells);
+    *next++ = GPU_PARAMETER(a->lines[k].offset);
   }
-  for (int k = 0; k < loop->histograms.count; k++) *next++ = &a->bins[k];
+  for (int k = 0; k < loop->histograms.count; k++) *next++ = GPU_PARAMETER(a->bins[k]);
+  return (int)(next - a->parameters);
 }
 
 static bool prepare(GpuQueue *q, const Dispatch *dispatch, GpuShape shape, Arguments *a, Error *error) {
@@ -277,10 +281,30 @@ static bool prepare(GpuQueue *q, const Dispatch *dispatch, GpuShape shape, Argum
   if (loop->bindings.count && loop->bindings.at[loop->bindings.count - 1].param == ports)
     a->packed[loop->bindings.count - 1].i = a->tiles.spacing;
   place_bins(a);
-  list_parameters(q, a);
+  return true;
+}
 
-  int results = loop->function->results.count;
-  return !results || gpu_expect_results(q, results, sizeof(Word) * results * a->tiles.blocks, error);
+static bool is_promising(const GpuQueue *q, const Dispatch *dispatch) {
+  return q->queue.may_promise && dispatch->variant->task->promises;
+}
+
+static bool place_results(GpuQueue *q, const Dispatch *dispatch, Arguments *a, Error *error) {
+  int count = a->loop->function->results.count;
+  if (!count) return true;
+  bool promises = is_promising(q, dispatch);
+  if (!gpu_expect_results(q, promises ? 0 : count, sizeof(Word) * count * a->tiles.blocks, error))
+    return false;
+  a->results = promises ? gpu_promise(q, dispatch->results, count, error) : q->results.data;
+  return a->results != NULL;
+}
+
+static bool collect_results(GpuQueue *q, const Dispatch *dispatch, Error *error) {
+  IrNodes results = dispatch->variant->function->results;
+  if (!results.count || is_promising(q, dispatch)) return true;
+  if (!gpu_await_results(q, dispatch->results, results.count, error)) return false;
+  for (int k = 0; k < results.count; k++)
+    if (results.at[k]->type == IR_F64) dispatch->results[k] = no_promise(dispatch->results[k]);
+  return true;
 }
 
 static bool has_wide_subscripts(const Dispatch *dispatch) {
@@ -297,6 +321,7 @@ static bool has_wide_subscripts(const Dispatch *dispatch) {
 static GpuShape shape_for(const Dispatch *dispatch) {
   GpuShape shape = gpu_shape(dispatch->schedule);
   shape.wide = has_wide_subscripts(dispatch);
+  for (int axis = 0; axis < MAX_RANK; axis++) shape.wide |= dispatch->count[axis] > GPU_NARROW_LIMIT;
   return shape;
 }
 
@@ -317,6 +342,24 @@ static void tell_tuner(const Arguments *a) {
         .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
 }
 
+static bool overruns_cache(const Gpu *gpu, const Dispatch *dispatch, const GpuLoop *loop) {
+  double bytes = 0, iterations = 1;
+  for (int axis = 0; axis < loop->rank; axis++) iterations *= (double)dispatch->count[axis];
+  VEC_EACH (port, dispatch->variant->function->params) {
+    if (!port->array) continue;
+    double cells = (double)array_cells(dispatch->arguments[port->imm.i].pointer);
+    bytes += (loop->is_simple && iterations < cells ? iterations : cells) * cell_bytes(port->array->cell);
+  }
+  return bytes >= gpu->traits.cache_bytes / 2.0;
+}
+
+// A loop that overruns the cache leaves its last cells there, so the next such loop had best begin with them.
+static bool goes_backwards(Gpu *gpu, const GpuLoop *loop) {
+  bool backwards = loop->reverses && gpu->went_forwards;
+  gpu->went_forwards = !backwards;
+  return backwards;
+}
+
 bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   Device *device = queue->device;
   GpuQueue *q = (GpuQueue *)queue;
@@ -329,6 +372,7 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     if (!prepare(q, dispatch, shape, &a, error)) return false;
   }
   tell_tuner(&a);
+  if (!gpu_run_formula(queue, error) || !place_results(q, dispatch, &a, error)) return false;
 
   size_t scratch_bytes =
       a.tiles.shares_lines ? 0 : (size_t)a.box.line_bytes * a.tiles.blocks * a.tiles.threads;
@@ -337,9 +381,13 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   place_lines(&a, scratch);
 
   a.link = gpu_link(queue, variant->faults.count ? variant->faults.at : NULL);
-  GpuGrid grid = {{a.tiles.blocks, 1, 1}, {a.tiles.threads, 1, 1}, a.shared_bytes};
-  bool ok = gpu_launch(queue, a.kernel, &grid, a.parameters, error);
+  GpuGrid grid = {{a.tiles.blocks, 1, 1},
+                  {a.tiles.threads, 1, 1},
+                  a.shared_bytes,
+                  .waits = true,
+                  .lengthy = overruns_cache(gpu_of(queue), dispatch, a.loop)};
+  a.link.backwards = grid.lengthy && goes_backwards(gpu_of(queue), a.loop);
+  bool ok = gpu_launch(queue, a.kernel, &grid, a.parameters, list_parameters(q, &a), error);
   if (scratch) device->ops->release(device, queue, scratch, scratch_bytes);
-  int results = a.loop->function->results.count;
-  return ok && (!results || gpu_await_results(q, dispatch->results, results, error));
+  return ok && collect_results(q, dispatch, error);
 }

@@ -43,9 +43,6 @@ typedef struct {
   X(module_load,       cuModuleLoadData,         hipModuleLoadData,         (void **module, const void *image)) \
   X(module_unload,     cuModuleUnload,           hipModuleUnload,           (void *module)) \
   X(module_function,   cuModuleGetFunction,      hipModuleGetFunction,      (void **function, void *module, const char *name)) \
-  X(function_get,      cuFuncGetAttribute,       hipFuncGetAttribute,       (int *value, int attribute, void *function)) \
-  X(occupancy,         cuOccupancyMaxActiveBlocksPerMultiprocessor, hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, \
-    (int *blocks, void *function, int threads, size_t shared_bytes)) \
   X(launch,            cuLaunchKernel,           hipModuleLaunchKernel, \
     (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
      unsigned block_z, unsigned shared_bytes, void *stream, void **parameters, void **extra))
@@ -66,6 +63,7 @@ typedef struct {
     (void **node, void *recipe, void *const *after, size_t count, const CudaKernelNode *kernel)) \
   X(graph_destroy,     cuGraphDestroy,              (void *recipe)) \
   X(graph_instantiate, cuGraphInstantiateWithFlags, (void **graph, void *recipe, unsigned long long flags)) \
+  X(graph_update,      cuGraphExecKernelNodeSetParams, (void *graph, void *node, const CudaKernelNode *kernel)) \
   X(graph_launch,      cuGraphLaunch,               (void *graph, void *stream)) \
   X(graph_release,     cuGraphExecDestroy,          (void *graph))
 // clang-format on
@@ -80,8 +78,6 @@ enum {
   GPU_POOL_ON_DEVICE = 1,
   GPU_POOL_RELEASE_THRESHOLD = 4,
   GPU_POINTER_ON_DEVICE = 3, // asks for the address at which kernels see a pointer
-  GPU_FUNCTION_LOCAL_BYTES = 3,
-  GPU_FUNCTION_REGISTERS = 4,
 };
 
 // What a device is like.
@@ -90,6 +86,7 @@ typedef struct {
   int processors;
   int shared_bytes;      // the most that one block can have
   int cache_bytes;       // of the L2 cache
+  bool overlaps_kernels; // one may start while the one before it ends, and wait for it by itself
   char architecture[64]; // as the compiler names it: "sm_90"
 } GpuTraits;
 
@@ -110,6 +107,9 @@ struct GpuDriver {
   int (*enter)(void *context); // makes it current, until `leave`; the two do not nest
   void (*leave)(void);
   int (*allow_shared)(void *function, int bytes); // lets a block use so much shared memory in all
+  // Where kernels overlap: these let one start early, on a stream or in a graph.
+  int (*launch_early)(const CudaKernelNode *kernel, void *stream);
+  int (*graph_follow_early)(void *recipe, void *before, void *node);
   unsigned mapped_flags; // for host memory in which the host sees a running kernel's stores
 };
 

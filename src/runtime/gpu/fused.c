@@ -5,7 +5,7 @@
 #include "runtime/gpu/fused.h"
 
 #include "codegen/gpu/fused.h"
-#include "runtime/gpu/replay.h"
+#include "runtime/gpu/gpu.h"
 #include "runtime/transfer.h"
 #include "schedule/explain.h"
 #include "schedule/gpu/blocking.h"
@@ -27,12 +27,6 @@ typedef struct {
   VEC(Form *) passes;
   FieldSet fields, shadowed; // in any pass
   bool refused;              // by the GPU's compiler, which now and then gives up on a long kernel
-
-  // The launches of the latest run, one per pass.
-  GpuStep *steps[2]; // by whether the fields are aligned; NULL until the kernels are built
-  bool aligned;
-  GpuLink link;
-  GpuReplay replay;
 } Passes;
 
 // ---- Planning
@@ -115,7 +109,6 @@ void gpu_fuse(Device *device, Chain *chain, const Options *options, Group *group
 
 void gpu_forget_group(Device *device, const Group *group) {
   Passes *passes = group->code;
-  gpu_replay_forget(device, &passes->replay);
   VEC_EACH (form, passes->forms)
     for (int aligned = 0; aligned < 2; aligned++) {
       if (form->kernels[aligned]) gpu_kernel_release(device, form->kernels[aligned]);
@@ -125,35 +118,13 @@ void gpu_forget_group(Device *device, const Group *group) {
 
 // ---- Compiling
 
-enum { LINK, WORDS, BOXES, PARAMETER_COUNT };
-
 static void print_unaligned(void *data) {
   Passes *passes = data;
   VEC_EACH (form, passes->forms)
     form->printed[false] = fused_print(&passes->chain->arena, form->verdict.tiling, passes->dialect, false);
 }
 
-static void make_steps(void *data) {
-  Passes *passes = data;
-  Arena *arena = &passes->chain->arena;
-  GpuStep *steps = ARENA_NEW(arena, GpuStep, passes->passes.count), *step = steps;
-  VEC_EACH (form, passes->passes) {
-    const FusedKernel *printed = &form->printed[passes->aligned];
-    const Tiling *t = form->verdict.tiling;
-    void *parameters[PARAMETER_COUNT] = {&passes->link, ARENA_NEW(arena, Word, printed->words.count),
-                                         printed->boxes.at};
-    GpuGrid grid = {{(unsigned)(t->tiles[0] * t->tiles[1] * t->tiles[2]), 1, 1},
-                    {(unsigned)t->shape.lanes, (unsigned)t->shape.warps, 1},
-                    (unsigned)t->shared_bytes};
-    *step++ =
-        (GpuStep){form->kernels[passes->aligned], grid, arena_copy(arena, parameters, sizeof parameters)};
-  }
-  passes->steps[passes->aligned] = steps;
-}
-
-static bool compile(Device *device, Passes *passes, Error *error) {
-  bool aligned = passes->aligned;
-  if (passes->forms.at[0]->kernels[aligned]) return true;
+static bool compile(Device *device, Passes *passes, bool aligned, Error *error) {
   if (!aligned && !arena_protect(&passes->chain->arena, print_unaligned, passes, error)) return false;
   int count = passes->forms.count;
   const char *sources[count];
@@ -165,10 +136,8 @@ static bool compile(Device *device, Passes *passes, Error *error) {
 }
 
 static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
-  if (aligned != passes->aligned) gpu_replay_forget(device, &passes->replay);
-  passes->aligned = aligned;
-  if (passes->steps[aligned] || passes->refused) return true;
-  if (compile(device, passes, error)) return arena_protect(&passes->chain->arena, make_steps, passes, error);
+  if (passes->forms.at[0]->kernels[aligned] || passes->refused || compile(device, passes, aligned, error))
+    return true;
   return passes->refused = error->status == WEFT_COMPILER;
 }
 
@@ -177,6 +146,7 @@ static bool build(Device *device, Passes *passes, bool aligned, Error *error) {
 typedef struct {
   Queue *queue;
   const GroupRun *run;
+  bool aligned;
   Array *shadows;      // by field
   FieldSet made, away; // those that have one, and whose cells are in it
 } Run;
@@ -198,23 +168,35 @@ static Word word_for(const Run *r, const FusedArgument *argument, int first, Fie
   return (Word){.pointer = address_of(r, (int)(array - r->run->fields), r->away)};
 }
 
-static bool run_passes(Run *r, Passes *passes, Error *error) {
-  const GpuStep *steps = passes->steps[passes->aligned], *step = steps;
-  passes->link = gpu_link(r->queue, NULL);
-  bool changed = passes->link.wary;
+// `first` is the stage that the pass begins with, counted from the group's first.
+static bool run_pass(Run *r, const Form *form, int first, Error *error) {
+  enum { LENGTHY_CELLS = 1 << 22 };
+  const Tiling *t = form->verdict.tiling;
+  const FusedKernel *printed = &form->printed[r->aligned];
+  Word words[printed->words.count];
+  for (int k = 0; k < printed->words.count; k++)
+    words[k] = word_for(r, &printed->words.at[k], first, t->flow->shadowed);
+  r->away ^= t->flow->shadowed;
+
+  GpuLink link = gpu_link(r->queue, NULL);
+  const GpuParameter parameters[] = {GPU_PARAMETER(link),
+                                     GPU_PARAMETER(words),
+                                     {printed->boxes.at, sizeof(FusedBox) * printed->boxes.count}};
+  GpuGrid grid = {{(unsigned)(t->tiles[0] * t->tiles[1] * t->tiles[2]), 1, 1},
+                  {(unsigned)t->shape.lanes, (unsigned)t->shape.warps, 1},
+                  (unsigned)t->shared_bytes,
+                  .waits = true,
+                  .lengthy = box_volume(&t->flow->domain) >= LENGTHY_CELLS};
+  return gpu_launch(r->queue, form->kernels[r->aligned], &grid, parameters, COUNT_OF(parameters), error);
+}
+
+static bool run_passes(Run *r, const Passes *passes, Error *error) {
   int first = 0;
   VEC_EACH (form, passes->passes) {
-    Word *words = step++->parameters[WORDS];
-    VEC_EACH (argument, form->printed[passes->aligned].words) {
-      Word word = word_for(r, &argument, first, flow_of(form)->shadowed);
-      changed |= word.i != words->i;
-      *words++ = word;
-    }
-    r->away ^= flow_of(form)->shadowed;
+    if (!run_pass(r, form, first, error)) return false;
     first += flow_of(form)->count;
   }
-  if (changed) gpu_replay_forget(r->queue->device, &passes->replay);
-  return gpu_replay(r->queue, &passes->replay, steps, passes->passes.count, error);
+  return true;
 }
 
 static bool can_move(const Array *field) {
@@ -262,10 +244,10 @@ bool gpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   if (passes->refused) return *run->declined = true;
 
   Array shadows[CHAIN_MAX_FIELDS];
-  Run r = {queue, run, shadows, 0, 0};
+  Run r = {queue, run, aligned, shadows, 0, 0};
   for (FieldSet set = passes->shadowed; set && ok; set &= set - 1)
     ok = make_shadow(&r, __builtin_ctzll(set), error);
-  ok = ok && run_passes(&r, passes, error);
+  ok = ok && gpu_run_formula(queue, error) && run_passes(&r, passes, error);
   for (FieldSet set = r.away; set && ok; set &= set - 1) ok = bring_home(&r, __builtin_ctzll(set), error);
   for (FieldSet set = r.made; set; set &= set - 1) buffer_release(r.shadows[__builtin_ctzll(set)].buffer);
   return ok;

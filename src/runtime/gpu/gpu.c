@@ -18,7 +18,10 @@ enum {
 
 static _Thread_local void *streams[MOST_GPUS];
 
-bool gpu_enter(const Gpu *gpu) { return !gpu->driver->enter(gpu->context); }
+bool gpu_enter(const Gpu *gpu) {
+  gpu_issue_held();
+  return !gpu->driver->enter(gpu->context);
+}
 
 int gpu_leave(const Gpu *gpu, int code) {
   gpu->driver->leave();
@@ -55,35 +58,54 @@ static int join_streams(Gpu *gpu) { return gpu->has_streams ? GPU_CALL(gpu, cont
 
 // ---- Memory
 
-// The driver's pool takes most of a launch's time to hand out a temp and take it back. These save that.
-static void *take_spare(Gpu *gpu, size_t bytes) {
-  void *data = NULL;
-  pthread_mutex_lock(&gpu->lock);
-  for (int k = gpu->spare_count - 1; k >= 0 && !data; k--) {
-    if (gpu->spares[k].bytes != bytes) continue;
-    data = gpu->spares[k].data;
-    memmove(gpu->spares + k, gpu->spares + k + 1, sizeof(Reserve) * (size_t)(--gpu->spare_count - k));
+static void *take_from(Spares *spares, size_t bytes) {
+  for (int k = spares->count - 1; k >= 0; k--) {
+    if (spares->at[k].bytes != bytes) continue;
+    void *data = spares->at[k].data;
+    memmove(spares->at + k, spares->at + k + 1, sizeof(Reserve) * (size_t)(--spares->count - k));
+    return data;
   }
+  return NULL;
+}
+
+// The driver's pool takes most of a launch's time to hand out a temp and take it back. Spares save that.
+static void *take_spare(GpuQueue *q, size_t bytes) {
+  Gpu *gpu = gpu_of(&q->queue);
+  void *data = take_from(&q->spares, bytes);
+  if (data) return data;
+  pthread_mutex_lock(&gpu->lock);
+  data = take_from(&gpu->spares, bytes);
   pthread_mutex_unlock(&gpu->lock);
   return data;
 }
 
-// Frees the oldest, down to that many. The caller holds the lock.
+// Frees the oldest, down to that many. The caller holds the lock, and no launch.
 static void drop_spares(Gpu *gpu, int kept) {
-  int dropped = (int)max64(gpu->spare_count - kept, 0);
-  for (int k = 0; k < dropped; k++) (void)GPU_CALL(gpu, pool_free, gpu->spares[k].data, NULL);
-  gpu->spare_count -= dropped;
-  memmove(gpu->spares, gpu->spares + dropped, sizeof(Reserve) * (size_t)gpu->spare_count);
+  Spares *spares = &gpu->spares;
+  int dropped = (int)max64(spares->count - kept, 0);
+  for (int k = 0; k < dropped; k++) (void)GPU_CALL(gpu, pool_free, spares->at[k].data, NULL);
+  spares->count -= dropped;
+  memmove(spares->at, spares->at + dropped, sizeof(Reserve) * (size_t)spares->count);
 }
 
-static void keep_spare(Gpu *gpu, Reserve spare) {
+void gpu_share_spares(GpuQueue *q) {
+  Gpu *gpu = gpu_of(&q->queue);
+  if (!q->spares.count) return;
+  gpu_issue_held();
   pthread_mutex_lock(&gpu->lock);
-  drop_spares(gpu, GPU_SPARES - 1);
-  gpu->spares[gpu->spare_count++] = spare;
+  drop_spares(gpu, GPU_SPARES - q->spares.count);
+  for (int k = 0; k < q->spares.count; k++) gpu->spares.at[gpu->spares.count++] = q->spares.at[k];
   pthread_mutex_unlock(&gpu->lock);
+  q->spares.count = 0;
+}
+
+static void keep_spare(GpuQueue *q, Reserve spare) {
+  q->spares.at[q->spares.count++] = spare;
+  if (!q->held.count || q->spares.count == GPU_SPARES) gpu_share_spares(q);
 }
 
 static void trim_pool(Gpu *gpu, size_t kept) {
+  gpu_issue_held();
   pthread_mutex_lock(&gpu->lock);
   drop_spares(gpu, 0);
   pthread_mutex_unlock(&gpu->lock);
@@ -115,7 +137,7 @@ static void release(Device *device, Queue *queue, void *data, size_t bytes) {
     if (stream || bytes > SPARE_BYTES)
       (void)GPU_CALL(gpu, pool_free, data, stream);
     else
-      keep_spare(gpu, (Reserve){data, bytes});
+      keep_spare((GpuQueue *)queue, (Reserve){data, bytes});
     ((GpuQueue *)queue)->scratch_held--;
     return;
   }
@@ -128,7 +150,7 @@ static void release(Device *device, Queue *queue, void *data, size_t bytes) {
 static void *allocate(Device *device, Queue *queue, size_t bytes, Error *error) {
   Gpu *gpu = (Gpu *)device;
   void *stream = queue ? gpu_queue_stream(queue) : NULL;
-  void *data = queue && !stream ? take_spare(gpu, bytes) : NULL;
+  void *data = queue && !stream ? take_spare((GpuQueue *)queue, bytes) : NULL;
   if (!data) data = gpu_allocate_on(gpu, stream, bytes, error);
   if (!data) return NULL;
   if (queue) {
@@ -186,6 +208,8 @@ static const DeviceOps gpu_ops = {
     .foresee = gpu_foresee,
     .foresee_group = gpu_foresee_group,
     .finish = gpu_finish,
+    .calculate = gpu_calculate,
+    .redeem = gpu_redeem,
     .fuse = gpu_fuse,
     .run_group = gpu_run_group,
     .forget_group = gpu_forget_group,

@@ -30,26 +30,35 @@ const GpuTraits *gpu_traits(const Device *device);
 typedef struct {
   Digest key;
   void *module, *function;
-  int registers;   // per thread
-  int local_bytes; // per thread: above zero, registers have probably spilled
 } GpuKernel;
 
 // Each source defines GPU_ENTRY. They are found in the cache by their text, or compiled in parallel.
 bool gpu_kernels_obtain(Device *device, const char *const *sources, GpuKernel **kernels, int count,
                         Error *error);
-void gpu_kernel_release(Device *device, GpuKernel *kernel);
-
-// How many such blocks the whole device holds at once; 0 if the kernel cannot run that way.
-int gpu_resident_blocks(Device *device, const GpuKernel *kernel, int threads, size_t shared_bytes);
+void gpu_kernel_retain(Device *device, const GpuKernel *kernel);
+void gpu_kernel_release(Device *device, const GpuKernel *kernel);
 
 typedef struct {
   unsigned blocks[3], threads[3];
   unsigned shared_bytes; // dynamic, up to GpuTraits.shared_bytes
+  bool waits;            // the kernel begins with weft_stopped, so it may be started before the last one ends
+  bool lengthy;          // it takes far longer to run than to launch
 } GpuGrid;
+
+typedef struct {
+  const void *value;
+  size_t bytes;
+} GpuParameter;
+#define GPU_PARAMETER(variable) ((GpuParameter){&(variable), sizeof(variable)})
+
+// Comes before a launch that may take or make promises.
+bool gpu_run_formula(Queue *queue, Error *error);
 
 // The `link` argument for the next launch. `sites` is NULL if that kernel cannot fault, and otherwise must
 // last until the queue's `finish`.
 GpuLink gpu_link(Queue *queue, const IrSite *const *sites);
 
-// `parameters` points to each argument in turn. Like `dispatch`, it may report an earlier kernel's fault.
-bool gpu_launch(Queue *queue, const GpuKernel *kernel, const GpuGrid *grid, void **parameters, Error *error);
+// The launch may be held back until the queue's `finish`, or this thread's next call to the driver. Like
+// `dispatch`, it may report an earlier kernel's fault.
+bool gpu_launch(Queue *queue, const GpuKernel *kernel, const GpuGrid *grid, const GpuParameter *parameters,
+                int count, Error *error);

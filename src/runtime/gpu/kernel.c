@@ -26,15 +26,6 @@ static void unload(Compiler *compiler, void *loaded) {
   free(kernel);
 }
 
-static int inspect(Gpu *gpu, GpuKernel *kernel) {
-  int code = GPU_CALL(gpu, module_function, &kernel->function, kernel->module, GPU_ENTRY);
-  if (!code) code = GPU_CALL(gpu, function_get, &kernel->registers, GPU_FUNCTION_REGISTERS, kernel->function);
-  if (!code)
-    code = GPU_CALL(gpu, function_get, &kernel->local_bytes, GPU_FUNCTION_LOCAL_BYTES, kernel->function);
-  if (!code) code = GPU_CALL(gpu, allow_shared, kernel->function, gpu->traits.shared_bytes);
-  return code;
-}
-
 static void *load(Compiler *compiler, Blob binary, Error *error) {
   Gpu *gpu = owner(compiler);
   GpuKernel *kernel = calloc(1, sizeof *kernel);
@@ -44,10 +35,9 @@ static void *load(Compiler *compiler, Blob binary, Error *error) {
   }
   void *module;
   int code = GPU_CALL(gpu, module_load, &module, binary.data);
-  if (!code) {
-    kernel->module = module;
-    code = inspect(gpu, kernel);
-  }
+  if (!code) kernel->module = module;
+  if (!code) code = GPU_CALL(gpu, module_function, &kernel->function, module, GPU_ENTRY);
+  if (!code) code = GPU_CALL(gpu, allow_shared, kernel->function, gpu->traits.shared_bytes);
   if (gpu_succeeded(gpu, code, "loading a kernel", error)) return kernel;
   unload(compiler, kernel);
   return NULL;
@@ -75,13 +65,12 @@ bool gpu_kernels_obtain(Device *device, const char *const *sources, GpuKernel **
   return ok;
 }
 
-void gpu_kernel_release(Device *device, GpuKernel *kernel) {
-  if (kernel) cache_release(&((Gpu *)device)->compiler, kernel->key);
+// It is loaded, so the cache cannot fail to find it.
+void gpu_kernel_retain(Device *device, const GpuKernel *kernel) {
+  cache_obtain(&((Gpu *)device)->compiler, &(CacheJob){.key = kernel->key}, 1, &(Error){0});
 }
 
-int gpu_resident_blocks(Device *device, const GpuKernel *kernel, int threads, size_t shared_bytes) {
-  Gpu *gpu = (Gpu *)device;
-  int blocks = 0;
-  if (GPU_CALL(gpu, occupancy, &blocks, kernel->function, threads, shared_bytes)) return 0;
-  return blocks * gpu->traits.processors;
+void gpu_kernel_release(Device *device, const GpuKernel *kernel) {
+  gpu_issue_held();
+  if (kernel) cache_release(&((Gpu *)device)->compiler, kernel->key);
 }

@@ -133,9 +133,9 @@ static bool launch_mover(Queue *queue, Cell cell, Shape *shape, Move move, Error
   int64_t processors = gpu->traits.processors, most_cells = MOVER_TILE_CELLS;
   while (most_cells > MOVER_THREADS && shape->cells / most_cells < 2 * processors) most_cells /= 2;
   cut(shape, most_cells, &move);
-  GpuGrid grid = {
-      {(unsigned)min64(move.tiles, BLOCKS_PER_PROCESSOR * processors), 1, 1}, {MOVER_THREADS, 1, 1}, 0};
-  return gpu_launch(queue, kernel, &grid, (void *[]){&move}, error);
+  GpuGrid grid = {.blocks = {(unsigned)min64(move.tiles, BLOCKS_PER_PROCESSOR * processors), 1, 1},
+                  .threads = {MOVER_THREADS, 1, 1}};
+  return gpu_launch(queue, kernel, &grid, &GPU_PARAMETER(move), 1, error);
 }
 
 bool gpu_copy(Queue *queue, const Array *to, const Array *from, Error *error) {

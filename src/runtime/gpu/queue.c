@@ -9,6 +9,8 @@
 
 enum { SPINS_BETWEEN_QUERIES = 1 << 16, LEAST_RESERVE = 4096 };
 
+static _Thread_local GpuQueue *holding; // the one queue on which this thread holds launches
+
 // ---- Making and reusing
 
 static bool equip(Gpu *gpu, GpuQueue *q, Error *error) {
@@ -51,6 +53,7 @@ void gpu_queue_free(Queue *queue) {
   Gpu *gpu = gpu_of(queue);
   GpuQueue *q = (GpuQueue *)queue;
   gpu_finish(queue, &(Error){0});
+  gpu_history_forget(queue->device, &q->history);
   pthread_mutex_lock(&gpu->lock);
   q->next_idle = gpu->idle;
   gpu->idle = q;
@@ -61,17 +64,34 @@ void gpu_queue_free(Queue *queue) {
 
 // A caller may destroy its stream once a call has returned, so this cannot wait until the stream changes.
 static void mark_end(GpuQueue *q) {
-  q->marked = q->scratch_held > 0 && !GPU_CALL(gpu_of(&q->queue), event_record, q->event, q->stream);
+  q->marked =
+      (q->scratch_held > 0 || q->promises) && !GPU_CALL(gpu_of(&q->queue), event_record, q->event, q->stream);
 }
 
 void *gpu_queue_stream(Queue *queue) {
   GpuQueue *q = (GpuQueue *)queue;
   void *stream = gpu_thread_stream(gpu_of(queue));
   if (stream == q->stream) return stream;
-  // Only the scratch that it holds ties a queue's later work to its earlier work.
+  // Only its scratch and its promises tie a queue's later work to its earlier work.
   if (!q->stream) mark_end(q);
   if (q->marked) (void)GPU_CALL(gpu_of(queue), stream_follow, stream, q->event, 0);
   return q->stream = stream;
+}
+
+// ---- Launches that are held
+
+void gpu_issue_held(void) {
+  GpuQueue *q = holding;
+  if (!q) return;
+  holding = NULL;
+  int code = gpu_series_issue(q->queue.device, &q->held, &q->history, q->stream);
+  if (!q->failure) q->failure = code;
+}
+
+static bool check_for_failure(GpuQueue *q, Error *error) {
+  int code = q->failure;
+  q->failure = 0;
+  return gpu_succeeded(gpu_of(&q->queue), code, "launching a kernel", error);
 }
 
 // ---- Faults
@@ -98,9 +118,13 @@ static bool check_for_fault(GpuQueue *q, Error *error) {
 
 bool gpu_finish(Queue *queue, Error *error) {
   GpuQueue *q = (GpuQueue *)queue;
-  if (q->wary) return drain(q, error) && check_for_fault(q, error);
+  gpu_issue_held();
+  gpu_share_spares(q);
+  if (q->formula.count) q->formula = (GpuFormula){0}; // nothing wanted its results
+  bool launched = check_for_failure(q, error);
+  if (q->wary) return drain(q, error) && check_for_fault(q, error) && launched;
   if (q->stream && q->stream == gpu_thread_stream(gpu_of(queue))) mark_end(q);
-  return true;
+  return launched;
 }
 
 // ---- Launching
@@ -108,22 +132,29 @@ bool gpu_finish(Queue *queue, Error *error) {
 GpuLink gpu_link(Queue *queue, const IrSite *const *sites) {
   GpuQueue *q = (GpuQueue *)queue;
   if (!++q->serial) q->serial = 1;
-  GpuLink link = {.state = q->state, .sites = sites, .serial = q->serial, .wary = q->wary};
+  GpuLink link = {.state = q->state,
+                  .sites = sites,
+                  .serial = sites ? q->serial : 0,
+                  .wary = q->wary,
+                  .promises = q->promises};
   if (sites) q->wary = true;
   return link;
 }
 
-bool gpu_launch(Queue *queue, const GpuKernel *kernel, const GpuGrid *grid, void **parameters, Error *error) {
-  Gpu *gpu = gpu_of(queue);
-  void *stream = gpu_queue_stream(queue);
-  if (!check_for_fault((GpuQueue *)queue, error)) return false;
-  int code = GPU_CALL(gpu, launch, kernel->function, grid->blocks[0], grid->blocks[1], grid->blocks[2],
-                      grid->threads[0], grid->threads[1], grid->threads[2], grid->shared_bytes, stream,
-                      parameters, NULL);
-  return gpu_succeeded(gpu, code, "launching a kernel", error);
+bool gpu_launch(Queue *queue, const GpuKernel *kernel, const GpuGrid *grid, const GpuParameter *parameters,
+                int count, Error *error) {
+  GpuQueue *q = (GpuQueue *)queue;
+  gpu_queue_stream(queue);
+  if (holding != q || gpu_series_is_full(&q->held, kernel)) gpu_issue_held();
+  if (!check_for_failure(q, error) || !check_for_fault(q, error) ||
+      !gpu_series_add(&q->held, kernel, grid, parameters, count, error))
+    return false;
+  holding = q;
+  if (grid->lengthy) gpu_issue_held();
+  return true;
 }
 
-// ---- Results. Nothing uses their memory between launches, since the host has waited.
+// ---- Results. Nothing uses their mapped memory between launches, since the host has waited.
 
 static bool grow_results(GpuQueue *q, size_t bytes, Error *error) {
   Gpu *gpu = gpu_of(&q->queue);
@@ -150,11 +181,11 @@ bool gpu_expect_results(GpuQueue *q, int count, size_t partial_bytes, Error *err
   if (bytes > q->results.bytes && !grow_results(q, bytes + LEAST_RESERVE, error)) return false;
   if (partial_bytes > q->partials.bytes && !grow_partials(q, partial_bytes + LEAST_RESERVE, error))
     return false;
-  memset(q->results.data, 0, bytes);
+  if (bytes) memset(q->results.data, 0, bytes);
   return true;
 }
 
-static bool take_result(const GpuResult *result, Word *value) {
+bool gpu_take_result(const GpuResult *result, Word *value) {
   uint64_t low = __atomic_load_n(&result->halves[0], __ATOMIC_ACQUIRE);
   uint64_t high = __atomic_load_n(&result->halves[1], __ATOMIC_ACQUIRE);
   value->i = (int64_t)(high << 32 | (uint32_t)low);
@@ -164,9 +195,11 @@ static bool take_result(const GpuResult *result, Word *value) {
 bool gpu_await_results(GpuQueue *q, Word *results, int count, Error *error) {
   Gpu *gpu = gpu_of(&q->queue);
   const GpuResult *arriving = q->results.data;
+  gpu_issue_held();
+  if (!check_for_failure(q, error)) return false;
   bool idle = false;
   for (uint64_t taken = 0, spins = 1; taken < (uint64_t)count && !has_faulted(q); spins++) {
-    if (take_result(&arriving[taken], &results[taken])) {
+    if (gpu_take_result(&arriving[taken], &results[taken])) {
       taken++;
     } else if (idle) {
       return fail(error, WEFT_INTERNAL, "a kernel on %s ended without its results", gpu->device.name);

@@ -62,10 +62,10 @@ static void choose_widths(const GpuLoop *loop, const int64_t *length, const Sche
 
 // Rows that lie apart can be left out, by putting the second beyond the box. A small box needs the threads
 // more.
-static int rows_to_use(const GpuLoop *loop, const GpuBox *box) {
+static int rows_to_use(const GpuLoop *loop, const GpuBox *box, const Schedule *schedule) {
   int64_t cells = 1;
   for (int axis = 0; axis < loop->rank; axis++) cells *= box->count[axis];
-  return loop->adjacent || cells / loop->rows >= ENOUGH_THREADS ? loop->rows : 1;
+  return loop->adjacent || schedule->rows > 0 || cells / loop->rows >= ENOUGH_THREADS ? loop->rows : 1;
 }
 
 // On each processor; 0 for as many as will fit.
@@ -103,7 +103,7 @@ void gpu_cut_tiles(const GpuLoop *loop, const GpuBox *box, const Schedule *sched
   int64_t length[MAX_RANK], width[MAX_RANK], threads = 1; // in threads
   int rows[MAX_RANK];
   for (int axis = 0; axis < loop->rank; axis++) {
-    rows[axis] = axis == loop->row_axis ? rows_to_use(loop, box) : 1;
+    rows[axis] = axis == loop->row_axis ? rows_to_use(loop, box, schedule) : 1;
     length[axis] = ceil_div(box->count[axis] + (axis ? 0 : box->skew), rows[axis]);
   }
   choose_widths(loop, length, schedule, box->lanes, width);

@@ -69,7 +69,7 @@ static const Stencils *find_stencils(Search *s, int index) {
   const Stage *stages = s->chain->stages + s->first, *stage = &stages[index];
   for (int k = 0; k < index; k++)
     if (same_launch(&stages[k], stage)) return s->stencils[k];
-  Stencils stencils = stencils_of(s->arena, s->chain, &s->space, stage, s->options->unchecked);
+  Stencils stencils = stencils_of(s->arena, s->chain, &s->space, stage, s->options);
   return arena_copy(s->arena, &stencils, sizeof stencils);
 }
 

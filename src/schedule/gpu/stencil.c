@@ -338,7 +338,8 @@ static Stencil cut_stencil(Round *round, const Spot *point) {
   IrRewriter r = ir_rewriter(task, ir_function(arena, task->name), cut_node, &cut);
   VEC_EACH (param, task->params) {
     ir_copy_param(&r, param);
-    VEC_PUSH(arena, cut.operands, (Operand){.kind = OPERAND_INPUT});
+    bool promised = stage->task->promised && stage->task->promised[param->imm.i];
+    VEC_PUSH(arena, cut.operands, (Operand){.kind = OPERAND_INPUT, .promised = promised});
   }
   ir_rewrite_all(&r);
   for (int t = 0; t < taps; t++) {
@@ -355,12 +356,15 @@ static Stencil cut_stencil(Round *round, const Spot *point) {
 
 // The cells around a tile are computed from made-up values. So values that come from memory must not steer a
 // loop, nor an access that nothing checks.
-static const char *why_unsafe(Arena *arena, const Task *task, bool unchecked) {
+static const char *why_unfit(Arena *arena, const Task *task, const Options *options) {
+  bool unchecked = options->unchecked, is_forced = schedule_forces_fusion(&options->schedule);
   bool *loaded = ARENA_NEW(arena, bool, task->function->nodes.count);
   VEC_EACH (node, task->function->nodes) {
     bool *from_memory = &loaded[node->id];
     for (int k = 0; k < node->count && node->op != IR_CARRY; k++) *from_memory |= loaded[node->in[k]->id];
     if (node->op == IR_FOR && (*from_memory || node->loop->again)) return "the data decide how long it loops";
+    if (node->op == IR_FOR && node->count && node->in[0]->op != IR_CONST && !is_forced)
+      return "its inner loop may be long, and is better run in batches";
     if (node->op == IR_LOAD && unchecked && (*from_memory || (node->guard && loaded[node->guard->id])))
       return "the data decide what it reads, and checks are off";
     if (node->op == IR_LOCAL) return "it has a private array";
@@ -384,8 +388,8 @@ static void add_round(Round *round, Stencils *stencils) {
 }
 
 Stencils stencils_of(Arena *arena, const Chain *chain, const Space *space, const Stage *stage,
-                     bool unchecked) {
-  Stencils stencils = {.obstacle = stage->alone ? stage->alone : why_unsafe(arena, stage->task, unchecked)};
+                     const Options *options) {
+  Stencils stencils = {.obstacle = stage->alone ? stage->alone : why_unfit(arena, stage->task, options)};
   for (int c = 0; c < stage->task->checks.count; c++)
     if (stage->survey->recipe.keep[c] && !stencils.obstacle)
       stencils.obstacle = "it has a check that may fail";

@@ -45,6 +45,7 @@ typedef struct {
   } kind;
   int index;
   Binding binding;
+  bool promised; // the input may be a promise
 } Operand;
 
 typedef struct {
@@ -73,7 +74,7 @@ Box space_box(const Space *space, const Field *field, const Box *subscripts);
 int64_t space_stride(const Space *space, const Field *field, int axis);
 
 Stencils stencils_of(Arena *arena, const Chain *chain, const Space *space, const Stage *stage,
-                     bool unchecked);
+                     const Options *options);
 
 // The distances along an axis from a point to the cells that an operand stands for.
 static inline Interval operand_reach(const Stencil *stencil, int operand, int axis) {
