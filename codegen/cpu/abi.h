@@ -23,6 +23,8 @@ enum { CPU_NEEDS_SCRATCH = -1 };
 // Runs a box that is not empty. `packed` comes from bindings_pack. Returns false on a fault.
 typedef bool CpuFunction(const Word *packed, CpuFrame *frame);
 
+enum { CPU_ASSUMED_ROUNDS = 64 }; // in the cost of a loop whose count is not a constant
+
 #define CPU_ENTRY "weft_kernel"
 #define CPU_HELPER "weft-compile-cpu"
 

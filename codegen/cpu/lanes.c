@@ -39,10 +39,11 @@ Value vector_int(Jit *j, int64_t value) {
 
 static Value spell_ramp(Jit *j, Operand ramp) {
   Value lanes[MOST_LANES];
-  for (int k = 0; k < j->lanes; k++) lanes[k] = jit_int(j, k);
-  Type type = j->vector[IR_I64];
-  Value offsets = JIT_OP(j, MULT, vector_from_lanes(j, type, lanes), vector_splat(j, type, ramp.stride));
-  return JIT_OP(j, PLUS, vector_splat(j, type, ramp.base), offsets);
+  Type type = j->vector[IR_I64], lane = j->form->lane[IR_I64];
+  for (int k = 0; k < j->lanes; k++) lanes[k] = jit_number(j, lane, k);
+  Value strides = vector_splat(j, type, jit_cast(j, lane, ramp.stride));
+  Value offsets = JIT_OP(j, MULT, vector_from_lanes(j, type, lanes), strides);
+  return JIT_OP(j, PLUS, vector_splat(j, type, jit_cast(j, lane, ramp.base)), offsets);
 }
 
 static Value splat_bool(Jit *j, Value truth) {
@@ -63,7 +64,7 @@ Value vector_of(Jit *j, Operand operand) {
 static char mask_suffix(Jit *j) { return j->lanes == 8 ? 'b' : j->lanes == 16 ? 'w' : 'd'; }
 
 Value mask_logic(Jit *j, IrOp op, Value a, Value b) {
-  if (j->isa != ISA_AVX512) return scalar_op(j, op, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
+  if (j->isa != ISA_AVX512) return scalar_int(j, op, a, b);
   // Left to itself, GCC moves masks through general registers.
   const char *text =
       text_format(j->arena, "k%s%c %s%%1,%%0", ir_ops[op].name, mask_suffix(j), b ? "%2," : "");

@@ -4,7 +4,6 @@
 enum {
   LIGHT_CYCLES = 160,
   HEAVY_CYCLES = 400,
-  ASSUMED_ROUNDS = 64,   // of a loop whose count is not a constant
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
   HEAVIEST_JAMMED = 300,
@@ -18,7 +17,7 @@ static int64_t cost_of(const Steps *steps) {
     const IrNode *node = step->node;
     if (node && node->op == IR_EACH) return cost_of(&step->body);
     bool is_counted = node && node->op == IR_FOR && node->count && node->in[0]->op == IR_CONST;
-    int64_t rounds = !node ? 1 : is_counted ? min64(node->in[0]->imm.i, HIGHEST_COST) : ASSUMED_ROUNDS;
+    int64_t rounds = !node ? 1 : is_counted ? min64(node->in[0]->imm.i, HIGHEST_COST) : CPU_ASSUMED_ROUNDS;
     cost += step->body.count ? rounds * cost_of(&step->body) : step->cost;
   }
   return min64(cost, HIGHEST_COST);

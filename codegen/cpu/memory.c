@@ -85,29 +85,19 @@ static Value load_four(Jit *j, const Access *access, int first) {
   return jit_read(loaded);
 }
 
-// Backwards or every other cell: one or two whole registers hold them all.
-static Value load_shuffled(Jit *j, const Access *access) {
-  bool is_reversed = access->subscript.step < 0, is_f32 = access->cell == CELL_F32;
-  Type type = j->vector[value_type(access)], index_type = is_f32 ? j->vector_i32 : j->vector[IR_I64];
-  Value halves[2], indexes[MOST_LANES];
-  for (int k = 0; k < 2 - is_reversed; k++) {
-    Value first =
-        JIT_OP(j, PLUS, access->subscript.base, jit_int(j, is_reversed ? 1 - j->lanes : k * j->lanes));
-    Variable cells = jit_at(j, type, jit_address(j, access->array, first));
-    const char *text = text_format(j->arena, "vmovu%s %%1,%%0%%{%%2%%}%%{z%%}", is_f32 ? "ps" : "pd");
-    halves[k] = is_reversed ? jit_load(j, type, cells)
-                            : jit_asm(j, type, text, "=v m Yk",
-                                      VALUES(jit_read(cells), jit_number(j, j->vector[IR_BOOL], 0x55)));
-  }
+static Value load_reversed(Jit *j, const Access *access) {
+  bool is_f32 = access->cell == CELL_F32;
+  Type type = j->vector[value_type(access)];
+  Value first = JIT_OP(j, PLUS, access->subscript.base, jit_int(j, 1 - j->lanes)), places[MOST_LANES];
   for (int k = 0; k < j->lanes; k++)
-    indexes[k] = jit_number(j, j->cell[is_f32 ? CELL_I32 : CELL_I64], is_reversed ? j->lanes - 1 - k : 2 * k);
-  return jit_asm(j, type, is_f32 ? "vpermt2ps %3,%2,%0" : "vpermt2pd %3,%2,%0", "=v 0 v v",
-                 VALUES(halves[0], vector_from_lanes(j, index_type, indexes), halves[!is_reversed]));
+    places[k] = jit_number(j, j->cell[is_f32 ? CELL_I32 : CELL_I64], j->lanes - 1 - k);
+  return vector_instruction(j, type, is_f32 ? "permps" : "permpd",
+                            vector_from_lanes(j, is_f32 ? j->vector_i32 : j->vector[IR_I64], places),
+                            jit_load(j, type, jit_at(j, type, jit_address(j, access->array, first))));
 }
 
 static Value load_strided(Jit *j, const Access *access) {
-  if (j->isa == ISA_AVX512 && (access->subscript.step == -1 || access->subscript.step == 2))
-    return load_shuffled(j, access);
+  if (j->isa == ISA_AVX512 && access->subscript.step == -1) return load_reversed(j, access);
   Value low = load_four(j, access, 0);
   if (j->lanes == 4) return low;
   const char *text = access->cell == CELL_F32 ? "vinsertf32x4 $1,%x2,%1,%0" : "vinsertf64x4 $1,%t2,%1,%0";
@@ -345,12 +335,38 @@ static Value strided_lead(Jit *j, const Access *access, int strip) {
                 column_lead(j, access, false, strip));
 }
 
-void memory_prefetch(Jit *j, const Access *access, int bytes, int strip) {
-  Value lead = access->subscript.step
-                   ? jit_int(j, (access->subscript.step < 0 ? -bytes : bytes) / cell_bytes(access->cell))
-                   : strided_lead(j, access, strip);
+void memory_prefetch_cell(Jit *j, Value array, Value index) {
+  jit_asm_into(j, NULL, "prefetcht0 %0", "m", VALUES(jit_read(jit_index(j, array, index))), false);
+}
+
+static void prefetch_at(Jit *j, const Access *access, Value lead) {
   Value line = jit_read(jit_index(j, access->array, JIT_OP(j, PLUS, access->subscript.base, lead)));
-  Block after = access->streams ? jit_if(j, JIT_UNARY(j, LOGICAL_NEGATE, access->streams)) : NULL;
   jit_asm_into(j, NULL, "prefetcht1 %0", "m", VALUES(line), false);
+}
+
+// Cells that lie a few apart span a few lines. If they lie far apart, the processor's own prefetching
+// follows.
+static void prefetch_spaced(Jit *j, const Access *access, int bytes) {
+  enum { CACHE_LINE = 64, WIDEST = 4 };
+  int cell = cell_bytes(access->cell);
+  int64_t step = access->subscript.step;
+  Value stride = access->subscript.stride;
+  Block after = jit_if(j, scalar_int(j, IR_ULT, stride, jit_int(j, WIDEST + 1)));
+  for (int64_t lane = 0; lane < j->lanes;
+       lane += CACHE_LINE / cell / (step > 0 && step < WIDEST ? step : WIDEST))
+    prefetch_at(j, access,
+                JIT_OP(j, PLUS, JIT_OP(j, MULT, stride, jit_int(j, lane)), jit_int(j, bytes / cell)));
+  jit_end(j, after);
+}
+
+void memory_prefetch(Jit *j, const Access *access, int bytes, int strip) {
+  int64_t step = access->subscript.step;
+  Block after = access->streams ? jit_if(j, JIT_UNARY(j, LOGICAL_NEGATE, access->streams)) : NULL;
+  if (step < 0 || step == 1)
+    prefetch_at(j, access, jit_int(j, (step < 0 ? -bytes : bytes) / cell_bytes(access->cell)));
+  else if (step || !strip)
+    prefetch_spaced(j, access, bytes);
+  else
+    prefetch_at(j, access, strided_lead(j, access, strip));
   if (after) jit_end(j, after);
 }

@@ -8,6 +8,7 @@ helper_sources = files(
   'pack.c',
   'scalar.c',
   'shifted.c',
+  'spaced.c',
   'sweep.c',
   'translate.c',
   'vector.c',

@@ -20,6 +20,7 @@ typedef struct {
 // ---- scalar.c
 
 Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in);
+Value scalar_int(Jit *j, IrOp op, Value a, Value b);
 
 // ---- lanes.c. Where a mask is a parameter, NULL means all lanes.
 
@@ -81,10 +82,12 @@ Access access_spilled(Jit *j, const Access *access);
 Value memory_load(Jit *j, const Access *access); // a vector if the subscript is varying
 void memory_store(Jit *j, const Access *access);
 
+void memory_prefetch_cell(Jit *j, Value array, Value index); // into the nearest cache
 // Cells to look ahead, with a column in each lane: along a long column, or from a short one to the next
 // strip.
 Value column_lead(Jit *j, const Access *access, bool goes_down, int strip);
-// For a RAMP: `bytes` further along a row, or the same place in the next strip of that many columns.
+// For a RAMP: `bytes` further along a row, or the same place in the next strip of that many columns, if it
+// has strips.
 void memory_prefetch(Jit *j, const Access *access, int bytes, int strip);
 
 // ---- sweep.c. These work on whole packs.

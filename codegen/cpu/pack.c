@@ -72,8 +72,7 @@ Operand pack_copy(Jit *j, Operand operand, bool is_narrow) {
 }
 
 static Value upper_prefix(Jit *j, Value count) {
-  Operand bounds[3] = {{.value = JIT_OP(j, MINUS, count, jit_int(j, j->lanes))}, {.value = jit_int(j, 0)}};
-  return mask_prefix(j, scalar_op(j, IR_MAX, IR_I64, bounds));
+  return mask_prefix(j, scalar_int(j, IR_MAX, JIT_OP(j, MINUS, count, jit_int(j, j->lanes)), jit_int(j, 0)));
 }
 
 Operand pack_op(Jit *j, const IrNode *node, const Operand *in, Operand mask, bool is_narrow) {

@@ -36,6 +36,18 @@ static Value modulo(Jit *j, Value a, Value b) {
   return JIT_OP(j, MINUS, a, JIT_OP(j, MULT, floor_divide(j, a, b), b));
 }
 
+// For a < 0, a // d is ~(~a // d).
+static Value divide_by_constant(Jit *j, IrOp op, Value a, int64_t divisor) {
+  Value quotient = JIT_OP(j, RSHIFT, a, jit_int(j, __builtin_ctzll((uint64_t)divisor)));
+  if (divisor & (divisor - 1)) {
+    Value sign = JIT_OP(j, RSHIFT, a, jit_int(j, 63));
+    quotient = JIT_OP(j, DIVIDE, jit_cast(j, j->u64, JIT_OP(j, BITWISE_XOR, a, sign)),
+                      jit_number(j, j->u64, divisor));
+    quotient = JIT_OP(j, BITWISE_XOR, sign, jit_cast(j, jit_type(a), quotient));
+  }
+  return op == IR_IDIV ? quotient : JIT_OP(j, MINUS, a, JIT_OP(j, MULT, quotient, jit_int(j, divisor)));
+}
+
 // Most indices are within one period of their range.
 static Value wrap(Jit *j, Value a, Value extent) {
   Variable wrapped = jit_variable(j, j->scalar[IR_I64], NULL);
@@ -72,6 +84,9 @@ static Value power(Jit *j, IrType type, Value a, Value b) {
 
 Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in) {
   Value a = in[0].value, b = in[1].value, c = in[2].value;
+  const IrNode *divisor = op == IR_IDIV || op == IR_IMOD || op == IR_WRAP ? in[1].node : NULL;
+  if (divisor && divisor->op == IR_CONST && divisor->imm.i > 0)
+    return divide_by_constant(j, op, a, divisor->imm.i);
   switch (op) {
   case IR_SELECT: return choose(j, type, a, b, c);
   case IR_CONVERT: return jit_keep(j, jit_cast(j, j->scalar[type], a));
@@ -102,4 +117,8 @@ Value scalar_op(Jit *j, IrOp op, IrType type, const Operand *in) {
   case IR_POW: return power(j, type, a, b);
   default: return call_libm(j, op, type, a, b, c);
   }
+}
+
+Value scalar_int(Jit *j, IrOp op, Value a, Value b) {
+  return scalar_op(j, op, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
 }

@@ -1,14 +1,9 @@
-// Finds the loads that lie side by side in a row, and serves them from a few aligned vectors. Whether those
-// are really aligned is up to the layout and to pass_walk; a wrong guess costs only speed.
+// A vector that straddles two cache lines costs more than two that do not. So where a stencil reads
+// neighbours along a row, this loads the aligned vectors that hold them, and shifts those. Whether they are
+// really aligned is up to the layout and to pass_walk; a wrong guess costs only speed.
 #include "codegen/cpu/shifted.h"
 
 enum { MOST_VECTORS = 3 };
-
-// The lanes of a dense access are at base + offset, and on from there. The base may be NULL.
-typedef struct {
-  const IrNode *array, *base;
-  int64_t offset;
-} Place;
 
 // The cells that neighbouring loads read between them.
 struct Stretch {
@@ -19,15 +14,25 @@ struct Stretch {
   Value vectors[MOST_VECTORS];
 };
 
-static bool find_place(const IrNode *access, Place *place) {
+bool find_place(const IrNode *access, Place *place) {
   if (!access || (access->op != IR_LOAD && access->op != IR_STORE)) return false;
   const IrNode *ramp = access->in[1];
-  if (simd_array(access)->op != IR_PARAM || ramp->op != IR_RAMP || !ir_is_int(ramp->in[1], 1)) return false;
+  if (simd_array(access)->op != IR_PARAM || ramp->op != IR_RAMP) return false;
   const IrNode *index = ramp->in[0], *constant = index->op == IR_ADD ? index->in[1] : index;
-  *place = (Place){access->in[0], index, 0};
+  *place = (Place){access->in[0], index, ramp->in[1], 0};
   if (constant->op == IR_CONST && constant->imm.i == (int32_t)constant->imm.i)
-    *place = (Place){access->in[0], constant == index ? NULL : index->in[0], constant->imm.i};
+    *place = (Place){access->in[0], constant == index ? NULL : index->in[0], ramp->in[1], constant->imm.i};
   return true;
+}
+
+static bool find_dense_place(const IrNode *access, Place *place) {
+  return access && ir_is_access(access) && simd_is_dense(access->in[1]) && find_place(access, place);
+}
+
+int step_of(const Shifter *shifter, const IrNode *node) {
+  int at = 0;
+  while (shifter->steps->at[at]->node != node) at++;
+  return at;
 }
 
 // Rows begin on a cache line. A run is cut to align its first store, unless it holds a float reduction.
@@ -36,12 +41,11 @@ static int64_t aligned_offset(const Shifter *shifter) {
     if (ir_is_float(result->type)) return 0;
   Place place = {0};
   VEC_EACH (step, *shifter->steps)
-    if (step->node && step->node->op == IR_STORE && find_place(step->node, &place)) break;
+    if (step->node && step->node->op == IR_STORE && find_dense_place(step->node, &place)) break;
   return place.offset;
 }
 
-// Must a load from the array stay after this step?
-static bool holds_back(const Step *step, const IrNode *array) {
+bool holds_back(const Step *step, const IrNode *array) {
   VEC_EACH (inner, step->body)
     if (holds_back(inner, array)) return true;
   const IrNode *node = step->node;
@@ -53,13 +57,10 @@ static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, Plac
   const Steps *steps = shifter->steps;
   int64_t phase = aligned_offset(shifter), low = first.offset, high = first.offset;
   Stretch *stretch = ARENA_NEW(j->arena, Stretch, 1);
-  int at = 0;
-  while (steps->at[at]->node != load) at++;
+  int at = step_of(shifter, load);
   for (Place next; at < steps->count && !holds_back(steps->at[at], simd_array(load)); at++) {
     const IrNode *node = steps->at[at]->node;
-    if (!find_place(node, &next) || node->op != IR_LOAD || next.array != first.array ||
-        next.base != first.base)
-      continue;
+    if (!find_place(node, &next) || node->op != IR_LOAD || !same_line(next, first)) continue;
     int64_t lower = min64(low, next.offset), higher = max64(high, next.offset);
     if (ceil_div(higher - phase, j->lanes) - floor_div(lower - phase, j->lanes) >= MOST_VECTORS) continue;
     low = lower, high = higher;
@@ -89,8 +90,8 @@ static bool pays(const Shifter *shifter, const Stretch *stretch, bool is_masked)
 static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place place, bool is_masked) {
   VEC_EACH (stretch, shifter->stretches) {
     int64_t offset = place.offset - stretch->origin.offset;
-    if (stretch->origin.array == place.array && stretch->origin.base == place.base &&
-        load->id <= stretch->last_id && offset >= stretch->lowest && offset <= stretch->highest)
+    if (same_line(stretch->origin, place) && load->id <= stretch->last_id && offset >= stretch->lowest &&
+        offset <= stretch->highest)
       return stretch;
   }
   Stretch *stretch = begin_stretch(j, shifter, load, place);
@@ -124,7 +125,7 @@ static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int6
 Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *access) {
   Place place;
   bool fills_a_line = j->isa == ISA_AVX512 && j->lanes * cell_bytes(access->cell) == isa_vector_bytes(j->isa);
-  if (!fills_a_line || !find_place(load, &place)) return NULL;
+  if (!fills_a_line || !find_dense_place(load, &place)) return NULL;
   Stretch *stretch = stretch_for(j, shifter, load, place, access->mask);
   if (!stretch->pays) return NULL;
   int64_t offset = place.offset - stretch->origin.offset;

@@ -37,10 +37,6 @@ typedef struct {
   Value rounds_before, rounds_after; // within the block
 } Square;
 
-static Value least(Jit *j, Value a, Value b) {
-  return scalar_op(j, IR_MIN, IR_I64, (Operand[3]){{.value = a}, {.value = b}});
-}
-
 static Square square_for(Jit *j, const Sweep *sweep) {
   Square s = {.sweep = sweep, .type = ir_cell_type(sweep->access.cell)};
   s.parts = pack_begin(j, s.type == IR_F32);
@@ -49,10 +45,10 @@ static Square square_for(Jit *j, const Sweep *sweep) {
   s.lead = column_lead(j, &sweep->access, sweep->goes_down, j->lanes * s.parts);
   Value last = jit_int(j, j->lanes - 1);
   s.rounds_before = JIT_OP(j, BITWISE_AND, sweep->round, last);
-  s.rounds_after = JIT_OP(
-      j, MINUS,
-      least(j, JIT_OP(j, BITWISE_OR, sweep->round, last), JIT_OP(j, MINUS, sweep->rounds, jit_int(j, 1))),
-      sweep->round);
+  s.rounds_after = JIT_OP(j, MINUS,
+                          scalar_int(j, IR_MIN, JIT_OP(j, BITWISE_OR, sweep->round, last),
+                                     JIT_OP(j, MINUS, sweep->rounds, jit_int(j, 1))),
+                          sweep->round);
   return s;
 }
 
@@ -78,10 +74,10 @@ static Access first_row(Jit *j, const Square *s) {
 // prefetching to follow.
 static Access row_for(Jit *j, const Square *s, Access row, int lane) {
   Value last = JIT_OP(j, MINUS, s->sweep->lanes, jit_int(j, 1));
-  Value offset = JIT_OP(j, MULT, least(j, jit_int(j, lane), last), s->sweep->access.subscript.stride);
+  Value offset =
+      JIT_OP(j, MULT, scalar_int(j, IR_MIN, jit_int(j, lane), last), s->sweep->access.subscript.stride);
   row.subscript.base = JIT_OP(j, PLUS, row.subscript.base, offset);
-  Value ahead = jit_read(jit_index(j, row.array, JIT_OP(j, PLUS, row.subscript.base, s->lead)));
-  jit_asm_into(j, NULL, "prefetcht0 %0", "m", VALUES(ahead), false);
+  memory_prefetch_cell(j, row.array, JIT_OP(j, PLUS, row.subscript.base, s->lead));
   return row;
 }
 

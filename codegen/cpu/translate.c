@@ -146,8 +146,7 @@ static Access access_of(Translator *t, const IrNode *node) {
 }
 
 static void note_if_leading(Translator *t, const IrNode *node, Access access) {
-  bool is_regular = access.subscript.base && (access.subscript.step || t->code->simd.has_loops);
-  if (!is_regular || !(node->imm.i & (SIMD_LEADING | SIMD_STREAMABLE))) return;
+  if (!access.subscript.base || !(node->imm.i & (SIMD_LEADING | SIMD_STREAMABLE))) return;
   for (int part = 0, parts = pack_begin(t->j, is_narrow(t, node)); part < parts; part++)
     VEC_PUSH(t->j->arena, t->leading, pack_access(t->j, access, (Operand){0}, part));
 }
@@ -159,30 +158,67 @@ static void translate_sweep(Translator *t, const IrNode *node, Access access) {
   node->op == IR_LOAD ? define(t, node, sweep_load(t->j, &sweep)) : sweep_store(t->j, &sweep);
 }
 
+// Works a subscript out again, for one lane.
+static Value index_in_lane(Translator *t, const IrNode *index, Value lane) {
+  if (!is_varying(t, index) || index->op == IR_RAMP) return lane_of(t->j, operand(t, index), lane);
+  Operand in[3] = {uniform(index_in_lane(t, index->in[0], lane)),
+                   uniform(index_in_lane(t, index->in[1], lane))};
+  in[1].node = index->in[1];
+  return scalar_op(t->j, index->op, IR_I64, in);
+}
+
+static Value load_repeated(Translator *t, const IrNode *load, const Access *access, int part) {
+  Jit *j = t->j;
+  Value lowest = jit_int(j, (int64_t)part * j->lanes);
+  Value end = scalar_int(j, IR_MIN, t->clipped_to, jit_int(j, (int64_t)(part + 1) * j->lanes));
+  Value first = index_in_lane(t, load->in[1], lowest);
+  Value last = index_in_lane(t, load->in[1], JIT_OP(j, MINUS, end, jit_int(j, 1)));
+  Value has_lanes = jit_cast(j, jit_type(end), JIT_IS(j, lowest, LT, end));
+  return repeated_load(
+      j, access, first,
+      JIT_OP(j, MULT, JIT_OP(j, PLUS, JIT_OP(j, MINUS, last, first), jit_int(j, 1)), has_lanes));
+}
+
+static Value load_part(Translator *t, const IrNode *load, const Access *access, int part, int parts) {
+  Value loaded = t->clipped_to && parts == 1 ? shifted_load(t->j, &t->shifter, load, access) : NULL;
+  if (loaded) return loaded;
+  bool is_repeated = t->clipped_to && t->j->isa == ISA_AVX512 && rises_slowly(load->in[1], t->code->varying);
+  return is_repeated ? load_repeated(t, load, access, part) : memory_load(t->j, access);
+}
+
+static Operand load_pack(Translator *t, const IrNode *load, Access access, Operand mask) {
+  Jit *j = t->j;
+  Operand spaced =
+      t->clipped_to ? spaced_load(j, &t->shifter, load, &access, mask, t->clipped_to) : (Operand){0};
+  if (spaced.value) return spaced;
+  Value loaded[2] = {0};
+  for (int part = 0, parts = pack_begin(j, is_narrow(t, load)); part < parts; part++) {
+    Access own = pack_access(j, access, mask, part);
+    loaded[part] = load_part(t, load, &own, part, parts);
+  }
+  return pack_of(j, load->type, loaded);
+}
+
+static void store_pack(Translator *t, const IrNode *store, Access access, Operand mask) {
+  for (int part = 0, parts = pack_begin(t->j, is_narrow(t, store)); part < parts; part++) {
+    Access own = pack_access(t->j, access, mask, part);
+    memory_store(t->j, &own);
+  }
+}
+
 static void translate_access(Translator *t, const IrNode *node) {
   Jit *j = t->j;
   Access access = access_of(t, node);
   if (!is_varying(t, node)) {
     node->op == IR_LOAD ? define(t, node, uniform(memory_load(j, &access))) : memory_store(j, &access);
-    return;
-  }
-  if (node->imm.i & SIMD_SWEEPS && t->clipped_to && can_sweep(j, &access)) {
+  } else if (node->imm.i & SIMD_SWEEPS && t->clipped_to && can_sweep(j, &access)) {
     translate_sweep(t, node, access);
-    return;
+  } else {
+    note_if_leading(t, node, access);
+    Operand mask = access.is_private && t->clipped_to ? (Operand){0} : t->mask;
+    node->op == IR_LOAD ? define(t, node, load_pack(t, node, access, mask))
+                        : store_pack(t, node, access, mask);
   }
-  note_if_leading(t, node, access);
-  Operand mask = access.is_private && t->clipped_to ? (Operand){0} : t->mask;
-  Value loaded[2] = {0};
-  for (int part = 0, parts = pack_begin(j, is_narrow(t, node)); part < parts; part++) {
-    Access own = pack_access(j, access, mask, part);
-    if (node->op == IR_LOAD && parts == 1 && t->clipped_to)
-      loaded[0] = shifted_load(j, &t->shifter, node, &own);
-    if (node->op == IR_STORE)
-      memory_store(j, &own);
-    else if (!loaded[part])
-      loaded[part] = memory_load(j, &own);
-  }
-  if (node->op == IR_LOAD) define(t, node, pack_of(j, node->type, loaded));
 }
 
 static void translate_atomic(Translator *t, const IrNode *node) {
@@ -225,28 +261,12 @@ static void fail_check(Translator *t, const IrNode *node, Operand failing, Block
   }
 }
 
-static bool is_float_const(const IrNode *node, double value) {
-  return node->op == IR_CONST && (node->type == IR_F32 ? node->imm.f32 : node->imm.f64) == value;
-}
-
-// A float that fits no integer converts to the least of them, which then fails a test for a small range too.
-static bool implies_fit(const IrNode *range, const IrNode *fit) {
-  if (range->op != IR_ULT || range->in[1]->op != IR_CONST || (uint64_t)range->in[1]->imm.i > INT32_MAX)
-    return false;
-  if (range->in[0]->op != IR_CONVERT || fit->op != IR_AND) return false;
-  const IrNode *x = range->in[0]->in[0], *low = fit->in[0], *high = fit->in[1];
-  return low->op == IR_LE && low->in[1] == x && is_float_const(low->in[0], -0x1p63) && high->op == IR_LT &&
-         high->in[0] == x && is_float_const(high->in[1], 0x1p63);
-}
-
 // Checks wait for the next statement, so that those with only arithmetic between them share one test.
 static void settle_checks(Translator *t) {
   Jit *j = t->j;
   if (!t->checks.count) return;
   Operand all = {0};
-  for (int k = 0; k < t->checks.count; k++)
-    if (k + 1 == t->checks.count || !implies_fit(t->checks.at[k + 1]->in[0], t->checks.at[k]->in[0]))
-      all = pack_where(j, all, operand(t, t->checks.at[k]->in[0]), false);
+  VEC_EACH (check, t->checks) all = pack_where(j, all, operand(t, check->in[0]), false);
   Value fails = t->mask.varying ? pack_any(j, pack_where(j, t->mask, all, true))
                                 : JIT_UNARY(j, LOGICAL_NEGATE, pack_all(j, all));
   Block after = jit_if(j, jit_rarely(j, fails));
@@ -295,7 +315,7 @@ static void prefetch(Translator *t) {
   Block after = jit_if(t->j, jit_rarely(t->j, JIT_IS(t->j, t->prefetch, NE, jit_int(t->j, 0))));
   VEC_EACH (access, t->leading)
     memory_prefetch(t->j, &access, simd->has_loops ? LEVEL_PREFETCH_BYTES : ROW_PREFETCH_BYTES,
-                    simd->widest_strip);
+                    simd->has_loops ? simd->widest_strip : 0);
   jit_end(t->j, after);
 }
 

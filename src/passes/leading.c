@@ -44,10 +44,19 @@ static bool is_ahead(const IrNode *load, const IrNode *other) {
   return ahead && load->scope == other->scope;
 }
 
-// Each component of a field is a stream of its own.
+static bool skips_rows(const IrNode *index) {
+  if (index->op == IR_ADD && !index->in[1]->scope) index = index->in[0];
+  return index->op == IR_MUL;
+}
+
+// Each component of a field is a stream of its own, as is each of the rows 2 j and 2 j + 1, unless they lie
+// side by side.
 static bool is_same_stream(const IrNode *load, const IrNode *other) {
-  for (int k = 1; k < load->count && load->in[0] == other->in[0]; k++)
-    if (load->in[k] != other->in[k] && (!load->in[k]->scope || !other->in[k]->scope)) return false;
+  for (int k = 1; k < load->count && load->in[0] == other->in[0]; k++) {
+    const IrNode *a = load->in[k], *b = other->in[k];
+    if (a != b && k - 1 != load->in[0]->array->unit_axis && (!a->scope || !b->scope || skips_rows(a)))
+      return false;
+  }
   return load->in[0] == other->in[0];
 }
 

@@ -6,6 +6,7 @@ core_sources += files(
   'cpu/dispatch.c',
   'cpu/fused.c',
   'cpu/memory.c',
+  'cpu/rounds.c',
   'cpu/rows.c',
   'cpu/tally.c',
   'cpu/team.c',

@@ -14,7 +14,7 @@
 
 // Every array is x by y by z. Iterations read the inputs anywhere, and own a column of the outputs.
 enum { REALS_IN, INTS_IN, REALS_OUT, INTS_OUT, TALLY, ARRAYS, NX = ARRAYS, NY, NZ, PORTS };
-enum { FEW_LEVELS = 4, MANY_LEVELS = 19, LOCAL_ROOM = 32, REDUCTIONS = 3, PAGE = 4096 };
+enum { MANY_LEVELS = 19, LOCAL_ROOM = 32, REDUCTIONS = 3, PAGE = 4096 };
 
 // ---- The generator
 
@@ -22,6 +22,7 @@ typedef struct {
   uint64_t *random;
   IrFunction *f;
   IrType real;
+  int levels;
   bool has_reals, has_ints, has_loops, has_reductions;
   bool is_plain;    // subscripts are mostly counters, and guards rare
   bool has_columns; // arrays mostly have z fastest
@@ -102,7 +103,7 @@ static IrNode *level(Writer *w) {
   }
   if (open->op == IR_FOR && roll(w, 4)) return confine(w, open->loop->counter[0], port(w, NZ));
   return w->has_ints && !w->is_plain && roll(w, 2) ? confine(w, pick(w, IR_I64), port(w, NZ))
-                                                   : ir_int(w->f, roll(w, FEW_LEVELS));
+                                                   : ir_int(w->f, roll(w, w->levels));
 }
 
 static IrNode *some_guard(Writer *w) { return roll(w, w->is_plain ? 10 : 3) ? NULL : pick(w, IR_BOOL); }
@@ -114,7 +115,7 @@ static void offer_if(Writer *w, IrNode *guard, IrNode *value) {
 static void load_input(Writer *w) {
   IrNode *x = w->has_ints && !roll(w, 5) ? pick(w, IR_I64) : position(w), *guard = some_guard(w);
   if (w->is_plain)
-    x = w->x;
+    x = roll(w, 4) ? w->x : ir_binary(w->f, IR_IDIV, w->x, ir_int(w->f, 2 + roll(w, 9)));
   else if (roll(w, 3))
     x = confine(w, x, port(w, NX));
   else
@@ -431,10 +432,10 @@ static void try_seed(Queue *queue, int seed) {
   w.has_loops = roll(&w, 3) >= 1 + !w.has_reals;
   w.is_plain = !w.has_reals || roll(&w, 2);
   w.has_reductions = !roll(&w, 3);
-  w.has_columns = w.has_loops && !roll(&w, w.is_plain ? 2 : 4);
+  w.has_columns = !roll(&w, w.is_plain ? 2 : 5);
   bool is_thin = !roll(&w, 10);
   int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 6000 : 2 + roll(&w, 20);
-  int64_t nz = w.has_columns && !is_thin ? FEW_LEVELS + roll(&w, MANY_LEVELS - FEW_LEVELS + 1) : FEW_LEVELS;
+  int64_t nz = w.levels = 2 + roll(&w, w.has_columns && w.has_loops && !is_thin ? MANY_LEVELS - 1 : 4);
   Cell real = w.real == IR_F64 ? CELL_F64 : CELL_F32;
   Cell cells[ARRAYS] = {real, CELL_I64 + roll(&w, 3), real, CELL_I64 + roll(&w, 3), CELL_I64};
   if (!w.has_reals && roll(&w, 2)) cells[INTS_IN] = cells[INTS_OUT] = CELL_U8;

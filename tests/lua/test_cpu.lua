@@ -124,6 +124,32 @@ for _, type in ipairs { "f64", "f32" } do
   end)
 end
 
+t.test("cells that lie a few apart, or serve several lanes, are those that the interpreter reads", function()
+  local resample = weft.kernel "resample" {
+    u = { x, y },
+    v = { x, y },
+    function(u, v)
+      for i, j in weft.each(#x // 4, y) do
+        local fine = u[2 * i][j] + 2 * u[2 * i - 1][j] - u[3 * i + 1][j] + u[3 * i - 2][j] + u[4 * i][j] -
+        u[4 * i - 1][j]
+        v[i][j] = (fine + u[(i + 1) // 2][j] + u[#x - #x // 12 + i // 3][j]) % 200
+      end
+    end,
+  }
+  for _, type in ipairs { "f64", "f32", "i32", "u8" } do
+    for _, nx in ipairs { 5, 36, 64, 203 } do
+      local function run(device)
+        local grid = weft.grid({ x = nx, y = 3 }, { type = type, device = device })
+        local u, v = grid:field(x, y), grid:field(x, y)
+        u:fill(function(i, j) return (i * i + 7 * j) % 199 end)
+        resample(u, v)
+        return v:totable()
+      end
+      t.equal(run "cpu", run "reference", type)
+    end
+  end
+end)
+
 t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
   local sums = weft.kernel "sums" {
     u = { x, y },

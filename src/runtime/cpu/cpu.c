@@ -128,6 +128,7 @@ static CpuKernel *kernel_new(const Variant *variant, CpuIsa isa, const CpuCode *
   if (!kernel) return NULL;
   kernel->code = *code;
   kernel->isa = isa;
+  kernel->assumed_nodes = cpu_assumed_nodes(variant);
   kernel->rows = cpu_find_rows(variant);
   kernel->tally_count = cpu_find_tallies(variant, kernel->tallies);
   VEC_EACH (result, variant->function->results) kernel->has_float_results |= ir_is_float(result->type);

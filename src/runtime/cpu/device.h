@@ -29,6 +29,7 @@ typedef struct {
   CpuIsa isa;
   const CpuCode *_Atomic across[MAX_RANK]; // with vectors along another axis, once a thin box has needed it
   bool has_float_results;
+  double assumed_nodes; // from cpu_assumed_nodes
   CpuRows rows;
   int tally_count;
   CpuTally tallies[];
@@ -65,6 +66,12 @@ void cpu_join_short_rows(const Variant *variant, const Word *arguments, int64_t 
 // The code that a dispatch over those counts runs, compiled if need be.
 const CpuCode *cpu_code_for(const Variant *variant, const int64_t *count, Error *error);
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
+
+// ---- rounds.c
+
+double cpu_assumed_nodes(const Variant *variant); // run in an iteration, or 0 if it has no inner loops
+// What a launch costs, over the cost of its code.
+double cpu_cost_factor(const Variant *variant, const Word *arguments);
 
 // ---- rows.c
 

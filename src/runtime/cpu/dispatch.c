@@ -58,6 +58,7 @@ typedef struct {
   int rank, lane_axis;
   const int64_t *count;
   int64_t block[MAX_RANK], tiles[MAX_RANK];
+  double cost_factor;
 } Tiling;
 
 static int rank_of(const Variant *variant) { return variant->loop ? variant->loop->count : 0; }
@@ -108,7 +109,7 @@ static void cut_further(Tiling *t, int64_t wanted) {
 }
 
 static int64_t tiles_worth(const Tiling *t, double work_of_each, int64_t most) {
-  double tiles = work_of(t->code, t->rank, t->count, t->lane_axis) / work_of_each;
+  double tiles = t->cost_factor * work_of(t->code, t->rank, t->count, t->lane_axis) / work_of_each;
   return tiles < (double)most ? (int64_t)tiles : most;
 }
 
@@ -140,7 +141,7 @@ static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
 }
 
 int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block) {
-  Tiling t = {.code = cpu_code(variant), .rank = rank_of(variant), .count = count};
+  Tiling t = {.code = cpu_code(variant), .rank = rank_of(variant), .count = count, .cost_factor = 1};
   tile_for_sums(&t);
   memcpy(block, t.block, sizeof *block * (size_t)t.rank);
   return tile_count(&t);
@@ -186,14 +187,16 @@ static int choose_lane_axis(const Variant *variant, const int64_t *count, double
 }
 
 // Roughly. Of an array that is far larger than the loop, it touches a slice.
-static double bytes_touched(const Dispatch *dispatch, const CpuCode *code, double iterations) {
+static double bytes_touched(const Dispatch *dispatch, const Tiling *t, double iterations) {
+  const CpuCode *code = t->code;
   double bytes = 0;
   VEC_EACH (binding, code->bindings) {
     if (binding.what != BIND_ADDRESS) continue;
     const Array *array = dispatch->arguments[binding.param].pointer;
     double cells = 1;
     for (int axis = 0; axis < array->rank; axis++) cells *= (double)array->extent[axis];
-    bytes += (cells < iterations * code->cost ? cells : iterations) * cell_bytes(array->cell);
+    bytes +=
+        (cells < iterations * code->cost * t->cost_factor ? cells : iterations) * cell_bytes(array->cell);
   }
   return bytes;
 }
@@ -273,7 +276,7 @@ static bool run_tiles(Queue *queue, Sweep *sweep, int threads, Error *error) {
   double iterations = 1;
   for (int axis = 0; axis < t->rank; axis++) iterations *= (double)t->count[axis];
   if (tiles == 1) threads = 1;
-  double bytes = bytes_touched(dispatch, t->code, iterations);
+  double bytes = bytes_touched(dispatch, t, iterations);
   sweep->stream = should_stream(dispatch, bytes) ? UINT64_MAX : 0;
   sweep->prefetch = bytes > 2.0 * threads * (double)cpu_caches().core;
   tell_tuner(sweep, threads);
@@ -333,7 +336,8 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
   cpu_join_short_rows(variant, dispatch->arguments, count);
 
   int rank = rank_of(variant);
-  double work = work_of(&kernel->code, rank, count, 0);
+  double factor = cpu_cost_factor(variant, dispatch->arguments),
+         work = factor * work_of(&kernel->code, rank, count, 0);
   if (!rank || work < WORTH_CUTTING) {
     sweep.partial = dispatch->results;
     sweep.stream = dispatch->schedule->stream > 0 ? UINT64_MAX : 0;
@@ -342,6 +346,7 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
   int axis = choose_lane_axis(variant, count, work), threads = choose_threads(dispatch, &kernel->code, work);
-  sweep.tiling = (Tiling){cpu_code_across(variant, axis, error), rank, axis, .count = count};
+  sweep.tiling =
+      (Tiling){cpu_code_across(variant, axis, error), rank, axis, .count = count, .cost_factor = factor};
   return sweep.tiling.code && run_tiles(queue, &sweep, threads, error);
 }

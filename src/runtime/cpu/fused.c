@@ -36,12 +36,18 @@ static void sum_block(const Stage *stage, int64_t block[MAX_RANK]) {
   for (int a = 0; a < stage_rank(stage); a++) block[stage->survey->recipe.order[a]] = ordered[a];
 }
 
+// Do the blocks of its sums follow from its counts alone?
+static bool has_plain_blocks(const Stage *stage) {
+  const Survey *survey = stage->survey;
+  const CpuKernel *kernel = survey->variant->code;
+  return !kernel->assumed_nodes && !cpu_is_thin(survey->variant, survey->count[survey->recipe.order[0]]);
+}
+
 void cpu_fuse(Device *device, Chain *chain, const Options *options, Group *group) {
   (void)device;
   Stage *last = &chain->stages[group->first];
   while (!last->alone && last + 1 < chain->stages + chain->stage_count) last++;
-  if (last->may_close &&
-      cpu_is_thin(last->survey->variant, last->survey->count[last->survey->recipe.order[0]])) {
+  if (last->may_close && !has_plain_blocks(last)) {
     last->may_close = false;
     if (last == &chain->stages[group->first]) return;
   }
