@@ -17,7 +17,7 @@ typedef struct {
   int count;
 } Memory;
 
-static bool same_cell(const IrNode *a, const IrNode *b) {
+bool accesses_coincide(const IrNode *a, const IrNode *b) {
   return a->in[0] == b->in[0] &&
          !memcmp(a->in + 1, b->in + 1, sizeof(IrNode *) * (size_t)a->in[0]->array->rank);
 }
@@ -42,7 +42,7 @@ static bool holds_at(const Known *known, const IrNode *access) {
 
 static const Known *recall(const Memory *memory, const IrNode *access) {
   for (int k = memory->count - 1; k >= 0; k--)
-    if (same_cell(memory->known[k].access, access) && holds_at(&memory->known[k], access))
+    if (accesses_coincide(memory->known[k].access, access) && holds_at(&memory->known[k], access))
       return &memory->known[k];
   return NULL;
 }

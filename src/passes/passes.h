@@ -30,7 +30,8 @@ IrFunction *pass_choose_parts(const IrFunction *f);
 
 // Replaces a load by the value that an earlier load or store left in that cell.
 IrFunction *pass_forward_loads(const IrFunction *f);
-bool accesses_differ(const IrNode *a, const IrNode *b); // are their cells certainly not the same?
+bool accesses_differ(const IrNode *a, const IrNode *b);   // are their cells certainly not the same?
+bool accesses_coincide(const IrNode *a, const IrNode *b); // and are they certainly the same?
 
 // Writes a carry that goes up or down in even steps as a function of its loop's counter.
 IrFunction *pass_straighten_counters(const IrFunction *f);

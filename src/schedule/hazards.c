@@ -1,4 +1,5 @@
 // Which accesses of a launch may meet its stores, in the same iteration or in another.
+#include "passes/passes.h"
 #include "schedule/surveyor.h"
 
 static void join_groups(Surveyor *s, int a, int b) {
@@ -63,6 +64,15 @@ static void relate(Surveyor *s, int w, int k) {
     hazard->own = hazard->own || (may_precede(write, access) && accesses_meet(s, w, k, IN_ONE_ITERATION));
 }
 
+// If an iteration goes on to store to the cell that it loads, another's store there is an error in any case.
+static bool is_updated(const Task *task, const IrNode *load) {
+  VEC_EACH (store, task->accesses)
+    if (store->op == IR_STORE && store->scope == load->scope && ir_implies(load->guard, store->guard) &&
+        accesses_coincide(load, store))
+      return true;
+  return false;
+}
+
 void find_hazards(Surveyor *s) {
   find_groups(s);
   const IrNodes *accesses = &s->task->accesses;
@@ -77,6 +87,8 @@ void find_hazards(Surveyor *s) {
 
   for (int k = 0; k < accesses->count; k++) {
     Hazard *hazard = &s->hazards[k];
+    if (accesses->at[k]->op == IR_LOAD && hazard->foreign)
+      hazard->foreign = !is_updated(s->task, accesses->at[k]);
     if (accesses->at[k]->op == IR_STORE) hazard->claims |= hazard->foreign && !s->options->unchecked;
     for (int w = 0; hazard->own && hazard->foreign && w < accesses->count; w++)
       if (are_related(s, w, k) && accesses_meet(s, w, k, IN_ONE_ITERATION)) s->hazards[w].claims = true;

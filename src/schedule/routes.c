@@ -28,7 +28,7 @@ static bool is_copied(const Surveyor *s, int k) {
 }
 
 static Preparing choose_preparing(const Surveyor *s) {
-  enum { SPARSE = 64, THIN = 8, WORTH_A_LAUNCH = 1 << 12 };
+  enum { CELLS_IN_A_LINE = 8, MARKS_IN_A_LINE = 64, THIN = 8, WORTH_A_LAUNCH = 1 << 12 };
   double boxes = 0, visits = 0, copied = 0, written = 0;
   bool reads_own = false, claims = false;
   for (int k = 0; k < s->task->accesses.count; k++) {
@@ -44,7 +44,8 @@ static Preparing choose_preparing(const Surveyor *s) {
   }
   // A prelude must take the same paths as the loop, without its writes.
   bool can_rehearse = !reads_own && !s->task->erratic && !s->task->function->results.count;
-  if (can_rehearse && boxes > SPARSE * visits + WORTH_A_LAUNCH) return PREPARE_VISITED;
+  double visiting = (copied ? CELLS_IN_A_LINE : MARKS_IN_A_LINE) * visits + WORTH_A_LAUNCH;
+  if (can_rehearse && boxes > visiting) return PREPARE_VISITED;
   return copied && !reads_own && !claims && written > THIN * copied + WORTH_A_LAUNCH ? PREPARE_EXCERPTS
                                                                                      : PREPARE_BOXES;
 }

@@ -114,6 +114,22 @@ agree("a few scattered cells read each other", function(u)
   end
 end)
 
+agree("scattered updates that meet are a race", function(u)
+  for n in weft.each(12) do
+    local i = 1 + n % 11 + math.floor(u[1][1])
+    u[i][7] = u[i][7] + 1
+  end
+end)
+
+agree("a scattered cell is read by all, and updated by one", function(u)
+  for n in weft.each(x) do
+    local i = 3 + math.floor(u[1][1])
+    local before = u[i][7]
+    if n == 2 then u[i][7] = before + 1 end
+    u[n][9] = before
+  end
+end)
+
 agree("a few scattered stores race", function(u)
   for n in weft.each(12) do
     local i, j = spot(u, n % 11 + 1)
