@@ -325,6 +325,65 @@ features = {
     only = "cpu",
   },
   {
+    "stencil, parallel in y alone",
+    PLANE,
+    { "u f64 x y", "v f64 x y" },
+    kernel = function(u, v)
+      for j in weft.each(y:inner(1)) do
+        for i = 2, #x - 1 do v[i][j] = 0.25 * (u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1]) end
+      end
+    end,
+    c = FIVE_POINT,
+  },
+  {
+    "upwind stencil",
+    PLANE,
+    { "u f64 x y", "wind f64 x y", "v f64 x y" },
+    kernel = function(u, wind, v)
+      for i, j in weft.each(x:inner(1), y) do v[i][j] = u[wind[i][j] > 0.5 and i - 1 or i + 1][j] end
+    end,
+    c = [[CELLS_2((i, 2, nx - 1), (j, 1, ny),
+      f64 left = u(i - 1, j); f64 right = u(i + 1, j); v(i, j) = wind(i, j) > 0.5 ? left : right)]],
+  },
+  {
+    "row after row",
+    PLANE,
+    { "u f64 x y" },
+    kernel = function(u)
+      for j = 2, #y do
+        for i in weft.each(x:inner(1)) do u[i][j] = 0.5 * (u[i - 1][j - 1] + u[i + 1][j - 1]) end
+      end
+    end,
+    c = "EACH(j, 2, ny) { CELLS_1((i, 2, nx - 1), u(i, j) = 0.5 * (u(i - 1, j - 1) + u(i + 1, j - 1))); }",
+    openmp = "EACH(j, 2, ny) SIMD EACH(i, 2, nx - 1) u(i, j) = 0.5 * (u(i - 1, j - 1) + u(i + 1, j - 1));",
+  },
+  {
+    "wavefront",
+    { "203x151", "2003x1501" },
+    { "u f64 x y", "v f64 x y" },
+    kernel = function(u, v)
+      for d = 4, #x + #y do
+        for i in weft.each(weft.range(math.max(2, d - #y), math.min(#x, d - 2))) do
+          v[i][d - i] = u[i][d - i] + math.min(v[i - 1][d - i], v[i][d - i - 1])
+        end
+      end
+    end,
+    c = [[EACH(d, 4, nx + ny) { ITEMS_1((i, GREATER(2, d - ny), LESSER(nx, d - 2)),
+      v(i, d - i) = u(i, d - i) + LESSER(v(i - 1, d - i), v(i, d - i - 1))); }]],
+  },
+  {
+    "few cells of many, in place",
+    { "97x10007", "200003x20000303" },
+    { "offset i32 x <100", "u f64 y" },
+    kernel = function(offset, u)
+      for n in weft.each(x) do
+        local i = 100 * n - offset[n]
+        u[i] = 0.5 * u[i] + 1
+      end
+    end,
+    c = "ITEMS_1((n, 1, nx), Index i = 100 * n - offset(n); u(i) = 0.5 * u(i) + 1)",
+  },
+  {
     "matrix product",
     { "61x53x47", "701x601x503" },
     { "a f64 x z", "b f64 z y", "c f64 x y" },
