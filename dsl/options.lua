@@ -53,6 +53,7 @@ function options.check(given, rules, defaults)
   for key, value in pairs(defaults or {}) do checked[key] = value end
   for key, value in pairs(given or {}) do
     if not rules[key] then
+      if type(key) == "number" then core.raise "braces here hold options, which need names; other values take none" end
       local known = table.concat(options.sorted_keys(rules), ", ")
       core.raise(("there is no option '%s' here; there are: %s"):format(key, known))
     end

@@ -16,6 +16,11 @@
 // In a parallel loop on the reference device, every cell must go through its trace.
 static bool is_traced(lua_State *L) { return session_of(L)->progress.depth > 0; }
 
+static void check_receiver(lua_State *L) {
+  if (!view_test(L, 1) || lua_gettop(L) < 2)
+    session_raise(L, "this takes a colon and one argument, as in u:fill(0) or u:copy(v)");
+}
+
 static Array array_at(lua_State *L, int index) {
   Array array;
   view_array(L, view_check(L, index), &array);
@@ -114,10 +119,12 @@ static int fill_split_from_function(lua_State *L) {
   }
   whole = array_at(L, 1); // the function may have reordered it
   Error error;
-  return finish(L, split_take_cells(&whole, box_is_empty(&owned) ? &(Array){0} : &cells->array, &error), &error);
+  return finish(L, split_take_cells(&whole, box_is_empty(&owned) ? &(Array){0} : &cells->array, &error),
+                &error);
 }
 
 static int bulk_fill(lua_State *L) {
+  check_receiver(L);
   if (lua_isfunction(L, 2))
     return share_of(&view_check(L, 1)->field->array) ? fill_split_from_function(L) : fill_from_function(L);
   if (lua_type(L, 2) != LUA_TNUMBER)
@@ -156,6 +163,7 @@ static void gather_from_table(lua_State *L, Staging *staging, int axis) {
 }
 
 static int bulk_copy(lua_State *L) {
+  check_receiver(L);
   if (lua_istable(L, 2)) {
     Staging staging = push_staging(L, 1);
     lua_pushvalue(L, 2);

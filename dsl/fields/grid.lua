@@ -118,6 +118,9 @@ function grid.new(sizes, given)
   local checked = {}
   for name, size in pairs(sizes) do
     if type(name) ~= "string" then core.raise "the sizes of a grid have names, as in { x = 100, y = 50 }" end
+    if RULES[name] and type(size) == "string" then
+      core.raise(("options go in a second table, as in weft.grid({ x = 100 }, { %s = ... })"):format(name))
+    end
     checked[name] = type(size) == "number" and size >= 0 and math.tointeger(size)
       or core.raise(("the size of '%s' must be a whole number from 0, not %s"):format(name, core.describe(size)))
   end

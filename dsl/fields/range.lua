@@ -32,6 +32,11 @@ end
 ---@return integer
 local function integer(value, complaint) return type(value) == "number" and tointeger(value) or raise(complaint) end
 
+---@param r any
+local function check_receiver(r)
+  if type(r) ~= "table" then raise "the methods of a range take a colon, as in x:inner(1)" end
+end
+
 ---@param r Range
 ---@return integer
 local function count(r) return max(0, r.dimension and size_of(r.dimension) + r.length or r.length) end
@@ -69,7 +74,7 @@ function range.of(value)
   if getmetatable(value) == Range then
     return value --[[@as Range]]
   end
-  return new(nil, 1, 1, integer(value, "a range or an integer is expected"))
+  return new(nil, 1, 1, integer(value, "a range or an integer is expected, such as x, x:inner(1) or #u"))
 end
 
 --- `offset % extent`, for a positive extent and an offset that is mostly inside it.
@@ -84,6 +89,7 @@ local wrap_offset = range.wrap_offset
 ---@param above integer? # `below` if absent
 ---@return Range
 function methods:halo(below, above)
+  check_receiver(self)
   below = integer(below, "the width of a halo must be an integer")
   above = integer(above or below, "the width of a halo must be an integer")
   return new(self.dimension, self.first - below * self.step, self.step, self.length + below + above)
@@ -93,6 +99,7 @@ end
 ---@param above integer? # `below` if absent
 ---@return Range
 function methods:inner(below, above)
+  check_receiver(self)
   below = integer(below, "the width of a margin must be an integer")
   above = integer(above or below, "the width of a margin must be an integer")
   return methods.halo(self, -below, -above)
@@ -101,6 +108,7 @@ end
 ---@param first integer
 ---@return Range
 function methods:from(first)
+  check_receiver(self)
   return new(self.dimension, integer(first, "the first index of a range must be an integer"), self.step, self.length)
 end
 
@@ -108,6 +116,7 @@ end
 ---@param i integer
 ---@return integer
 function methods:wrap(i)
+  check_receiver(self)
   local offset, extent = integer(i, "an index must be an integer") - self.first, count(self)
   if extent == 0 then raise "cannot wrap an index into an empty range" end
   if self.step == 1 then return self.first + wrap_offset(offset, extent) end
@@ -118,6 +127,7 @@ end
 ---@param i integer
 ---@return integer
 function methods:clamp(i)
+  check_receiver(self)
   i = integer(i, "an index must be an integer")
   if count(self) == 0 then raise "cannot clamp an index into an empty range" end
   if self.step > 0 then return min(max(i, self.first), last(self)) end

@@ -46,7 +46,8 @@ static bool read_shape(Array *array, const weft_array *given, Error *error) {
   if ((unsigned)given->type >= CELL_COUNT)
     return fail(error, WEFT_INVALID, "%d is not a weft_type", given->type);
   if (given->rank < 1 || given->rank > MAX_RANK)
-    return fail(error, WEFT_INVALID, "an array has 1 to %d axes, not %d", MAX_RANK, given->rank);
+    return fail(error, WEFT_INVALID, "an array has 1 to %d axes, not %d%s", MAX_RANK, given->rank,
+                given->rank ? "" : "; has it been freed, or never been made?");
   array->cell = (Cell)given->type;
   array->rank = given->rank;
   array->blocking = (Blocking){0};

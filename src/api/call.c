@@ -27,7 +27,7 @@ static Description describe(Parameter parameter) {
   Description d;
   int length = snprintf(d.text, sizeof d.text, "%s", kinds[min64((unsigned)parameter.kind, WEFT_FIELD + 1)]);
   if (parameter.kind == WEFT_FIELD)
-    snprintf(d.text + length, sizeof d.text - length, " of %s with %d axes on %s", cell_name(parameter.cell),
+    snprintf(d.text + length, sizeof d.text - length, " of %s and rank %d on %s", cell_name(parameter.cell),
              parameter.rank, parameter.device->name);
   return d;
 }
