@@ -125,7 +125,7 @@ static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int6
 Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *access) {
   Place place;
   bool fills_a_line = j->isa == ISA_AVX512 && j->lanes * cell_bytes(access->cell) == isa_vector_bytes(j->isa);
-  if (!fills_a_line || !find_dense_place(load, &place)) return NULL;
+  if (!fills_a_line || access->cell == CELL_U8 || !find_dense_place(load, &place)) return NULL;
   Stretch *stretch = stretch_for(j, shifter, load, place, access->mask);
   if (!stretch->pays) return NULL;
   int64_t offset = place.offset - stretch->origin.offset;
@@ -133,7 +133,7 @@ Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *a
   Value low = vector_in(j, stretch, vector, *access, offset);
   if (!shift) return low;
   const char *text =
-      text_format(j->arena, "valign%c $%d,%%1,%%2,%%0", access->cell == CELL_F32 ? 'd' : 'q', shift);
+      text_format(j->arena, "valign%c $%d,%%1,%%2,%%0", cell_bytes(access->cell) == 4 ? 'd' : 'q', shift);
   return jit_asm(j, jit_type(low), text, "=v v v",
                  VALUES(low, vector_in(j, stretch, vector + 1, *access, offset)));
 }

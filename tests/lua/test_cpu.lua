@@ -131,7 +131,7 @@ t.test("cells that lie a few apart, or serve several lanes, are those that the i
     function(u, v)
       for i, j in weft.each(#x // 4, y) do
         local fine = u[2 * i][j] + 2 * u[2 * i - 1][j] - u[3 * i + 1][j] + u[3 * i - 2][j] + u[4 * i][j] -
-        u[4 * i - 1][j]
+          u[4 * i - 1][j]
         v[i][j] = (fine + u[(i + 1) // 2][j] + u[#x - #x // 12 + i // 3][j]) % 200
       end
     end,
@@ -417,6 +417,30 @@ t.test("wraps and clamps give the same cells in light and heavy bodies, in rows 
       for _, shift in ipairs { -100, 5 } do
         t.equal(run(heavy, n, here, shift, 3), run(heavy, n, there, shift, 3), "heavy, " .. n)
       end
+    end
+  end
+end)
+
+t.test("a stencil gives the same cells from every type to every type", function()
+  local TYPES = { "f64", "f32", "i64", "i32", "u8" }
+  local stencil = weft.kernel "stencil" {
+    u = { x, y }, v = { x, y },
+    function(u, v)
+      for i, j in weft.each(x:inner(2, 3), y:inner(1)) do
+        v[i][j] = u[i - 2][j] + 2 * u[i - 1][j] + u[i][j] + 3 * u[i + 3][j] + u[i][j - 1] + u[i + 1][j + 1]
+      end
+    end,
+  }
+  local function outcome(device, from, to, length)
+    local grid = weft.grid({ x = length, y = 7 }, { device = device })
+    local v = grid:field(x, y, { type = to })
+    stencil(grid:field(x, y, { type = from }):fill(function(i, j) return (i * i + 5 * j) % 23 end), v)
+    return v:totable()
+  end
+  for _, length in ipairs { 9, 37, 211 } do
+    local expected = outcome("reference", "i64", "i64", length)
+    for _, from in ipairs(TYPES) do
+      for _, to in ipairs(TYPES) do t.equal(outcome("cpu", from, to, length), expected, from .. " to " .. to) end
     end
   end
 end)

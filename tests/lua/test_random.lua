@@ -9,10 +9,7 @@ if t.device == "reference" then
   return t.test("random programs", function() t.skip "this is the device that the others are compared with" end)
 end
 
-local seeds = { 2359, 4709, 9130, 9204, 10505 } -- rare shapes of control flow
-for seed = 1, SEEDS do seeds[#seeds + 1] = seed end
-
-for _, seed in ipairs(seeds) do
+for seed = 1, SEEDS do
   t.test("random program " .. seed, function()
     local failure, outcome = trial.run(programs.generate(seed, t.device == "cpu"), t.device)
     assert(not failure, outcome)

@@ -42,10 +42,10 @@ local function choose_axes(dimensions, is_whole)
 end
 
 local function choose_fields(traits)
-  local float = pick { "f64", "f64", "f32" }
-  local fields = { { name = "a", axes = choose_axes(traits.dimensions, true), cell = float } }
+  local usual = chance(0.25) and pick { "i32", "i32", "u8", "i64" } or pick { "f64", "f64", "f32" }
+  local fields = { { name = "a", axes = choose_axes(traits.dimensions, true), cell = usual } }
   for n = 2, math.random(2, 4) do
-    local field = { name = string.char(96 + n), axes = fields[1].axes, cell = float }
+    local field = { name = string.char(96 + n), axes = fields[1].axes, cell = usual }
     if chance(n == 2 and 0.2 or 0.5) then field.axes = choose_axes(traits.dimensions, chance(0.5)) end
     if chance(traits.is_plain and 0.1 or n == 2 and 0.2 or 0.6) then field.cell = pick(CELLS) end
     fields[n] = field
