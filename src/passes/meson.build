@@ -9,6 +9,7 @@ core_sources += files(
   'inner.c',
   'leading.c',
   'place.c',
+  'power.c',
   'rebase.c',
   'relax.c',
   'reproducible.c',

@@ -64,7 +64,8 @@ static IrNode *contract(IrRewriter *r, IrNode *node) {
   return ir_pure(r->to, IR_FMA, node->type, in);
 }
 
-IrFunction *pass_relax_rounding(const IrFunction *f, bool has_fma) {
+IrFunction *pass_relax_rounding(const IrFunction *f, Arithmetic arithmetic) {
   IrFunction *expanded = ir_rewrite(f, expand_powers, NULL);
-  return has_fma ? ir_rewrite(expanded, contract, NULL) : expanded;
+  if (arithmetic.has_slow_pow) expanded = pass_split_powers(expanded);
+  return arithmetic.has_fma ? ir_rewrite(expanded, contract, NULL) : expanded;
 }

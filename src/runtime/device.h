@@ -92,7 +92,7 @@ struct Device {
   char model[96];   // tuning holds for any device of the same model
   bool is_stand_in; // it only compiles, for tuning, so nothing that it is given counts as run
   bool is_host;     // the host can address its memory, and its work is done when a call returns
-  bool has_fma;
+  Arithmetic arithmetic;
 };
 
 // "cpu", "cuda[:n]" or "hip[:n]". A device that is not there is an error that says why.

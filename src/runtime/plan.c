@@ -17,7 +17,7 @@ static Digest identify(const Plan *plan) {
 
 static void prepare(void *data) {
   Plan *plan = data;
-  plan->program = program_lower(&plan->kernel, &plan->options, plan->device->has_fma);
+  plan->program = program_lower(&plan->kernel, &plan->options, plan->device->arithmetic);
   plan->digest = identify(plan);
   if (plan->device->ops->calculate) plan->promised = program_find_promises(&plan->program);
   plan->code = host_compile(plan->program.host, plan->promised);

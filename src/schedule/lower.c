@@ -5,17 +5,17 @@
 #include "schedule/recompute.h"
 #include "schedule/task.h"
 
-static IrFunction *lower_task(IrFunction *f, const Options *options, bool has_fma) {
+static IrFunction *lower_task(IrFunction *f, const Options *options, Arithmetic arithmetic) {
   // Constant offsets and folded tables are what the survey and fusion work from.
   f = pass_split_choices(pass_unroll(f));
   // Before there are variants, so that all of them round alike.
-  if (!options->exact) f = pass_relax_rounding(f, has_fma);
+  if (!options->exact) f = pass_relax_rounding(f, arithmetic);
   if (!options->exact && !options->reproducible) f = pass_choose_parts(f);
   // A loop that reads back what it has just stored would seem to need the cell's earlier value.
   return pass_forward_loads(f);
 }
 
-Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma) {
+Program program_lower(const IrFunction *kernel, const Options *options, Arithmetic arithmetic) {
   ir_verify(kernel);
   // While nested loops are still parallel. It changes the order of their terms.
   if (options->shares_sums && !options->exact && !options->reproducible) kernel = pass_share_sums(kernel);
@@ -28,7 +28,7 @@ Program program_lower(const IrFunction *kernel, const Options *options, bool has
   IrFunctions outlined = {0};
   Program program = {.host = outline(f, options->exact, &outlined)};
   ir_verify(program.host);
-  for (int k = 0; k < outlined.count; k++) outlined.at[k] = lower_task(outlined.at[k], options, has_fma);
+  for (int k = 0; k < outlined.count; k++) outlined.at[k] = lower_task(outlined.at[k], options, arithmetic);
 
   // After rounding is settled, so that a value has the same bits wherever it is computed.
   IrNodes *recomputed = ARENA_NEW(kernel->arena, IrNodes, outlined.count);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/digest.h"
-#include "ir/ir.h"
+#include "passes/passes.h"
 #include "schedule/options.h"
 
 // The function's body is a single EACH, whose counts are parameters or constants, with no EACH inside it.
@@ -51,7 +51,7 @@ typedef struct {
 } Program;
 
 // Runs the passes that do not depend on a launch, in the kernel's arena, and may raise there. (lower.c)
-Program program_lower(const IrFunction *kernel, const Options *options, bool has_fma);
+Program program_lower(const IrFunction *kernel, const Options *options, Arithmetic arithmetic);
 
 // Its results if it has no iterations.
 void task_first_values(const Task *task, const Word *inputs, Word *results);

@@ -444,3 +444,32 @@ t.test("a stencil gives the same cells from every type to every type", function(
     end
   end
 end)
+
+t.test("small powers are within 4 units in the last place, and special ones are Lua's", function()
+  local raise = weft.kernel "raise" {
+    u = { x }, v = { x },
+    function(u, v, c) for i in weft.each(x) do v[i] = u[i] ^ c end end,
+  }
+  local bases = { 0.0, -0.0, 1.0, -2.0, math.huge, -math.huge, 0 / 0, 5e-324, 1e-95, 1e95, 1.7e308 }
+  local specials = #bases
+  math.randomseed(1)
+  for n = 1, 20000 do bases[specials + n] = (1 + math.random()) * 2.0 ^ math.random(-310, 310) end
+  local grid = weft.grid { x = #bases }
+  local u, v = grid:field(x), grid:field(x)
+  u:copy(bases)
+  for _, c in ipairs { 1.4, 1 / 3, -0.286, 2.99, -2.99, 3.2, 2.0, 0.0 } do
+    raise(u, v, c)
+    local worst = 0
+    for n, got in ipairs(v:totable()) do
+      local expected = bases[n] ^ c
+      local size = math.abs(expected)
+      if size > 1e-300 and size < math.huge then
+        worst = math.max(worst, math.abs(got - expected) / 2.0 ^ (math.floor(math.log(size, 2)) - 52))
+      else
+        assert(got == expected or math.abs(got - expected) < 1e-310 or got ~= got and size ~= size, bases[n])
+      end
+    end
+    assert(worst <= 4, ("x ^ %g is off by %g units"):format(c, worst))
+    t.equal(v[3], 1.0)
+  end
+end)

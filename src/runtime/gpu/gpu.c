@@ -244,7 +244,7 @@ Device *gpu_open(const char *platform, int ordinal, Error *error) {
     fail_memory(error);
     return NULL;
   }
-  *gpu = (Gpu){.device = {.ops = &gpu_ops, .has_fma = true},
+  *gpu = (Gpu){.device = {.ops = &gpu_ops, .arithmetic.has_fma = true},
                .compiler = gpu_compiler,
                .platform = dialect,
                .driver = driver,
