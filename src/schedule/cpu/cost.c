@@ -420,11 +420,16 @@ static void vary_pairs(const Workload *load, Best *best) {
     choice.pairs = each * threads, consider(load, &choice, best);
 }
 
+// A stencil does its planes two at a time, and is much slower over one.
+static int64_t least_width(const Workload *load, int axis) {
+  return max64(cut_grain(load->chain->extent[axis]), axis == 2 && load->skews[axis].reach ? 2 : 1);
+}
+
 static void vary_width(const Workload *load, int axis, Best *best) {
   Choice choice = best->choice;
-  int64_t extent = load->chain->extent[axis];
-  for (int64_t size = cut_grain(extent); size < extent; size = next_size(size)) {
-    choice.width[axis] = ceil_div(extent, ceil_div(extent, size));
+  int64_t extent = load->chain->extent[axis], least = least_width(load, axis);
+  for (int64_t size = least; size < extent; size = next_size(size)) {
+    choice.width[axis] = round_up(ceil_div(extent, ceil_div(extent, size)), least);
     consider(load, &choice, best);
   }
   choice.width[axis] = extent;
@@ -440,7 +445,7 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
   bool varies[MAX_RANK];
   for (int g = 0; g < chain->rank; g++) {
     bool serial = load->skews[g].cuttable && (g != parallel || g == stream);
-    int64_t small = g == stream ? cut_grain(chain->extent[g]) : g == 0 ? 256 * start_width : start_width;
+    int64_t small = g == stream ? least_width(load, g) : g == 0 ? 256 * start_width : start_width;
     start.width[g] = serial ? min64(given[g] > 0 ? given[g] : small, chain->extent[g]) : chain->extent[g];
     varies[g] = serial && given[g] <= 0;
   }
