@@ -497,6 +497,7 @@ static Estimate describe(const Workload *load, const Best *best) {
 static Best best_for(const Workload *load, const Schedule *schedule, int parallel) {
   Best best = {.cycles = INFINITY};
   for (int stream = load->chain->rank - 1; stream >= 0; stream--) {
+    if (stream && !load->skews[stream].cuttable) continue;
     for (int64_t start_width = 2; start_width <= 32; start_width *= 16) {
       Best found = search(load, schedule, parallel, stream, start_width);
       if (found.cycles < best.cycles) best = found;
@@ -535,6 +536,7 @@ static Estimate best_in_parallel(const Workload *load, const Schedule *schedule)
   Estimate estimate = {.cycles = INFINITY};
   bool tiles_given = schedule->tile_x > 0 || schedule->tile_y > 0 || schedule->tile_z > 0;
   for (int g = load->chain->rank - 1; g >= 0; g--) {
+    if (g == 0 && estimate.cycles < SPLIT_ROWS * load->work / load->machine->threads) break;
     Best best = load->skews[g].cuttable ? best_for(load, schedule, g) : (Best){.cycles = INFINITY};
     if (best.cycles < estimate.cycles) estimate = describe(load, &best);
   }

@@ -7,7 +7,7 @@ typedef struct {
   int threads;
   int64_t core_cache, shared_cache; // bytes
   bool shared_is_near; // it serves a few cores, nearly as fast as their own, rather than a whole socket
-                       // Cycles for one iteration of a stage whose cells are at hand.
+  // Cycles for one iteration of a stage whose cells are at hand.
   double (*iteration_cycles)(const Stage *stage);
   // The iterations along each of its axes that a reducing stage must run together.
   void (*sum_block)(const Stage *stage, int64_t block[MAX_RANK]);

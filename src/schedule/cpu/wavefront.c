@@ -7,7 +7,7 @@
 
 enum { MAX_SWEEPS = 4096 };
 static const double GROUP_START = 300; // cycles
-static const double WORTHWHILE = 0.97; // a ratio of times
+static const double WORTHWHILE = 0.97, TIE = 1.01; // ratios of times
 
 typedef struct {
   Chain *chain;
@@ -55,7 +55,7 @@ static Candidate best_of_steps(const Planner *planner, Candidate one_step, int m
     Candidate next = tried[i] = appraise(planner, count);
     while (short_one < i && tried[short_one].count < left) short_one++;
     if (left) next.ratio = ((most - left) * next.ratio + left * fmin(1, tried[short_one].ratio)) / most;
-    worse = tried[i].ratio < best.ratio ? 0 : worse + 1;
+    worse = tried[i].ratio < 0.995 * best.ratio ? 0 : worse + 1;
     if (next.ratio < 0.995 * best.ratio) best = next;
   }
   return best;
@@ -75,6 +75,13 @@ static Candidate best_of_parts(const Planner *planner, Candidate best, int limit
   return best;
 }
 
+// In one team, each thread keeps to its own part of the grid. So a tie is enough.
+static Candidate all_at_once(const Planner *planner, Candidate tried, int most) {
+  if (tried.count < most) tried = appraise(planner, most);
+  tried.ratio *= WORTHWHILE / TIE;
+  return tried;
+}
+
 static Candidate choose(const Planner *planner, int most) {
   enum { LONGEST_WITHOUT_LOOP = 64 };
   const Machine *machine = planner->machine;
@@ -84,13 +91,13 @@ static Candidate choose(const Planner *planner, int most) {
   Candidate best = appraise(planner, count);
   // A grid that the cores' caches hold leaves nothing to choose, and its loops are too quick to repay a
   // search.
-  if (best.bytes <= (double)machine->core_cache * machine->threads / 2) {
-    if (count < most) best = appraise(planner, most);
-    best.ratio *= WORTHWHILE; // a tie is enough
-    return best;
-  }
+  if (best.bytes <= (double)machine->core_cache * machine->threads / 2) return all_at_once(planner, best, most);
   if (period) best = best_of_steps(planner, best, most);
-  return best.count > count ? best : best_of_parts(planner, best, count);
+  if (best.count > count) return best;
+  // Nor would a search from each stage in turn, if a step that stays in the shared cache gains nothing.
+  bool is_tie = period && best.count && best.ratio >= WORTHWHILE && best.ratio < TIE;
+  if (is_tie && best.bytes <= (double)machine->shared_cache) return all_at_once(planner, best, most);
+  return best_of_parts(planner, best, count);
 }
 
 static void plan_memory(Chain *chain, const Profile *const *profiles, bool pockets, Wavefront *wavefront) {
