@@ -122,6 +122,18 @@ static void tile_for_sums(Tiling *t) {
   cut_further(t, (int64_t)1 << (63 - __builtin_clzll((uint64_t)worth | 1)));
 }
 
+// If the slowest axis would give some threads much more than others, it is shared out among teams of them.
+static void cut_evenly(Tiling *t, int64_t wanted) {
+  int axis = t->rank - 1;
+  if (axis < 2 || axis == t->lane_axis || tile_count(t) > 1) return cut_further(t, wanted);
+  int64_t count = t->count[axis], pieces = wanted;
+  while (pieces % 2 == 0 && 9 * round_up(count, pieces) > 10 * count) pieces /= 2;
+  cut(t, axis, pieces);
+  t->rank--;
+  cut_further(t, wanted / pieces);
+  t->rank++;
+}
+
 static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
   cut_for_cache(t);
   const int asked[] = {schedule->tile_x, schedule->tile_y, schedule->tile_z};
@@ -135,9 +147,9 @@ static void tile_for_threads(Tiling *t, const Schedule *schedule, int threads) {
   while (t->rank > 2 && t->rank - 1 > t->lane_axis && t->count[t->rank - 1] <= MOST_COMPONENTS &&
          t->tiles[t->rank - 1] == 1)
     t->rank--;
-  cut_further(t, threads * max64(each, 1));
+  cut_evenly(t, threads * max64(each, 1));
   t->rank = rank;
-  cut_further(t, threads);
+  if (tile_count(t) <= threads / 2) cut_further(t, threads);
 }
 
 int64_t cpu_blocks(const Variant *variant, const int64_t *count, int64_t *block) {
