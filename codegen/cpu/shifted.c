@@ -113,17 +113,23 @@ static Value needed_lanes(Jit *j, const Stretch *stretch, int vector, Value mask
   return jit_keep(j, jit_cast(j, type, JIT_OP(j, RSHIFT, bits, jit_int(j, (int64_t)vector * j->lanes))));
 }
 
-// A masked load takes a turn with arithmetic, and a broadcast does not. That serves for a vector of which only
-// an end is needed. Gives NULL if no broadcast has that size.
+// A masked load takes a turn with arithmetic, and a broadcast does not. That serves for a vector of which
+// only an end is needed. Gives NULL if no broadcast has that size.
 static Value broadcast_end(Jit *j, const Stretch *stretch, int vector, const Access *access) {
   int64_t first = max64(stretch->lowest - (int64_t)vector * j->lanes, 0);
   int64_t cells = min64(stretch->highest - (int64_t)(vector - 1) * j->lanes, j->lanes) - first;
   int64_t bytes = cells * cell_bytes(access->cell);
-  const char *name = bytes == 4 ? "ss" : bytes == 8 ? "sd" : bytes == 16 ? "f32x4" : bytes == 32 ? "f64x4" : NULL;
+  const char *name = bytes == 4    ? "ss"
+                     : bytes == 8  ? "sd"
+                     : bytes == 16 ? "f32x4"
+                     : bytes == 32 ? "f64x4"
+                                   : NULL;
   if (!name) return NULL;
   Type type = gcc_jit_context_new_array_type(j->context, NULL, j->cell[access->cell], (int)cells);
-  Variable end = jit_at(j, type, jit_address(j, access->array, JIT_OP(j, PLUS, access->subscript.base, jit_int(j, first))));
-  return jit_asm(j, j->vector[ir_cell_type(access->cell)], text_format(j->arena, "vbroadcast%s %%1,%%0", name), "=v m", VALUES(jit_read(end)));
+  Variable end = jit_at(
+      j, type, jit_address(j, access->array, JIT_OP(j, PLUS, access->subscript.base, jit_int(j, first))));
+  return jit_asm(j, j->vector[ir_cell_type(access->cell)],
+                 text_format(j->arena, "vbroadcast%s %%1,%%0", name), "=v m", VALUES(jit_read(end)));
 }
 
 // `access` lies `offset` cells from the origin.
@@ -131,7 +137,8 @@ static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int6
   if (stretch->vectors[vector]) return stretch->vectors[vector];
   access.subscript.base =
       JIT_OP(j, PLUS, access.subscript.base, jit_int(j, (int64_t)vector * j->lanes - offset));
-  if (!access.mask && (stretch->vectors[vector] = broadcast_end(j, stretch, vector, &access))) return stretch->vectors[vector];
+  if (!access.mask && (stretch->vectors[vector] = broadcast_end(j, stretch, vector, &access)))
+    return stretch->vectors[vector];
   access.mask = needed_lanes(j, stretch, vector, access.mask);
   return stretch->vectors[vector] = memory_load(j, &access);
 }

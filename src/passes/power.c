@@ -15,7 +15,9 @@ enum { FRACTION_BITS = 52, BIAS = 1023, WIDEST_SCALE = 300, LARGEST_EXPONENT = 3
 static IrNode *number(IrFunction *f, double value) { return ir_float(f, IR_F64, value); }
 static IrNode *bits_of(IrFunction *f, IrNode *x) { return ir_pure(f, IR_BITCAST, IR_I64, &x); }
 static IrNode *from_bits(IrFunction *f, IrNode *bits) { return ir_pure(f, IR_BITCAST, IR_F64, &bits); }
-static IrNode *with_int(IrFunction *f, IrOp op, IrNode *a, int64_t b) { return ir_binary(f, op, a, ir_int(f, b)); }
+static IrNode *with_int(IrFunction *f, IrOp op, IrNode *a, int64_t b) {
+  return ir_binary(f, op, a, ir_int(f, b));
+}
 
 // Splits x into a mantissa that lies within a factor of the root of 2 from 1, and a whole exponent.
 static IrNode *split_base(IrFunction *f, IrNode *x, IrNode **exponent) {
@@ -23,7 +25,8 @@ static IrNode *split_base(IrFunction *f, IrNode *x, IrNode **exponent) {
   IrNode *shifted = with_int(f, IR_ADD, bits_of(f, x), one - least);
   IrNode *biased = with_int(f, IR_OR, with_int(f, IR_SHR, shifted, FRACTION_BITS), whole);
   *exponent = ir_binary(f, IR_SUB, from_bits(f, biased), number(f, 0x1p52 + BIAS));
-  return from_bits(f, with_int(f, IR_ADD, with_int(f, IR_AND, shifted, (INT64_C(1) << FRACTION_BITS) - 1), least));
+  return from_bits(
+      f, with_int(f, IR_ADD, with_int(f, IR_AND, shifted, (INT64_C(1) << FRACTION_BITS) - 1), least));
 }
 
 static IrNode *quick_power(IrFunction *f, IrNode *x, IrNode *c) {
@@ -50,7 +53,8 @@ static IrNode *is_suited(IrFunction *f, IrNode *x, IrNode *c) {
 
 static IrNode *split_power(IrRewriter *r, IrNode *node) {
   IrNode *copy = ir_copy(r, node);
-  if (copy->op != IR_POW || node->op != IR_POW || node->type != IR_F64 || !node->scope || node->in[1]->scope) return copy;
+  if (copy->op != IR_POW || node->op != IR_POW || node->type != IR_F64 || !node->scope || node->in[1]->scope)
+    return copy;
   IrNode *x = copy->in[0], *c = copy->in[1];
   return ir_select(r->to, is_suited(r->to, x, c), quick_power(r->to, x, c), copy);
 }

@@ -10,6 +10,7 @@ core_sources += files(
   'cpu/rows.c',
   'cpu/tally.c',
   'cpu/team.c',
+  'cpu/trial.c',
   'device.c',
   'fault.c',
   'gpu/cuda.c',

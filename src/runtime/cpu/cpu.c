@@ -218,7 +218,8 @@ Device *cpu_open(Error *error) {
 #else
   bool has_fma = true;
 #endif
-  levels[isa] = (Cpu){{.ops = &cpu_ops, .name = "cpu", .is_host = true, .arithmetic = {has_fma, isa >= ISA_AVX2}}, isa};
+  levels[isa] =
+      (Cpu){{.ops = &cpu_ops, .name = "cpu", .is_host = true, .arithmetic = {has_fma, isa >= ISA_AVX2}}, isa};
   CpuCaches caches = cpu_caches();
   snprintf(levels[isa].device.model, sizeof levels->device.model, "%s with caches of %d and %d KiB",
            isa_name(isa), (int)(caches.core >> 10), (int)(caches.shared >> 10));

@@ -23,6 +23,12 @@ typedef struct {
   CpuPattern patterns[16];
 } CpuRows;
 
+// How long a loop took with threads and alone, at about one size.
+typedef struct {
+  _Atomic float work, seconds[2];
+  atomic_int runs;
+} CpuTrial;
+
 // A variant's `code`.
 typedef struct {
   CpuCode code; // with vectors along axis 0
@@ -31,6 +37,8 @@ typedef struct {
   bool has_float_results;
   double assumed_nodes; // from cpu_assumed_nodes
   CpuRows rows;
+  char apart[CPU_LINE]; // other threads read the above, and should not lose it at every launch
+  CpuTrial trial;
   int tally_count;
   CpuTally tallies[];
 } CpuKernel;
@@ -72,6 +80,17 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error);
 double cpu_assumed_nodes(const Variant *variant); // run in an iteration, or 0 if it has no inner loops
 // What a launch costs, over the cost of its code.
 double cpu_cost_factor(const Variant *variant, const Word *arguments);
+
+// ---- trial.c
+
+typedef struct {
+  bool alone;
+  double start; // 0 if it is not timed
+} CpuAttempt;
+
+// `guess` says whether to run alone until more is known.
+CpuAttempt cpu_trial_begin(CpuTrial *trial, double work, bool guess);
+void cpu_trial_end(CpuTrial *trial, CpuAttempt attempt);
 
 // ---- rows.c
 

@@ -16,7 +16,8 @@ enum {
   ROW_WORK = 40, // to begin and end a row
   WORTH_CUTTING = 14000,
   WORTH_A_THREAD = 2000, // what each adds to the cost of starting and joining them
-  SMALL_TILE = 3000,
+  DOUBTFUL = 8,          // times the work that seems worth threads
+  SMALL_TILE = 6000,
   LARGE_TILE = 24000,
   HEAVY_BODY = 200,
   LINE_PASSING = 100, // from one core to another
@@ -327,12 +328,18 @@ static bool scatters_into_cache(const Dispatch *dispatch, const CpuCode *code) {
   return false;
 }
 
-static int choose_threads(const Dispatch *dispatch, const CpuCode *code, double work) {
+static bool run_sweep(Queue *queue, Sweep *sweep, double work, Error *error) {
+  const Dispatch *dispatch = &sweep->dispatch;
+  CpuKernel *kernel = dispatch->variant->code;
   int threads = cpu_threads(dispatch->schedule);
-  if (dispatch->schedule->threads > 0) return threads;
-  return work < WORTH_CUTTING + (double)WORTH_A_THREAD * threads || scatters_into_cache(dispatch, code)
-             ? 1
-             : threads;
+  if (threads == 1 || dispatch->schedule->threads > 0) return run_tiles(queue, sweep, threads, error);
+  if (scatters_into_cache(dispatch, &kernel->code)) return run_tiles(queue, sweep, 1, error);
+  double worth = WORTH_CUTTING + (double)WORTH_A_THREAD * threads;
+  if (work > DOUBTFUL * worth) return run_tiles(queue, sweep, threads, error);
+  CpuAttempt attempt = cpu_trial_begin(&kernel->trial, work, work < worth);
+  bool done = run_tiles(queue, sweep, attempt.alone ? 1 : threads, error);
+  cpu_trial_end(&kernel->trial, attempt);
+  return done;
 }
 
 bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
@@ -357,8 +364,8 @@ bool cpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     sweep.prefetch = false;
     return cpu_parallel(queue, 1, 1, run_whole, &sweep, error);
   }
-  int axis = choose_lane_axis(variant, count, work), threads = choose_threads(dispatch, &kernel->code, work);
+  int axis = choose_lane_axis(variant, count, work);
   sweep.tiling =
       (Tiling){cpu_code_across(variant, axis, error), rank, axis, .count = count, .cost_factor = factor};
-  return sweep.tiling.code && run_tiles(queue, &sweep, threads, error);
+  return sweep.tiling.code && run_sweep(queue, &sweep, work, error);
 }

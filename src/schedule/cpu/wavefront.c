@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { MAX_SWEEPS = 4096 };
-static const double GROUP_START = 300; // cycles
+static const double GROUP_START = 300;             // cycles
 static const double WORTHWHILE = 0.97, TIE = 1.01; // ratios of times
 
 typedef struct {
@@ -91,7 +91,8 @@ static Candidate choose(const Planner *planner, int most) {
   Candidate best = appraise(planner, count);
   // A grid that the cores' caches hold leaves nothing to choose, and its loops are too quick to repay a
   // search.
-  if (best.bytes <= (double)machine->core_cache * machine->threads / 2) return all_at_once(planner, best, most);
+  if (best.bytes <= (double)machine->core_cache * machine->threads / 2)
+    return all_at_once(planner, best, most);
   if (period) best = best_of_steps(planner, best, most);
   if (best.count > count) return best;
   // Nor would a search from each stage in turn, if a step that stays in the shared cache gains nothing.
