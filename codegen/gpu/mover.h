@@ -1,19 +1,19 @@
 // The GPU kernel that copies or fills an array of any shape and strides.
 //
 // A block reads a tile in the order of the source and writes it in the order of the target, by way of shared
-// memory, so that both sides are coalesced. A tile at an edge is moved back until it fits: the cells that it
-// shares with its neighbour are merely written twice. So a thread has the same offsets in every tile.
+// memory, so that both sides are coalesced. A thread has the same offsets in every tile, and knows
+// beforehand which of its cells a tile at an edge lacks.
 #pragma once
 
 #include "codegen/gpu/abi.h"
 #include "codegen/gpu/source.h"
 
-enum { MOVER_THREADS = 256, MOVER_TILE_CELLS = 2048 }; // a tile's cells must lie within 2^31 of its first
+enum { MOVER_THREADS = 128, MOVER_CELLS_EACH = 8 }; // a tile's cells must lie within 2^31 of its first
 
 typedef struct {
-  GpuAxis cut;         // `threads` is the tile's width in cells
-  int64_t last_origin; // of a tile
+  GpuAxis cut; // `threads` is the tile's width in cells
   int64_t to_stride, from_stride;
+  uint32_t last_width;  // of a tile
   uint32_t tile_stride; // in the target's order
   uint32_t read_next;   // in axis k: the axis that is kth fastest in the source
 } MoverAxis;
@@ -29,4 +29,5 @@ typedef struct {
   MoverAxis axes[MAX_RANK]; // the target's fastest first
 } Move;
 
-const char *mover_source(Arena *arena, Dialect platform, int cell_bytes);
+// Cells of two sizes are floats, and are converted.
+const char *mover_source(Arena *arena, Dialect platform, int to_bytes, int from_bytes);

@@ -131,7 +131,8 @@ static int bulk_fill(lua_State *L) {
     session_raise(L, "fill takes a number or a function of the indices, not %s", session_describe(L, 2));
   Array to = push_operand(L, 1);
   Error error;
-  return changed(L, &to, array_fill(&to, cell_check(L, to.cell, 2), cell_is_float(to.cell), &error), &error);
+  return changed(L, &to, array_fill_soon(&to, cell_check(L, to.cell, 2), cell_is_float(to.cell), &error),
+                 &error);
 }
 
 // ---- Tables
@@ -173,7 +174,7 @@ static int bulk_copy(lua_State *L) {
   if (!view_test(L, 2)) session_raise(L, "copy takes a field or a table, not %s", session_describe(L, 2));
   Array to = push_operand(L, 1), from = push_operand(L, 2);
   Error error;
-  return changed(L, &to, array_copy(&to, &from, &error), &error);
+  return changed(L, &to, array_copy_soon(&to, &from, &error), &error);
 }
 
 static void push_nested(lua_State *L, Staging *staging, int axis) {

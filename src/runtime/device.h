@@ -50,6 +50,7 @@ typedef struct {
   bool (*upload)(Device *device, void *to, const void *from, size_t bytes, Error *error);
   bool (*download)(Device *device, void *to, const void *from, size_t bytes, Error *error);
   bool (*wait)(Device *device, Error *error); // for all work, on every queue
+  bool (*has_streams)(const Device *device);  // if it is not NULL: may one queue's work overtake another's?
 
   // Sets `code` in each, compiling those that no cache holds, in parallel.
   bool (*build)(Device *device, Variant *const *variants, int count, Error *error);
@@ -57,7 +58,7 @@ typedef struct {
 
   Queue *(*queue_new)(Device *device, Error *error);
   void (*queue_free)(Queue *queue);
-  // Arrays of one cell type and shape that do not overlap, in any orders.
+  // Arrays of one shape that do not overlap, in any orders. Their cells are of one type, or both floats.
   bool (*copy)(Queue *queue, const Array *to, const Array *from, Error *error);
   bool (*fill)(Queue *queue, const Array *to, Word value, Error *error); // a value of ir_cell_type
   // Optional: how many bytes of a buffer hold that value.

@@ -1,5 +1,5 @@
 // Any copy comes down to three simple ones: on one device, between a device and the host in one layout, and
-// from one cell type to another in one layout. Packed temporary arrays join them up.
+// to or from integers of another type in one layout. Packed temporary arrays join them up.
 #include "runtime/transfer.h"
 
 #include "base/floats.h"
@@ -99,28 +99,39 @@ static Array as_one_row(Array array) {
                  .stride = {1}};
 }
 
-// Copies on the device that holds both arrays or, with no `from`, fills. One long row is quicker than many,
-// even with their padding.
-static bool write_on_device(const Array *to, const Array *from, Word value, Error *error) {
-  if (to->rank > 1 && array_is_whole(to) && (!from || (array_is_whole(from) && same_strides(to, from))))
-    return write_on_device((Array[]){as_one_row(*to)}, from ? (Array[]){as_one_row(*from)} : NULL, value,
-                           error);
+// One long row is quicker than many, even with their padding.
+static bool are_one_row(const Array *to, const Array *from) {
+  return to->rank > 1 && array_is_whole(to) && (!from || (array_is_whole(from) && same_strides(to, from)));
+}
+
+// Copies on the device that holds both arrays or, with no `from`, fills. They are plain.
+static bool begin_plain(const Array *to, const Array *from, Word value, Error *error) {
+  if (are_one_row(to, from))
+    return begin_plain((Array[]){as_one_row(*to)}, from ? (Array[]){as_one_row(*from)} : NULL, value, error);
   Device *device = device_of(to);
   if (device->is_host) {
     from ? host_copy(to, from) : host_fill(to, value);
     return true;
   }
-  const DeviceOps *ops = device->ops;
-  Queue *queue = ops->wait(device, error) ? ops->queue_new(device, error) : NULL;
+  Queue *queue = device->ops->queue_new(device, error);
   if (!queue) return false;
-  bool done = (from ? ops->copy(queue, to, from, error) : ops->fill(queue, to, value, error)) &&
-              ops->wait(device, error);
-  ops->queue_free(queue);
-  return done;
+  bool begun = from ? device->ops->copy(queue, to, from, error) : device->ops->fill(queue, to, value, error);
+  device->ops->queue_free(queue);
+  return begun;
+}
+
+static bool write_on_device(const Array *to, const Array *from, Word value, bool waits, Error *error) {
+  Device *device = device_of(to);
+  waits |= device->ops->has_streams && device->ops->has_streams(device);
+  bool is_blocked = to->blocking.size || (from && from->blocking.size);
+  return (!waits || device->ops->wait(device, error)) &&
+         (is_blocked ? write_in_pieces(to, from, value, begin_plain, error)
+                     : begin_plain(to, from, value, error)) &&
+         (!waits || device->ops->wait(device, error));
 }
 
 static bool copy_locally(const Array *to, const Array *from, Error *error) {
-  return write_on_device(to, from, (Word){0}, error);
+  return write_on_device(to, from, (Word){0}, true, error);
 }
 
 static bool send_packed(const Array *to, const Array *from, Error *error) {
@@ -147,6 +158,8 @@ static bool cross_in_halves(const Array *to, const Array *from, const uint8_t *o
 
 // Between the host and a device. What travels is packed in the host's order, since a device reorders faster.
 static bool cross(const Array *to, const Array *from, Error *error) {
+  if (are_one_row(to, from))
+    return send_packed((Array[]){as_one_row(*to)}, (Array[]){as_one_row(*from)}, error);
   Array host_side = on_host(to) ? *to : *from;
   array_find_order(&host_side);
   Array sent = array_packed(host_side, to->cell), received = sent;
@@ -171,6 +184,12 @@ static bool share_memory(const Array *a, const Array *b) {
 
 static bool spans_overlap(const Array *a, const Array *b) { return arrays_are_near(a, b, &(int64_t){0}); }
 
+// Whether one device can do it in one go.
+static bool is_direct(const Array *to, const Array *from) {
+  bool is_alike = to->cell == from->cell || (cell_is_float(to->cell) && cell_is_float(from->cell));
+  return is_alike && share_memory(to, from) && !spans_overlap(to, from);
+}
+
 static bool copy_alike(const Array *to, const Array *from, Error *error);
 
 static bool copy_piece(const Array *to, const Array *from, Word unused, Error *error) {
@@ -179,11 +198,10 @@ static bool copy_piece(const Array *to, const Array *from, Word unused, Error *e
 }
 
 static bool copy_alike(const Array *to, const Array *from, Error *error) {
-  bool blocked = to->blocking.size || from->blocking.size;
-  if (blocked && to->buffer != from->buffer) return write_in_pieces(to, from, (Word){0}, copy_piece, error);
-  bool local = share_memory(to, from);
+  if (is_direct(to, from)) return copy_locally(to, from, error);
+  bool blocked = to->blocking.size || from->blocking.size, local = share_memory(to, from);
+  if (blocked && !local) return write_in_pieces(to, from, (Word){0}, copy_piece, error);
   if (local && !blocked && array_address(to) == array_address(from) && same_strides(to, from)) return true;
-  if (local && !blocked && !spans_overlap(to, from)) return copy_locally(to, from, error);
   if (on_host(to) != on_host(from)) return cross(to, from, error);
 
   Array between = array_packed(*to, to->cell);
@@ -303,12 +321,7 @@ static bool has_long_runs(const Array *array, const Array *shape) {
   return on_host(array) && !array->blocking.size && run_length(array, shape) >= min64(array_cells(array), 32);
 }
 
-static bool is_host_floats(const Array *array) {
-  return on_host(array) && cell_is_float(array->cell) && !array->blocking.size;
-}
-
 static bool copy_converting(const Array *to, const Array *from, Error *error) {
-  if (is_host_floats(to) && is_host_floats(from) && !spans_overlap(to, from)) return convert(to, from, error);
   Array before = array_packed(*from, from->cell), after = array_packed(*from, to->cell);
   const Array *source = has_long_runs(from, from) ? from : &before;
   bool done = source == from || (allocate(&before, NULL, error) && copy_alike(&before, from, error));
@@ -331,19 +344,33 @@ ShapeText shape_text(int rank, const int64_t *extent) {
   return shape;
 }
 
-bool array_copy(const Array *to, const Array *from, Error *error) {
+static bool copy(const Array *to, const Array *from, bool waits, Error *error) {
   if (to->rank != from->rank || memcmp(to->extent, from->extent, (size_t)to->rank * sizeof *to->extent) != 0)
     return fail(error, WEFT_INVALID, "the shapes differ: cannot copy %s into %s",
                 shape_text(from->rank, from->extent).text, shape_text(to->rank, to->extent).text);
   if (array_cells(to) == 0) return true;
   if (share_of(to) || share_of(from)) return split_copy(to, from, error);
+  if (is_direct(to, from)) return write_on_device(to, from, (Word){0}, waits, error);
   return to->cell == from->cell ? copy_alike(to, from, error) : copy_converting(to, from, error);
 }
 
-bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
+static bool fill(const Array *to, Word value, bool is_float, bool waits, Error *error) {
   if (share_of(to)) return split_fill(to, value, is_float, error);
   if (!fit(&value, is_float, to->cell)) return fail_to_fit(value, is_float, to->cell, error);
-  return array_cells(to) == 0 || write_in_pieces(to, NULL, value, write_on_device, error);
+  return array_cells(to) == 0 || write_on_device(to, NULL, value, waits, error);
+}
+
+bool array_copy(const Array *to, const Array *from, Error *error) { return copy(to, from, true, error); }
+bool array_copy_soon(const Array *to, const Array *from, Error *error) {
+  return copy(to, from, false, error);
+}
+
+bool array_fill(const Array *to, Word value, bool is_float, Error *error) {
+  return fill(to, value, is_float, true, error);
+}
+
+bool array_fill_soon(const Array *to, Word value, bool is_float, Error *error) {
+  return fill(to, value, is_float, false, error);
 }
 
 // Fresh pages cost more than the copy does. So the new memory comes from the device's pool and the old goes

@@ -42,6 +42,10 @@ bool array_copy(const Array *to, const Array *from, Error *error);
 // `value` is an f64 if `is_float`, else an integer.
 bool array_fill(const Array *to, Word value, bool is_float, Error *error);
 
+// The same, but they need not wait for a device whose work is all done in order anyway.
+bool array_copy_soon(const Array *to, const Array *from, Error *error);
+bool array_fill_soon(const Array *to, Word value, bool is_float, Error *error);
+
 // Moves a whole array that weft owns, and to whose buffer nothing else refers, to the order and blocking of
 // `shape`.
 bool array_reorder(Array *array, Array shape, Error *error);

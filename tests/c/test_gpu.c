@@ -143,6 +143,7 @@ Test(gpu, copies_and_fills_touch_exactly_their_cells) {
     }
     Pair to, from;
     make_pair(&to, device, shape);
+    if (cell_is_float(shape.cell) && below(2)) shape.cell = CELL_F32 + CELL_F64 - shape.cell;
     make_pair(&from, device, shape);
     Word value = {.i = below(2) * 77};
     cr_assert(device->ops->copy(queue, &to.array, &from.array, &error), "%s", error.message);
@@ -156,7 +157,8 @@ Test(gpu, copies_and_fills_touch_exactly_their_cells) {
 }
 
 static void check_mover_for_amd(void *arena) {
-  cr_assert(gpu_check_source(mover_source(arena, DIALECT_HIP, 8), DIALECT_HIP, &error), "%s", error.message);
+  cr_assert(gpu_check_source(mover_source(arena, DIALECT_HIP, 4, 8), DIALECT_HIP, &error), "%s",
+            error.message);
 }
 
 Test(gpu, the_mover_compiles_for_amd) {

@@ -25,7 +25,7 @@ static Queue *queue_new(Device *device, Error *unused) {
 static void queue_free(Queue *queue) { free(queue); }
 static bool copy(Queue *queue, const Array *to, const Array *from, Error *unused) {
   cr_assert(to->buffer->device == queue->device && from->buffer->device == queue->device &&
-            to->cell == from->cell);
+            (to->cell == from->cell || (cell_is_float(to->cell) && cell_is_float(from->cell))));
   return (void)unused, host_copy(to, from), true;
 }
 static bool fill(Queue *queue, const Array *to, Word value, Error *unused) {

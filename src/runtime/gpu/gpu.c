@@ -48,6 +48,8 @@ void gpu_use_stream(Device *device, void *stream) {
   streams[gpu->number] = stream;
 }
 
+static bool has_streams(const Device *device) { return ((const Gpu *)device)->has_streams; }
+
 static bool wait(Device *device, Error *error) {
   Gpu *gpu = (Gpu *)device;
   return gpu_succeeded(gpu, GPU_CALL(gpu, context_wait), "running", error);
@@ -198,6 +200,7 @@ static const DeviceOps gpu_ops = {
     .upload = upload,
     .download = download,
     .wait = wait,
+    .has_streams = has_streams,
     .build = gpu_build,
     .forget = gpu_forget,
     .queue_new = gpu_queue_new,

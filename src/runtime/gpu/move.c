@@ -5,10 +5,12 @@
 
 #include <stdlib.h>
 
-enum { READ_RUN = 32, MANY_PIECES = 16, SECTOR_CELLS = 8, BLOCKS_PER_PROCESSOR = 12 };
+enum { READ_RUN = 64, WRITTEN_RUN = 16 }; // cells
+enum { SECTOR_BYTES = 32, BLOCKS_PER_PROCESSOR = 64 };
 
 typedef struct {
   int64_t extent, to_stride, from_stride, width;
+  int64_t grain; // of its widths, so that tiles do not share the memory's sectors
 } Axis;
 
 // The axes that matter, the target's fastest first.
@@ -29,7 +31,7 @@ static Shape find_shape(const Array *to, const Array *from) {
   Axis sorted[MAX_RANK];
   Shape s = {.cells = 1};
   for (int a = 0; a < to->rank; a++) {
-    sorted[a] = (Axis){to->extent[a], to->stride[a], (from ? from : to)->stride[a], 1};
+    sorted[a] = (Axis){to->extent[a], to->stride[a], (from ? from : to)->stride[a], 1, 1};
     s.cells *= to->extent[a];
   }
   qsort(sorted, (size_t)to->rank, sizeof *sorted, by_target_stride);
@@ -64,10 +66,10 @@ static void widen(Shape *s, Axis *axis, int64_t wanted, int64_t most_cells) {
   int64_t longest_stride = max64(max64(llabs(axis->to_stride), llabs(axis->from_stride)), 1);
   wanted = min64(wanted, INT32_MAX / MAX_RANK / longest_stride + 1);
   int64_t width = max64(axis->width, min64(wanted, most_cells / (tile_cells(s) / axis->width)));
-  int64_t pieces = ceil_div(axis->extent, width);
-  // Few pieces had better be even, or much is written twice. Many had better stay aligned.
-  int64_t even = round_up(ceil_div(axis->extent, pieces), axis == s->axes ? SECTOR_CELLS : 1);
-  axis->width = min64(pieces < MANY_PIECES ? min64(even, width) : width, axis->extent);
+  int64_t grain = width < axis->grain ? 1 : axis->grain;
+  int64_t pieces = width < axis->extent ? ceil_div(axis->extent, width / grain * grain) : 1;
+  int64_t even = min64(round_up(ceil_div(axis->extent, pieces), grain), axis->extent);
+  axis->width = max64(axis->width, even);
 }
 
 // Widens the tile towards runs of that many cells, in the source's order or the target's.
@@ -79,8 +81,10 @@ static void lengthen_runs(Shape *s, bool read, int64_t run, int64_t most_cells) 
   }
 }
 
-static void cut(Shape *s, int64_t most_cells, Move *move) {
-  lengthen_runs(s, false, max64(most_cells / READ_RUN, 2 * SECTOR_CELLS), most_cells);
+static void cut(Shape *s, int to_bytes, int from_bytes, int64_t most_cells, Move *move) {
+  s->axes[s->read_order[0]].grain = SECTOR_BYTES / from_bytes;
+  s->axes[0].grain = SECTOR_BYTES / to_bytes;
+  lengthen_runs(s, false, WRITTEN_RUN, most_cells);
   lengthen_runs(s, true, READ_RUN, most_cells);
   for (int a = 0; a < s->rank; a++) widen(s, &s->axes[a], most_cells, most_cells);
 
@@ -90,7 +94,7 @@ static void cut(Shape *s, int64_t most_cells, Move *move) {
     const Axis *axis = &s->axes[a];
     int64_t tiles = ceil_div(axis->extent, axis->width);
     move->axes[a] = (MoverAxis){.cut = {gpu_divisor(tiles), gpu_divisor(axis->width), axis->width},
-                                .last_origin = axis->extent - axis->width,
+                                .last_width = (uint32_t)(axis->extent - (tiles - 1) * axis->width),
                                 .to_stride = axis->to_stride,
                                 .from_stride = axis->from_stride,
                                 .tile_stride = move->tile_cells,
@@ -104,35 +108,35 @@ static void cut(Shape *s, int64_t most_cells, Move *move) {
 typedef struct {
   Arena arena;
   Dialect platform;
-  int cell_bytes;
+  int to_bytes, from_bytes;
   const char *source;
 } Writing;
 
 static void write_source(void *data) {
   Writing *w = data;
-  w->source = mover_source(&w->arena, w->platform, w->cell_bytes);
+  w->source = mover_source(&w->arena, w->platform, w->to_bytes, w->from_bytes);
 }
 
-static const GpuKernel *mover(Gpu *gpu, Cell cell, Error *error) {
-  GpuKernel *kernel = gpu->movers[cell], *none = NULL;
+static const GpuKernel *mover(Gpu *gpu, Cell to, Cell from, Error *error) {
+  GpuKernel *_Atomic *kept = &gpu->movers[to][to != from];
+  GpuKernel *kernel = *kept, *none = NULL;
   if (kernel) return kernel;
-  Writing w = {.platform = gpu->platform, .cell_bytes = cell_bytes(cell)};
+  Writing w = {.platform = gpu->platform, .to_bytes = cell_bytes(to), .from_bytes = cell_bytes(from)};
   bool ok = arena_protect(&w.arena, write_source, &w, error) &&
             gpu_kernels_obtain(&gpu->device, &w.source, &kernel, 1, error);
   arena_free(&w.arena);
   if (!ok) return NULL;
-  if (!atomic_compare_exchange_strong(&gpu->movers[cell], &none, kernel))
-    gpu_kernel_release(&gpu->device, kernel);
-  return gpu->movers[cell];
+  if (!atomic_compare_exchange_strong(kept, &none, kernel)) gpu_kernel_release(&gpu->device, kernel);
+  return *kept;
 }
 
-static bool launch_mover(Queue *queue, Cell cell, Shape *shape, Move move, Error *error) {
+static bool launch_mover(Queue *queue, Cell to, Cell from, Shape *shape, Move move, Error *error) {
   Gpu *gpu = gpu_of(queue);
-  const GpuKernel *kernel = mover(gpu, cell, error);
+  const GpuKernel *kernel = mover(gpu, to, from, error);
   if (!kernel) return false;
-  int64_t processors = gpu->traits.processors, most_cells = MOVER_TILE_CELLS;
+  int64_t processors = gpu->traits.processors, most_cells = (int64_t)MOVER_THREADS * MOVER_CELLS_EACH;
   while (most_cells > MOVER_THREADS && shape->cells / most_cells < 2 * processors) most_cells /= 2;
-  cut(shape, most_cells, &move);
+  cut(shape, cell_bytes(to), cell_bytes(from), most_cells, &move);
   GpuGrid grid = {.blocks = {(unsigned)min64(move.tiles, BLOCKS_PER_PROCESSOR * processors), 1, 1},
                   .threads = {MOVER_THREADS, 1, 1}};
   return gpu_launch(queue, kernel, &grid, &GPU_PARAMETER(move), 1, error);
@@ -143,7 +147,8 @@ bool gpu_copy(Queue *queue, const Array *to, const Array *from, Error *error) {
   Shape shape = find_shape(to, from);
   if (!shape.cells) return true;
   Move move = {.to = array_address(to), .from = array_address(from)};
-  if (!is_contiguous(&shape)) return launch_mover(queue, to->cell, &shape, move, error);
+  if (!is_contiguous(&shape) || to->cell != from->cell)
+    return launch_mover(queue, to->cell, from->cell, &shape, move, error);
   size_t bytes = (size_t)shape.cells * cell_bytes(to->cell);
   return gpu_succeeded(gpu, GPU_CALL(gpu, copy, move.to, move.from, bytes, gpu_queue_stream(queue)),
                        "copying", error);
@@ -154,7 +159,7 @@ bool gpu_fill(Queue *queue, const Array *to, Word value, Error *error) {
   Shape shape = find_shape(to, NULL);
   if (!shape.cells) return true;
   Move move = {.to = array_address(to), .value = value};
-  if (value.i || !is_contiguous(&shape)) return launch_mover(queue, to->cell, &shape, move, error);
+  if (value.i || !is_contiguous(&shape)) return launch_mover(queue, to->cell, to->cell, &shape, move, error);
   size_t bytes = (size_t)shape.cells * cell_bytes(to->cell);
   return gpu_succeeded(gpu, GPU_CALL(gpu, set, move.to, 0, bytes, gpu_queue_stream(queue)), "filling", error);
 }

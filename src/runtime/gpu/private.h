@@ -39,7 +39,7 @@ typedef struct {
   pthread_mutex_t lock;
   GpuQueue *idle; // queues are kept for reuse, since mapping host memory is slow
   Spares spares;
-  GpuKernel *_Atomic movers[CELL_COUNT];
+  GpuKernel *_Atomic movers[CELL_COUNT][2]; // by the target's cell, and whether the source's differs
   GpuKernel *_Atomic calculator;
 } Gpu;
 
