@@ -259,9 +259,10 @@ local function run_script(script, ...)
     error(("the script exits with %s"):format(status), 0)
   end
   local function ignore() end
+  local sink <close> = assert(io.open("/dev/null", "w"))
   local globals = setmetatable({
     print = ignore,
-    io = setmetatable({ write = ignore }, { __index = io }),
+    io = setmetatable({ write = function() return sink end, stdout = sink }, { __index = io }),
     os = setmetatable({ exit = leave }, { __index = os }),
   }, { __index = _G })
   globals._G = globals
