@@ -133,10 +133,18 @@ static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa 
   return arrange_loops(code, flat, isa);
 }
 
+static IrFunction *arrange_product(Lowered *code, const IrFunction *flat, CpuIsa isa) {
+  code->halves = 2;
+  code->simd.has_loops = false;
+  code->simd.rows = SIMD_MOST_ROWS;
+  return pass_forward_loads(arrange_loops(code, flat, isa));
+}
+
 // Tries the arrangements that the code may gain from, and gives the last that it does.
 static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, CpuIsa isa, bool has_vectors) {
   code->lane_bytes = has_vectors && is_mostly_narrow(flat, isa) ? 4 : 8;
   code->halves = code->lane_bytes == 4 ? 2 : has_vectors;
+  if (code->simd.product) return arrange_product(code, flat, isa);
   IrFunction *f = arrange_loops(code, flat, isa);
   if (code->halves == 1 && gains_from_pairs(f)) {
     code->halves = 2;
@@ -149,14 +157,14 @@ static IrFunction *choose_arrangement(Lowered *code, const IrFunction *flat, Cpu
 
 // The reductions of a light loop share a few chains of additions between them.
 static int count_accumulators(const Lowered *code, int reductions) {
-  int accumulators = code->simd.is_light && code->halves && !code->is_turned ? SIMD_MOST_ACCUMULATORS : 1;
+  int accumulators = code->simd.is_light && code->halves ? SIMD_MOST_ACCUMULATORS : 1;
   while (accumulators > 1 && accumulators * reductions * code->halves > SIMD_MOST_ACCUMULATORS)
     accumulators /= 2;
   return accumulators;
 }
 
-static void make_vectors(Lowered *code, const IrFunction *arranged, CpuIsa isa) {
-  code->simd.accumulators = count_accumulators(code, arranged->results.count);
+static void make_vectors(Lowered *code, const IrFunction *arranged, CpuIsa isa, int accumulators) {
+  code->simd.accumulators = accumulators;
   // Only once it is vector code are all the loops there.
   code->function = pass_rebase(pass_vectorise(arranged, &code->simd), &code->simd);
   code->varying = find_varying(code->function, &code->simd);
@@ -167,7 +175,7 @@ static bool try_short_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   if (isa != ISA_AVX512 || !has_only_bytes(flat)) return false;
   code->lane_bytes = 2;
   code->halves = 1;
-  make_vectors(code, arrange_loops(code, flat, isa), isa);
+  make_vectors(code, arrange_loops(code, flat, isa), isa, 1);
   return fits_short_lanes(code);
 }
 
@@ -177,13 +185,12 @@ static void turn_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   simd->lanes = 1;
   IrFunction *f = pass_turn_lanes(pass_walk(flat, simd));
   simd->lanes = isa_vector_bytes(isa) / 8;
-  code->is_turned = true;
   simd->is_light = flat->nodes.count <= LIGHT_CYCLES;
   simd->has_loops = false;
   code->lane_bytes = 8;
   code->halves = 1;
   code->cost = (int)ceil_div(code->cost, simd->lanes);
-  make_vectors(code, f, isa);
+  make_vectors(code, f, isa, 1); // each lane holds one part of a reduction
 }
 
 static void describe(Lowered *code, const IrFunction *flat) {
@@ -218,13 +225,18 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   IrFunction *f = pass_hoist_loads(pass_straighten_counters(variant));
   IrFunction *turned = has_vectors ? pass_mark_inner_lanes(f) : NULL;
   f = pass_mark_leading_loads(turned ? turned : prepare_columns(&code, f, isa, has_vectors));
+  if (has_vectors && !turned && request->lane_axis == 0) code.simd.product = find_product(f);
   f = pass_flatten(f, &code.bindings);
 
   describe(&code, f);
-  if (turned)
+  if (turned) {
     turn_lanes(&code, f, isa);
-  else if (!has_vectors || !try_short_lanes(&code, f, isa))
-    make_vectors(&code, choose_arrangement(&code, f, isa, has_vectors), isa);
+  } else if (!has_vectors || !try_short_lanes(&code, f, isa)) {
+    IrFunction *arranged = choose_arrangement(&code, f, isa, has_vectors);
+    make_vectors(&code, arranged, isa, count_accumulators(&code, f->results.count));
+  }
+  // Rows that fill one of a product's two registers are not too thin for it.
+  code.lanes = turned ? 1 : code.simd.product ? isa_vector_bytes(isa) / code.lane_bytes : code.simd.lanes;
   ir_verify(code.function);
   code.placement = place(code.function);
   return code;

@@ -15,7 +15,7 @@ typedef struct {
   IrReduction *reductions; // per result: how to combine its lanes
   int halves;              // as in Jit
   int lane_bytes;          // likewise
-  bool is_turned;          // lanes lie along inner loops
+  int lanes;               // as in CpuCode
   int cost;                // as in CpuCode
 } Lowered;
 

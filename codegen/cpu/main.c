@@ -38,7 +38,7 @@ static void write_code(Jit *j, CpuOutput output) {
 }
 
 static void write_footer(Arena *arena, const Lowered *code) {
-  CpuFooter footer = {code->bindings.count, code->is_turned ? 1 : code->simd.lanes, code->cost, CPU_SEAL};
+  CpuFooter footer = {code->bindings.count, code->lanes, code->cost, CPU_SEAL};
   size_t count = (size_t)code->bindings.count;
   bool written = fseek(stdout, 0, SEEK_END) == 0 &&
                  (!count || fwrite(code->bindings.at, sizeof(Binding), count, stdout) == count) &&

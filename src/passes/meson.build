@@ -10,6 +10,7 @@ core_sources += files(
   'leading.c',
   'place.c',
   'power.c',
+  'product.c',
   'rebase.c',
   'relax.c',
   'reproducible.c',

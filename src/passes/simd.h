@@ -37,6 +37,12 @@ typedef struct {
   int index;
 } SimdInput;
 
+typedef enum {
+  PRODUCT_NONE,
+  PRODUCT_SLIDING, // each row reads cells of its own, as in a convolution
+  PRODUCT_SHARED,  // all rows read the same vectors, as in a matrix product
+} SimdProduct;
+
 typedef struct {
   int lanes;             // a power of two; 1 gives scalar code
   int lane_axis;         // the axis of the loop that vectors lie along
@@ -47,12 +53,14 @@ typedef struct {
   bool is_light;         // it has none, and is short enough to be worth an unmasked copy
   bool is_heavy;         // it does so much arithmetic that a few more loads would not show
   int accumulators;      // for each reduction, so that no addition waits for the one before
+  SimdProduct product;   // if it is one, its inner loops stay inside the run, and rows go round them together
   VEC(SimdInput) inputs; // per parameter
 } Simd;
 
 // These take a variant, before it is flattened.
 IrFunction *pass_mark_sweeps(const IrFunction *f, const Simd *simd);
 IrFunction *pass_mark_leading_loads(const IrFunction *f);
+SimdProduct find_product(const IrFunction *f); // once its leading loads are marked
 
 // A variant that has FOR_IN_PARTS loops needs one of these. The first gives NULL unless lanes should lie
 // along those loops. The second is for when they do not.

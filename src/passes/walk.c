@@ -176,7 +176,41 @@ static void choose_row(Walk *p, int row) {
     p->r.map[counter[2]->id] = ir_binary(f, IR_ADD, p->first_plane, ir_int(f, row / p->row_count));
 }
 
+static void copy_span_in_lockstep(Walk *p, IrRewriter *rows, const IrNode *loop);
+
+static void copy_loop_in_lockstep(Walk *p, IrRewriter *rows, IrNode *loop) {
+  IrFunction *f = p->r.to;
+  IrRewriter *end = rows + group_size(p);
+  IrNode *counter = ir_statement(f, ir_model(rows, loop))->loop->counter[0];
+  for (IrRewriter *row = rows; row < end; row++) {
+    row->map[loop->loop->counter[0]->id] = counter;
+    VEC_EACH (carry, loop->loop->carries)
+      if (row->uses[carry->id]) row->map[carry->id] = ir_carry(f, ir_mapped(row, carry->in[0]), IR_LAST);
+  }
+  copy_span_in_lockstep(p, rows, loop);
+  for (IrRewriter *row = rows; row < end; row++) {
+    VEC_EACH (carry, loop->loop->carries)
+      if (row->uses[carry->id]) ir_set_next(row->map[carry->id], ir_mapped(row, carry->in[1]));
+  }
+  ir_close(f, NULL);
+}
+
 // Operation by operation, so that the rows' chains of arithmetic overlap.
+static void copy_span_in_lockstep(Walk *p, IrRewriter *rows, const IrNode *loop) {
+  for (int id = loop->id + 1; id < loop->loop->end; id++) {
+    IrNode *node = p->r.from->nodes.at[id];
+    if (node->loop && rows->uses[id]) {
+      copy_loop_in_lockstep(p, rows, node);
+      id = node->loop->end - 1;
+      continue;
+    }
+    for (int row = 0; row < group_size(p); row++) {
+      p->run = p->runs[row];
+      ir_rewrite_span(&rows[row], id, id + 1);
+    }
+  }
+}
+
 static void copy_in_lockstep(Walk *p) {
   IrRewriter rows[SIMD_MOST_ROWS];
   for (int row = 0; row < group_size(p); row++) {
@@ -184,11 +218,7 @@ static void copy_in_lockstep(Walk *p) {
     rows[row] = p->r;
     rows[row].map = arena_copy(p->r.to->arena, p->r.map, sizeof(IrNode *) * (size_t)p->r.from->nodes.count);
   }
-  for (int id = p->loop->id + 1; id < p->loop->loop->end; id++)
-    for (int row = 0; row < group_size(p); row++) {
-      p->run = p->runs[row];
-      ir_rewrite_span(&rows[row], id, id + 1);
-    }
+  copy_span_in_lockstep(p, rows, p->loop);
 }
 
 // The steps of a run from `first` on. `kind` marks the EACH.
@@ -325,8 +355,8 @@ static void walk_row(Walk *p) {
   start->name = "run_start";
   IrNode *length =
       measure_group(p, p->band ? p->plane_count : group_size(p), start, ir_binary(f, IR_SUB, high, start));
-  // Down a band one vector wide, the masks stay the same.
-  p->is_narrow = p->band && p->run.is_masked;
+  // Down a band one vector wide, the masks stay the same, and so do the cells that its rows share.
+  p->is_narrow = p->band && (p->run.is_masked || p->simd->product == PRODUCT_SHARED);
   IrNode *most = p->is_narrow ? ir_int(f, p->simd->lanes) : p->width;
   length = most ? ir_binary(f, IR_MIN, length, most) : align_run(p, length);
   p->band ? walk_run_in_band(p, start, length) : walk_run(p, start, length);
@@ -368,6 +398,7 @@ static IrNode *band_shift(Walk *p) {
   IrFunction *f = p->r.to;
   if (p->simd->has_loops || p->simd->lane_axis != 0 || has_float_reduction(p) || !rows_are_cut_alike(p))
     return NULL;
+  if (p->simd->product == PRODUCT_SHARED) return ir_int(f, BAND_SHIFT);
   const IrNode *anchor = find_anchor(p);
   IrNode *none = ir_int(f, 0), *stride = anchor ? row_stride(p, anchor->in[1], 2 * MAX_RANK) : none;
   IrNode *aligns_alike =
@@ -385,8 +416,8 @@ static void walk_axes(Walk *p, int axis);
 // Memory delivers one row at a time faster than several, so groups are for what is in the cache.
 static IrNode *count_groups(Walk *p, IrNode *low, IrNode *high, IrNode *size) {
   IrFunction *f = p->r.to;
-  return ir_select(f, is_cached(p), ir_binary(f, IR_IDIV, ir_binary(f, IR_SUB, high, low), size),
-                   ir_int(f, 0));
+  IrNode *groups = ir_binary(f, IR_IDIV, ir_binary(f, IR_SUB, high, low), size);
+  return p->simd->product ? groups : ir_select(f, is_cached(p), groups, ir_int(f, 0));
 }
 
 // Along axis 1: `count` groups of `rows` rows each, in bands if there is a `shift`.

@@ -150,6 +150,39 @@ t.test("cells that lie a few apart, or serve several lanes, are those that the i
   end
 end)
 
+t.test("products and convolutions, whose rows go round together, add in the order of the loop", function()
+  local product = weft.kernel "product" {
+    a = { x, z },
+    b = { z, y },
+    c = { x, y },
+    function(a, b, c)
+      for i, j in weft.each(x, y) do
+        local sum, most = c[i][j], 0.0
+        for k = 1, #z do sum, most = sum + a[i][k] * b[k][j], math.max(most, a[i][k] - b[k][j]) end
+        c[i][j] = sum + most
+      end
+      for i, j in weft.each(x:inner(0, 2), y) do
+        local sum = 0.0
+        for down = 1, #z % 3 do
+          for across = 0, #z % 3 do sum = sum + c[i + across][y:wrap(j + down)] / (across + down) end
+        end
+        c[i][j] = sum
+      end
+    end,
+  }:with { exact = true }
+  for n, sizes in ipairs { { x = 37, y = 70, z = 5 }, { x = 3, y = 3, z = 2 }, { x = 48, y = 9, z = 20 } } do
+    local function run(options)
+      local grid = weft.grid(sizes, options)
+      local fields = { grid:field(x, z), grid:field(z, y), grid:field(x, y) }
+      for _, field in ipairs(fields) do field:fill(function(i, j) return math.sin(i + 3 * j) end) end
+      product:with { schedule = SCHEDULES[n] } (table.unpack(fields))
+      return fields[3]:totable()
+    end
+    local expected = run { device = "reference" }
+    for _, order in ipairs { "x z y", "z y x", "y x z" } do t.equal(run { order = order }, expected, order) end
+  end
+end)
+
 t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
   local sums = weft.kernel "sums" {
     u = { x, y },
