@@ -87,18 +87,28 @@ static bool is_sequential_work(const Outliner *o, const IrNode *statement) {
   return ir_is_access(statement) || (statement->op == IR_FOR && !o->stays[statement->id]);
 }
 
+// A long loop that carries nothing may turn out to be parallel (spread.h), if it is all that its task does.
+static bool stands_alone(const IrRewriter *r, const IrNode *statement) {
+  enum { SHORT = 64 };
+  if (statement->op != IR_FOR || !statement->count || statement->loop->again) return false;
+  VEC_EACH (carry, statement->loop->carries)
+    if (r->uses[carry->id]) return false;
+  return statement->in[0]->op != IR_CONST || statement->in[0]->imm.i > SHORT;
+}
+
 // The run ends before anything that the host must do, such as choosing an array.
 static Span sequential_span(const IrRewriter *r, const IrNode *first) {
   const Outliner *o = r->data;
   Span span = {first->id, end_of(first), first->guard};
   int limit = first->scope ? first->scope->loop->end : r->from->nodes.count;
-  for (int id = span.end; id < limit; id++) {
+  for (int id = span.end; id < limit && !stands_alone(r, first); id++) {
     const IrNode *node = r->from->nodes.at[id];
     if (!r->uses[id]) continue;
     if (node->type == IR_ARRAY) break;
     if (!ir_is_statement(node) || node->scope != first->scope) continue;
     bool work = is_sequential_work(o, node);
-    if ((!work && node->op != IR_CHECK) || !ir_implies(node->guard, span.guard)) break;
+    if ((!work && node->op != IR_CHECK) || stands_alone(r, node) || !ir_implies(node->guard, span.guard))
+      break;
     bool chooses_array = false;
     for (int inner = id; inner < end_of(node); inner++)
       chooses_array |= r->uses[inner] && r->from->nodes.at[inner]->type == IR_ARRAY;
