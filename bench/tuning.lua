@@ -50,23 +50,26 @@ local function best_times(actions, ...)
 end
 
 if wants "heat3d" or wants "fdtd" or wants "physics" then
-  print(("| case | gain in %g s | trials | gain in %g s | trials | short / long |"):format(budget, 10 * budget))
+  print(("| case | gain within %g s | its search | gain within %g s | its search | short / long |"):format(budget,
+    10 * budget))
   print "| --- | --- | --- | --- | --- | --- |"
   for _, case in ipairs(CASES) do
     if not wants(case.name) then goto continue end
     local kernel, arguments = prepare(case)
-    local kernels, counts = { kernel:with { schedule = { threads = 0 } } }, {}
+    local kernels, efforts = { kernel:with { schedule = { threads = 0 } } }, {}
     for n, seconds in ipairs { budget, 10 * budget } do
       arguments[#arguments + 1] = { seconds = seconds }
+      local start = weft.clock()
       local trials = kernel:tune(table.unpack(arguments))
+      efforts[n] = ("%d trials in %.1f s"):format(#trials, weft.clock() - start)
       arguments[#arguments] = nil
-      kernels[n + 1], counts[n] = kernel:with { schedule = trials[1].schedule }, #trials
+      kernels[n + 1] = kernel:with { schedule = trials[1].schedule }
     end
     require "weft.core".override("WEFT_TUNE", "off")
     local default, short, long = best_times(kernels, table.unpack(arguments))
     require "weft.core".override("WEFT_TUNE", "on")
-    print(("| %s | %.2fx | %d | %.2fx | %d | %.0f%% |")
-      :format(case.name, default / short, counts[1], default / long, counts[2], 100 * long / short))
+    print(("| %s | %.2fx | %s | %.2fx | %s | %.0f%% |")
+      :format(case.name, default / short, efforts[1], default / long, efforts[2], 100 * long / short))
     io.stdout:flush()
     ::continue::
   end

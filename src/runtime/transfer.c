@@ -116,6 +116,7 @@ static bool begin_plain(const Array *to, const Array *from, Word value, Error *e
   Queue *queue = device->ops->queue_new(device, error);
   if (!queue) return false;
   bool begun = from ? device->ops->copy(queue, to, from, error) : device->ops->fill(queue, to, value, error);
+  begun = begun && device->ops->finish(queue, error);
   device->ops->queue_free(queue);
   return begun;
 }

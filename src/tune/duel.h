@@ -4,7 +4,10 @@
 // on the challenger: it loses as soon as it looks no better, and wins only by a margin far beyond the noise.
 #pragma once
 
+#include <stdbool.h>
+
 typedef struct {
+  bool is_lenient; // a challenger that is well ahead at the end wins, as a wrong win can be undone
   int pairs;
   double challenger, incumbent; // their best times
   double sum, squares;          // of the logarithms of the ratios

@@ -13,7 +13,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIMINGS_IN_A_BUDGET = 200, MOST_AHEAD = 32, REMATCHES = 3, POLL_NANOSECONDS = 500000 };
+enum {
+  TIMINGS_IN_A_BUDGET = 200,
+  MOST_AHEAD = 32,
+  REMATCHES = 3,
+  MOST_DISMISSED = 3,
+  POLL_NANOSECONDS = 500000
+};
 static const double LONGEST_TIMING = 0.1; // seconds; a larger budget goes to more trials
 static const double FINAL_SHARE = 0.05;   // of the budget, kept for rematches
 static const double CLOSE = 1.03;         // a loser that came this near may have been unlucky
@@ -28,9 +34,10 @@ typedef struct {
   Schedule in_force; // before the search
   Bench bench;
   Search search;
-  double deadline;
+  double budget, deadline;
   Plan *best;       // ours
   double best_rate; // its latest timing
+  int dismissed;    // challengers since then
   Pending pending[MOST_AHEAD];
   int pending_count;
   struct {
@@ -50,18 +57,30 @@ static bool first_timing(Session *s, Plan *plan, Schedule *chosen, Timing *timin
   return ran && (timing->seconds >= COLD_START || bench_time(&s->bench, plan, timing, &ignored));
 }
 
+// Where the budget holds few timings, one is all that a clear loser gets, or a schedule that has come to the
+// same as another. But the incumbent's timing must be recent.
+static bool is_dismissed(Session *s, const Duel *duel, Timing timing, bool is_twin) {
+  bool is_dear = timing.seconds * TIMINGS_IN_A_BUDGET > s->budget;
+  bool is_behind = duel_ratio(duel) > (is_twin ? 1 / CLOSE : CLOSE);
+  s->dismissed = is_dear && is_behind && s->dismissed < MOST_DISMISSED ? s->dismissed + 1 : 0;
+  return s->dismissed > 0;
+}
+
 // Takes over the trial's plan, which is NULL if there is none. A schedule that cannot run, as when its tiles
 // do not fit a GPU, is no error.
 static bool challenge(Session *s, int trial, Plan *plan, Error *error) {
   Search *search = &s->search;
   Schedule chosen = {0};
   Timing timing, incumbent;
-  Duel duel = {0};
+  Duel duel = {.is_lenient = true};
   bool ok = true, ran = first_timing(s, plan, &chosen, &timing);
   Verdict verdict = ran ? duel_judge(&duel, timing_rate(timing), s->best_rate) : DUEL_LOST;
+  bool is_twin = !search_is_timed(&search->tried[trial]) && search_has_heard(search, &chosen);
+  if (verdict == DUEL_OPEN && is_dismissed(s, &duel, timing, is_twin)) verdict = DUEL_LOST;
   while (ok && verdict == DUEL_OPEN) {
     ok = bench_time(&s->bench, plan, &timing, error) && bench_time(&s->bench, s->best, &incumbent, error);
     if (ok) verdict = duel_judge(&duel, timing_rate(timing), s->best_rate = timing_rate(incumbent));
+    if (verdict == DUEL_OPEN && seconds_left(s) < 0 && duel_ratio(&duel) > 1 / CLOSE) verdict = DUEL_LOST;
   }
   search_report(search, trial, ran ? search->tried[search->best].time * duel_ratio(&duel) : INFINITY,
                 &chosen);
@@ -79,14 +98,14 @@ static bool challenge_now(Session *s, int trial, Error *error) {
   return challenge(s, trial, plan, error);
 }
 
-static bool begin(Session *s, double seconds, Error *error) {
+static bool begin(Session *s, Error *error) {
   const Schedule *fixed = plan_schedule(s->tuner->plan);
   Schedule chosen = {0};
   Timing timing;
   if (!(s->best = plan_rescheduled(s->tuner->plan, fixed, error))) return false;
   schedule_listen(&chosen);
   bool ran =
-      bench_calibrate(&s->bench, s->best, fmin(seconds / TIMINGS_IN_A_BUDGET, LONGEST_TIMING), error) &&
+      bench_calibrate(&s->bench, s->best, fmin(s->budget / TIMINGS_IN_A_BUDGET, LONGEST_TIMING), error) &&
       bench_time(&s->bench, s->best, &timing, error);
   schedule_listen(NULL);
   if (!ran) return false;
@@ -199,8 +218,9 @@ static void list_trials(const Search *search, Trials *trials) {
 
 static bool run_session(Session *s, const Word *arguments, double seconds, Error *error) {
   Plan *plan = s->tuner->plan;
+  s->budget = seconds;
   s->deadline = clock_seconds() + (1 - FINAL_SHARE) * seconds;
-  if (!bench_open(&s->bench, plan, arguments, NULL, error) || !begin(s, seconds, error)) return false;
+  if (!bench_open(&s->bench, plan, arguments, NULL, error) || !begin(s, error)) return false;
   if (!(plan_device(plan)->is_host ? explore_in_turn : explore_ahead)(s, error)) return false;
   s->deadline += FINAL_SHARE * seconds;
   return hold_rematches(s, error);

@@ -37,11 +37,16 @@ void search_start(Search *search, const Schedule *fixed, const Schedule *first, 
   search_report(search, 0, 1, chosen);
 }
 
+bool search_has_heard(const Search *search, const Schedule *chosen) {
+  for (const Tried *tried = search->tried; tried < search->tried + search->count; tried++)
+    if (search_is_timed(tried) && equal(&tried->told, chosen)) return true;
+  return false;
+}
+
 void search_report(Search *search, int trial, double time, const Schedule *chosen) {
   Tried *tried = &search->tried[trial];
   if (tried->time == 0) {
-    for (const Tried *other = search->tried; other < search->tried + search->count; other++)
-      tried->is_twin |= search_is_timed(other) && equal(&other->told, chosen);
+    tried->is_twin = search_has_heard(search, chosen);
     tried->told = *chosen;
     for (int k = 0; k < KNOB_COUNT; k++)
       tried->chosen.knob[k] =

@@ -38,4 +38,5 @@ int search_near(Search *search);               // one move from the best
 int search_far(Search *search, KnobSet knobs); // from any, so that a local optimum does not hold it
 
 void search_report(Search *search, int trial, double time, const Schedule *chosen);
+bool search_has_heard(const Search *search, const Schedule *chosen); // from an earlier trial
 bool search_is_timed(const Tried *tried);

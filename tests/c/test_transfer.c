@@ -22,6 +22,7 @@ static bool wait_for(Device *device, Error *unused) { return (void)device, (void
 static Queue *queue_new(Device *device, Error *unused) {
   return (void)unused, memcpy(malloc(sizeof(Queue)), &(Queue){.device = device}, sizeof(Queue));
 }
+static bool finish(Queue *queue, Error *unused) { return (void)queue, (void)unused, true; }
 static void queue_free(Queue *queue) { free(queue); }
 static bool copy(Queue *queue, const Array *to, const Array *from, Error *unused) {
   cr_assert(to->buffer->device == queue->device && from->buffer->device == queue->device &&
@@ -39,6 +40,7 @@ static const DeviceOps pretend = {.allocate = allocate,
                                   .wait = wait_for,
                                   .queue_new = queue_new,
                                   .queue_free = queue_free,
+                                  .finish = finish,
                                   .copy = copy,
                                   .fill = fill};
 static Device far[2] = {{.ops = &pretend}, {.ops = &pretend}};

@@ -17,11 +17,11 @@ static double noisy(uint64_t *seed, double seconds, double noise) {
   return seconds * (1 + 2 * noise * jitter) * (random_between(seed, 0, 19) ? 1 : 2);
 }
 
-static int wins_in_a_thousand(double ratio, double noise) {
+static int wins_in_a_thousand(double ratio, double noise, bool is_lenient) {
   uint64_t seed = 1;
   int wins = 0;
   for (int k = 0; k < 1000; k++) {
-    Duel duel = {0};
+    Duel duel = {.is_lenient = is_lenient};
     Verdict verdict = DUEL_OPEN;
     while (verdict == DUEL_OPEN)
       verdict = duel_judge(&duel, noisy(&seed, ratio, noise), noisy(&seed, 1, noise));
@@ -31,10 +31,12 @@ static int wins_in_a_thousand(double ratio, double noise) {
 }
 
 Test(tune, noise_seldom_lets_a_slower_challenger_win) {
-  cr_assert_eq(wins_in_a_thousand(1.05, 0.01), 0);
-  cr_assert_leq(wins_in_a_thousand(1.05, 0.1), 10);
-  cr_assert_leq(wins_in_a_thousand(1.2, 0.2), 5);
-  cr_assert_geq(wins_in_a_thousand(0.9, 0.01), 650);
+  cr_assert_eq(wins_in_a_thousand(1.05, 0.01, false), 0);
+  cr_assert_leq(wins_in_a_thousand(1.05, 0.1, false), 10);
+  cr_assert_leq(wins_in_a_thousand(1.2, 0.2, false), 5);
+  cr_assert_geq(wins_in_a_thousand(0.9, 0.01, false), 650);
+  cr_assert_leq(wins_in_a_thousand(1.05, 0.05, true), 5);
+  cr_assert_geq(wins_in_a_thousand(0.9, 0.05, true), 800);
 }
 
 static double landscape(const Schedule *s) {

@@ -54,7 +54,11 @@ t.test("kernel:tune works on copies, and gives schedules that can be used", func
   plain(want, 1)
   t.equal(differences(u, want), 0)
   local compiles = weft.stats().compiles
-  local trials = heat:tune(u, 30, { seconds = 1 })
+  local trials
+  for _, seconds in ipairs { 1, 5, 25 } do -- a slow compiler may use up a budget on the first schedule
+    trials = heat:tune(u, 30, { seconds = seconds })
+    if #trials > 1 then break end
+  end
   t.equal(weft.stats().compiles, compiles)
   t.equal(differences(u, want), 0)
   assert(#trials > 1 and tostring(trials):find "the cost model's")

@@ -271,8 +271,11 @@ static void tell_tuner(const Sweep *sweep, int threads) {
   const Variant *variant = sweep->dispatch.variant;
   bool has_columns = false, has_tiles = !variant->function->results.count;
   VEC_EACH (statement, variant->loop->loop->body) has_columns |= statement->op == IR_FOR;
+  int strip = sweep->dispatch.schedule->strip;
   schedule_chosen((Schedule){.tile_y = has_tiles && t->rank > 2 ? (int)min64(t->block[1], INT_MAX) : 0,
-                             .strip = has_columns ? SIMD_WIDEST_STRIP / 4 : 0,
+                             .strip = !has_columns ? 0
+                                      : strip > 0  ? (int)min64(strip, SIMD_WIDEST_STRIP)
+                                                   : SIMD_WIDEST_STRIP / 4,
                              .stream = sweep->stream ? 1 : -1,
                              .threads = threads > 1 ? threads : 0});
 }

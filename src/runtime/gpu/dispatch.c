@@ -329,7 +329,7 @@ bool gpu_foresee(Device *device, const Dispatch *dispatch, Error *error) {
   return code_for(device, dispatch->variant, shape_for(dispatch), error) != NULL;
 }
 
-static void tell_tuner(const Arguments *a) {
+static void tell_tuner(const Arguments *a, const Schedule *asked) {
   const GpuLoop *loop = a->loop;
   if (loop->rounds || a->tiles.blocks < (unsigned)a->box.lanes) return;
   int across = (int)a->tiles.axes[0].threads.by;
@@ -338,7 +338,9 @@ static void tell_tuner(const Arguments *a) {
                              .rows = loop->is_simple ? loop->rows : 0});
   if (!loop->is_simple)
     schedule_chosen((Schedule){
-        .batch = loop->sweeps ? 16 : 4,
+        .batch = asked->batch > 0 ? asked->batch
+                 : loop->sweeps   ? 16
+                                  : 4,
         .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
 }
 
@@ -371,7 +373,7 @@ bool gpu_dispatch(Queue *queue, const Dispatch *dispatch, Error *error) {
     shape.wide = true;
     if (!prepare(q, dispatch, shape, &a, error)) return false;
   }
-  tell_tuner(&a);
+  tell_tuner(&a, dispatch->schedule);
   if (!gpu_run_formula(queue, error) || !place_results(q, dispatch, &a, error)) return false;
 
   size_t scratch_bytes =
