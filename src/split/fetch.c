@@ -206,6 +206,7 @@ static void work_meanwhile(void *data) {
   const Post *post = data;
   lend_context(post, false);
   post->fetch->meanwhile(post->fetch->data);
+  gpu_issue_held();
   lend_context(post, true);
 }
 

@@ -19,6 +19,8 @@ bool gpu_check_pointer(Device *device, const void *pointer, Error *error);
 void *gpu_allocate_lent(Device *device, bool pinned, size_t bytes, Error *error);
 void gpu_release_lent(Device *device, bool pinned, void *data);
 
+void gpu_issue_held(void); // the launches that this thread holds, so that they run while it does other things
+
 // Makes the device's context current, or puts the thread's own back. Nothing of weft's may come between.
 void gpu_lend_context(Device *device, bool lends);
 

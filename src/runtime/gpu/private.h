@@ -90,7 +90,6 @@ void *gpu_allocate_on(Gpu *gpu, void *stream, size_t bytes, Error *error);
 Queue *gpu_queue_new(Device *device, Error *error);
 void gpu_queue_free(Queue *queue);
 bool gpu_finish(Queue *queue, Error *error);
-void gpu_issue_held(void);
 void *gpu_queue_stream(Queue *queue); // the thread's, ordered after the queue's earlier work
 
 // Makes room for a launch's results and its blocks' shares of them, and afterwards waits for the results.
