@@ -46,7 +46,8 @@ int main(int argc, char **argv) {
   }
   u[1] += 136; // so that the two do not share the sets of a cache
   for (long p = 0; p < cells; p++)
-    u[0][p] = u[1][p] = (double)((7 * (p % nx + 1) + 13 * (p / nx % ny + 1) + 29 * (p / nx / ny + first)) % 31);
+    u[0][p] = u[1][p] =
+        (double)((7 * (p % nx + 1) + 13 * (p / nx % ny + 1) + 29 * (p / nx / ny + first)) % 31);
   for (int repeat = 0; repeat < REPEATS; repeat++) {
     MPI_Barrier(MPI_COMM_WORLD);
     double time = MPI_Wtime();
@@ -57,7 +58,8 @@ int main(int argc, char **argv) {
     time = MPI_Wtime() - time;
     if (time < best) best = time;
   }
-  for (long p = nx * ny; p < cells - nx * ny; p++) checksum += u[REPEATS * steps % 2][p] * u[REPEATS * steps % 2][p];
+  for (long p = nx * ny; p < cells - nx * ny; p++)
+    checksum += u[REPEATS * steps % 2][p] * u[REPEATS * steps % 2][p];
   MPI_Allreduce(MPI_IN_PLACE, &checksum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   if (rank == 0)
     printf("%.2f Gcell/s, checksum %.10e\n", (double)(nx * ny * nz * steps) / best / 1e9, checksum);
