@@ -384,7 +384,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   *pockets = saved > 0;
   double moving = (tiles.moving - fmax(saved, 0)) * (1 + RUN_START / run_bytes(load, &tiles));
   if (load->chain->rank > 1 && tiles.width[1] < (double)extent[1])
-    moving += load->touched * FROM_CORE * (double)load->skews[1].reach / tiles.width[1];
+    moving += load->touched * 2 * FROM_CORE * (double)load->skews[1].reach / tiles.width[1];
 
   double rows = load->rows * ceil((double)extent[0] / tiles.width[0]);
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
