@@ -104,11 +104,14 @@ static bool can_jam(const Lowered *code, const IrFunction *flat) {
   return code->cost <= HEAVIEST_JAMMED;
 }
 
+// In the copy of the body that has the most.
 static int count_loads(const IrFunction *f) {
   const int *uses = ir_count_uses(f);
-  int count = 0;
-  VEC_EACH (node, f->nodes) count += node->op == IR_LOAD && uses[node->id];
-  return count;
+  int *counts = ARENA_NEW(f->arena, int, f->nodes.count), most = 0;
+  VEC_EACH (node, f->nodes)
+    if (node->op == IR_LOAD && uses[node->id] && node->scope && node->scope->op == IR_EACH)
+      most = (int)max64(most, ++counts[node->scope->id]);
+  return most;
 }
 
 // Gives the loop with that many rows and planes at once, and the loads that this saves.
@@ -116,7 +119,7 @@ static IrFunction *jam(Lowered *code, const IrFunction *flat, CpuIsa isa, int ro
   code->simd.rows = rows;
   code->simd.planes = planes;
   IrFunction *jammed = pass_forward_loads(arrange_loops(code, flat, isa));
-  *saved = (rows * planes + 1) * count_loads(flat) - count_loads(jammed);
+  *saved = rows * planes * count_loads(flat) - count_loads(jammed);
   return jammed;
 }
 
