@@ -128,7 +128,7 @@ static IrFunction *jam(Lowered *code, const IrFunction *flat, CpuIsa isa, int ro
 static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   int alone = count_loads(flat), saved = 0, rows = SIMD_MOST_ROWS;
   IrFunction *jammed =
-      find_each(flat)->count > 2 && code->simd.is_light ? jam(code, flat, isa, 1, 2, &saved) : NULL;
+      find_each(flat)->count > 2 ? jam(code, flat, isa, 1, 2, &saved) : NULL;
   if (jammed && saved >= 2 && 8 * saved >= alone) return jammed;
   jammed = jam(code, flat, isa, rows, 1, &saved);
   if (saved >= LEAST_LOADS_SAVED * rows && 4 * saved >= rows * alone) return jammed;
