@@ -2,7 +2,7 @@
 #include "codegen/cpu/lower.h"
 
 enum {
-  LIGHT_CYCLES = 160,
+  LIGHT_CYCLES = 300,
   HEAVY_CYCLES = 400,
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
@@ -127,8 +127,7 @@ static IrFunction *jam(Lowered *code, const IrFunction *flat, CpuIsa isa, int ro
 // counts. Several rows are several times the code, which only a stencil with many loads in common repays.
 static IrFunction *jam_if_it_pays(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   int alone = count_loads(flat), saved = 0, rows = SIMD_MOST_ROWS;
-  IrFunction *jammed =
-      find_each(flat)->count > 2 ? jam(code, flat, isa, 1, 2, &saved) : NULL;
+  IrFunction *jammed = find_each(flat)->count > 2 ? jam(code, flat, isa, 1, 2, &saved) : NULL;
   if (jammed && saved >= 2 && 8 * saved >= alone) return jammed;
   jammed = jam(code, flat, isa, rows, 1, &saved);
   if (saved >= LEAST_LOADS_SAVED * rows && 4 * saved >= rows * alone) return jammed;

@@ -506,3 +506,17 @@ t.test("small powers are within 4 units in the last place, and special ones are 
     t.equal(v[3], 1.0)
   end
 end)
+
+t.test("with AVX-512 a stencil is compiled for two planes at once", function()
+  if not t.output_of { t.build .. "/weft", "info" }:find "for avx512" then t.skip "there is no AVX-512" end
+  local folder <close> = t.scratch()
+  t.output_of { t.build .. "/weft", "emit", "--target", "cpu", "--out", folder.path, "examples/diffusion3d.lua", "8" }
+  local most = 0
+  for n = 1, 4 do
+    local file <close> = assert(io.open(("%s/diffuse_%d.s"):format(folder.path, n)))
+    for block in (file:read "a" .. "\n.L"):gmatch "(.-)\n%.L" do
+      most = math.max(most, select(2, block:gsub("valign", "")))
+    end
+  end
+  t.equal(most, 4, "shifts in one loop")
+end)

@@ -86,6 +86,21 @@ static double stage_rows_price(const Stage *stage, const Machine *machine) {
   return rows * (ROW + ROW_END_ITERATIONS * machine->iteration_cycles(stage));
 }
 
+// Planes go in pairs, and share their neighbours, only in the cache. This is the price of going without.
+static double unpaired_price(const Chain *chain, const Stage *stage) {
+  double bytes = 0;
+  for (int i = 0; i < stage->footprint_count && stage_rank(stage) > 2; i++) {
+    const Footprint *footprint = &stage->footprints[i];
+    const Array *shape = &chain->fields[footprint->field].shape;
+    if (shape->rank < 3) continue;
+    Box read = box_hull(&footprint->needed[0], &footprint->needed[1]);
+    int64_t reach =
+        interval_length(read.along[shape->order[2]]) - stage->survey->count[stage->survey->recipe.order[2]];
+    if (reach > 0 && reach < stage->task->accesses.count) bytes += (double)(reach * cell_bytes(shape->cell));
+  }
+  return stage_iterations(stage) * bytes * FROM_CORE;
+}
+
 // ---- Skew
 
 // A boundary loop, or a statement about one cell, adds no skew to speak of.
@@ -163,6 +178,7 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
       const Stage *stage = sweep_stage(script, sweep);
       touched = traffic[i] = sweep->twin < i ? traffic[sweep->twin] : stage_traffic(chain, stage, iterations);
       work[i] = iterations * machine->iteration_cycles(stage);
+      if (sweep->fetches && machine_prefetches(machine, load.bytes)) work[i] += unpaired_price(chain, stage);
       load.rows += stage_rows_price(stage, machine);
     } else {
       int f = store_field(sweep->store);
@@ -227,6 +243,7 @@ static double cost_alone(const Chain *chain, const Stage *stage, const Machine *
   double work =
       iterations * machine->iteration_cycles(stage) + stage_rows_price(stage, machine) + traffic * FROM_CORE;
   int threads = machine->threads;
+  if (machine_prefetches(machine, bytes)) work += unpaired_price(chain, stage);
   double serial = work + traffic * byte_price(machine, bytes, 1);
   double parallel = (work + traffic * byte_price(machine, bytes / threads, threads)) / threads;
   return passes * 2 * CALL + fmin(serial, parallel + 2 * passes * barrier_price(machine));

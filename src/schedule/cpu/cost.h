@@ -13,6 +13,11 @@ typedef struct {
   void (*sum_block)(const Stage *stage, int64_t block[MAX_RANK]);
 } Machine;
 
+// Do that many bytes lie beyond the cores' own caches?
+static inline bool machine_prefetches(const Machine *machine, double bytes) {
+  return bytes > 2.0 * machine->threads * (double)machine->core_cache;
+}
+
 enum { MAX_CUTS = MAX_RANK + 1 };
 
 typedef struct {

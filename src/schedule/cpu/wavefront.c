@@ -145,8 +145,7 @@ static Wavefront *build(const Planner *planner, const Candidate *candidate) {
       return NULL;
   }
   plan_memory(chain, profiles, candidate->estimate.pockets, wavefront);
-  wavefront->prefetches =
-      script_bytes(script) > 2.0 * planner->machine->threads * (double)planner->machine->core_cache;
+  wavefront->prefetches = machine_prefetches(planner->machine, script_bytes(script));
   int stream = planner->schedule->stream;
   if (stream ? stream > 0 : script_bytes(script) > 2.0 * (double)planner->machine->shared_cache)
     wavefront->streamed = outputs_of(script);
