@@ -48,15 +48,22 @@ static Value divide_by_constant(Jit *j, IrOp op, Value a, int64_t divisor) {
   return op == IR_IDIV ? quotient : JIT_OP(j, MINUS, a, JIT_OP(j, MULT, quotient, jit_int(j, divisor)));
 }
 
-// Most indices are within one period of their range.
+static Value if_negative(Jit *j, Value a, Value then) {
+  return JIT_OP(j, BITWISE_AND, JIT_OP(j, RSHIFT, a, jit_int(j, 63)), then);
+}
+
+// Most indices are within one period of their range. A body may have hundreds of these, and each branch takes
+// long to compile.
 static Value wrap(Jit *j, Value a, Value extent) {
   Variable wrapped = jit_variable(j, j->scalar[IR_I64], NULL);
-  Value outside = choose(j, IR_I64, JIT_IS(j, a, LT, jit_int(j, 0)), JIT_OP(j, PLUS, a, extent),
-                         JIT_OP(j, MINUS, a, extent));
-  jit_assign(j, wrapped, choose(j, IR_I64, is_below(j, a, extent), a, outside));
+  Value lowered = JIT_OP(j, MINUS, JIT_OP(j, PLUS, a, if_negative(j, a, extent)), extent);
+  jit_assign(j, wrapped, JIT_OP(j, PLUS, lowered, if_negative(j, lowered, extent)));
   Block after =
       jit_if(j, jit_rarely(j, JIT_UNARY(j, LOGICAL_NEGATE, is_below(j, jit_read(wrapped), extent))));
-  jit_assign(j, wrapped, modulo(j, a, extent));
+  Value spare = JIT_OP(j, MINUS, extent, jit_int(j, 1));
+  Value positive = JIT_OP(j, MINUS, extent, if_negative(j, spare, spare)),
+        remainder = JIT_OP(j, MODULO, a, positive);
+  jit_assign(j, wrapped, JIT_OP(j, PLUS, remainder, if_negative(j, remainder, positive)));
   jit_end(j, after);
   return jit_read(wrapped);
 }
