@@ -96,6 +96,7 @@ typedef struct {
   Access access;       // in this round
   Value round, rounds; // of its loop
   Value lanes;         // how many are on. They come first
+  Value prefetches;    // a bool
   bool goes_down;
 } Sweep;
 bool can_sweep(const Jit *j, const Access *access);

@@ -32,7 +32,6 @@ typedef struct {
   const Sweep *sweep;
   IrType type;
   int parts;
-  Value lead;                        // how far ahead to prefetch
   Value vectors;                     // [column][part]
   Value rounds_before, rounds_after; // within the block
 } Square;
@@ -42,7 +41,6 @@ static Square square_for(Jit *j, const Sweep *sweep) {
   s.parts = pack_begin(j, s.type == IR_F32);
   Type vectors = gcc_jit_context_new_array_type(j->context, NULL, j->vector[s.type], j->lanes * s.parts);
   s.vectors = jit_read(jit_variable(j, vectors, "square"));
-  s.lead = column_lead(j, &sweep->access, sweep->goes_down, j->lanes * s.parts);
   Value last = jit_int(j, j->lanes - 1);
   s.rounds_before = JIT_OP(j, BITWISE_AND, sweep->round, last);
   s.rounds_after = JIT_OP(j, MINUS,
@@ -70,15 +68,25 @@ static Access first_row(Jit *j, const Square *s) {
   return row;
 }
 
-// The lanes that are off take the row of the last that is on. There are too many rows for the processor's own
-// prefetching to follow.
+// The lanes that are off take the row of the last that is on.
 static Access row_for(Jit *j, const Square *s, Access row, int lane) {
   Value last = JIT_OP(j, MINUS, s->sweep->lanes, jit_int(j, 1));
   Value offset =
       JIT_OP(j, MULT, scalar_int(j, IR_MIN, jit_int(j, lane), last), s->sweep->access.subscript.stride);
   row.subscript.base = JIT_OP(j, PLUS, row.subscript.base, offset);
-  memory_prefetch_cell(j, row.array, JIT_OP(j, PLUS, row.subscript.base, s->lead));
   return row;
+}
+
+// There are too many rows for the processor's own prefetching to follow.
+static void prefetch_rows(Jit *j, const Square *s) {
+  const Access *access = &s->sweep->access;
+  Block after = jit_if(j, s->sweep->prefetches);
+  Value cell = JIT_OP(j, PLUS, access->subscript.base,
+                      column_lead(j, access, s->sweep->goes_down, j->lanes * s->parts));
+  for (int lane = 0; lane < j->lanes * s->parts;
+       lane++, cell = JIT_OP(j, PLUS, cell, access->subscript.stride))
+    memory_prefetch_cell(j, access->array, cell);
+  jit_end(j, after);
 }
 
 bool can_sweep(const Jit *j, const Access *access) {
@@ -89,6 +97,7 @@ bool can_sweep(const Jit *j, const Access *access) {
 Operand sweep_load(Jit *j, const Sweep *sweep) {
   Square s = square_for(j, sweep);
   Block after = jit_if(j, JIT_IS(j, s.rounds_before, EQ, jit_int(j, 0)));
+  prefetch_rows(j, &s);
   Access first = first_row(j, &s);
   for (int part = 0; part < s.parts; part++) {
     Value rows[MOST_LANES];
@@ -114,6 +123,7 @@ void sweep_store(Jit *j, const Sweep *sweep) {
                vector_of(j, pack_part(j, sweep->access.value, part)));
 
   Block after = jit_if(j, JIT_IS(j, s.rounds_after, EQ, jit_int(j, 0)));
+  prefetch_rows(j, &s);
   Access first = first_row(j, &s);
   // Backwards, so that the last lane that is on overwrites those that are off.
   for (int part = s.parts - 1; part >= 0; part--) {

@@ -145,6 +145,8 @@ static Access access_of(Translator *t, const IrNode *node) {
   return access;
 }
 
+static Value prefetches(Translator *t) { return JIT_IS(t->j, t->prefetch, NE, jit_int(t->j, 0)); }
+
 static void note_if_leading(Translator *t, const IrNode *node, Access access) {
   if (!access.subscript.base || !(node->imm.i & (SIMD_LEADING | SIMD_STREAMABLE))) return;
   for (int part = 0, parts = pack_begin(t->j, is_narrow(t, node)); part < parts; part++)
@@ -153,8 +155,12 @@ static void note_if_leading(Translator *t, const IrNode *node, Access access) {
 
 static void translate_sweep(Translator *t, const IrNode *node, Access access) {
   const IrNode *loop = node->scope;
-  Sweep sweep = {access, operand(t, loop->loop->counter[0]).value, operand(t, loop->in[0]).value,
-                 t->clipped_to, node->imm.i & SIMD_SWEEPS_DOWN};
+  Sweep sweep = {access,
+                 operand(t, loop->loop->counter[0]).value,
+                 operand(t, loop->in[0]).value,
+                 t->clipped_to,
+                 prefetches(t),
+                 node->imm.i & SIMD_SWEEPS_DOWN};
   node->op == IR_LOAD ? define(t, node, sweep_load(t->j, &sweep)) : sweep_store(t->j, &sweep);
 }
 
@@ -312,7 +318,7 @@ static void prefetch(Translator *t) {
   const Simd *simd = &t->code->simd;
   if (!t->leading.count) return;
   pack_begin(t->j, false);
-  Block after = jit_if(t->j, jit_rarely(t->j, JIT_IS(t->j, t->prefetch, NE, jit_int(t->j, 0))));
+  Block after = jit_if(t->j, jit_rarely(t->j, prefetches(t)));
   VEC_EACH (access, t->leading)
     memory_prefetch(t->j, &access, simd->has_loops ? LEVEL_PREFETCH_BYTES : ROW_PREFETCH_BYTES,
                     simd->has_loops ? simd->widest_strip : 0);

@@ -236,26 +236,68 @@ static void walk_steps(Walk *p, IrNode *start, IrNode *first, IrNode *length, in
   end_totals(p, own, NULL);
 }
 
-static bool has_two_copies(const Walk *p) {
-  return p->simd->is_light && p->simd->lanes > 1 && p->row_count == 1;
+// ---- Runs
+
+// Gives the length of the run that the first `rows` of the group have in common.
+static IrNode *measure_group(Walk *p, int rows, IrNode *start, IrNode *length) {
+  for (int row = 0; row < rows; row++) {
+    choose_row(p, row);
+    p->run = p->runs[row] = run_measure(&p->r, p->simd, p->loop, start, length);
+    length = p->run.length;
+  }
+  return length;
 }
 
-// A light body has two copies in any case. The one for whole vectors may as well be for the middle of a row.
+// Gives the condition for the straightened runs to be right, or NULL if they are as they were.
+static IrNode *straighten_group(Walk *p) {
+  IrNode *holds = NULL;
+  for (int row = 0; row < group_size(p); row++)
+    holds = ir_both(p->r.to, holds, run_straighten(&p->r, p->loop, &p->runs[row]));
+  p->run = p->runs[0];
+  return holds;
+}
+
+static IrNode *open_counted(IrFunction *f, IrNode *count) {
+  return ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count})->loop->counter[0];
+}
+
+// Some of the steps of a run, in the group or in each group of the band. Whole vectors are straight.
+static void walk_piece(Walk p, IrNode *start, IrNode *length, IrNode *first, IrNode *steps, int kind) {
+  IrFunction *f = p.r.to;
+  IrNode *none = ir_int(f, 0), **own = NULL;
+  p.r.data = &p; // a copy, so that the next piece finds the same rows
+  if (p.band) {
+    IrNode *group = open_counted(f, ir_select(f, ir_binary(f, IR_LT, none, steps), p.band, none));
+    p.first_row = ir_binary(f, IR_ADD, p.first_row, ir_binary(f, IR_MUL, group, ir_int(f, p.row_count)));
+    own = begin_totals(&p);
+    measure_group(&p, group_size(&p), start, length);
+  }
+  if (kind == SIMD_WHOLE) straighten_group(&p);
+  walk_steps(&p, start, first, steps, kind);
+  if (p.band) end_totals(&p, own, NULL);
+}
+
+// A light body has two copies in any case. The one for whole vectors may as well be for the middle of a row,
+// and go down a band in a tight loop of its own.
 static void walk_run(Walk *p, IrNode *start, IrNode *length) {
   IrFunction *f = p->r.to;
-  IrNode *none = ir_int(f, 0), *is_straight = NULL;
-  if (p->is_narrow) return walk_steps(p, start, none, length, SIMD_ONE_VECTOR);
-  Run bent[SIMD_MOST_ROWS];
-  for (int row = 0; start && has_two_copies(p) && row < group_size(p); row++) {
-    bent[row] = p->runs[row];
-    is_straight = ir_both(f, is_straight, run_straighten(&p->r, p->loop, &p->runs[row]));
+  IrNode *none = ir_int(f, 0);
+  bool has_two_copies =
+      start && p->simd->is_light && p->simd->lanes > 1 && p->row_count == 1 && !p->is_narrow;
+  Walk trial = *p;
+  IrNode *is_straight = has_two_copies ? straighten_group(&trial) : NULL;
+  if (!is_straight && !(has_two_copies && p->band)) {
+    walk_piece(*p, start, length, none, length,
+               p->is_narrow       ? SIMD_ONE_VECTOR
+               : p->row_count > 1 ? SIMD_MASKED
+                                  : 0);
+    return;
   }
-  if (!is_straight) return walk_steps(p, start, none, length, p->row_count > 1 ? SIMD_MASKED : 0);
-  IrNode *whole = ir_select(f, is_straight, ir_binary(f, IR_AND, length, ir_int(f, -p->simd->lanes)), none);
-  p->run = p->runs[0];
-  walk_steps(p, start, none, whole, SIMD_WHOLE);
-  for (int row = 0; row < group_size(p); row++) p->run = p->runs[row] = bent[row];
-  walk_steps(p, start, whole, ir_binary(f, IR_SUB, length, whole), SIMD_MASKED);
+  IrNode *whole = ir_binary(f, IR_AND, length, ir_int(f, -p->simd->lanes));
+  if (is_straight) whole = ir_select(f, is_straight, whole, none);
+  walk_piece(*p, start, length, none, whole, SIMD_WHOLE);
+  walk_piece(*p, start, length, whole, ir_binary(f, IR_SUB, length, whole),
+             is_straight ? SIMD_MASKED : SIMD_ONE_VECTOR);
 }
 
 // ---- Rows
@@ -267,12 +309,13 @@ static bool has_float_reduction(const Walk *p) {
   return false;
 }
 
-// The access to align: a store if there is one.
+// The access to align: a store if there is one. A vector of bytes is too small to matter.
 static const IrNode *find_anchor(const Walk *p) {
   if (p->simd->lanes == 1 || has_float_reduction(p)) return NULL;
   const IrNode *anchor = NULL;
   VEC_EACH (node, p->loop->loop->body) {
     if (!p->r.uses[node->id] || !ir_is_access(node) || node->in[0]->op != IR_PARAM) continue;
+    if (node->in[0]->array->cell == CELL_U8) continue;
     bool is_better = !anchor || (node->op == IR_STORE && anchor->op != IR_STORE);
     if (is_better && p->run.lines[node->in[1]->id].slope == 1) anchor = node;
   }
@@ -298,52 +341,6 @@ static IrNode *align_run(Walk *p, IrNode *length) {
   return ir_select(f, ir_both(f, has_several, pays), gap, length);
 }
 
-// Gives the length of the run that all the rows of the group have in common.
-static IrNode *measure_group(Walk *p, int rows, IrNode *start, IrNode *length) {
-  for (int row = 0; row < rows; row++) {
-    choose_row(p, row);
-    p->run = p->runs[row] = run_measure(&p->r, p->simd, p->loop, start, length);
-    length = p->run.length;
-  }
-  return length;
-}
-
-static IrNode *open_counted(IrFunction *f, IrNode *count) {
-  return ir_statement(f, (IrNode){.op = IR_FOR, .count = 1, .in = &count})->loop->counter[0];
-}
-
-// Opens the loop down a band, and measures the run in its rows.
-static IrNode **begin_band(Walk *p, IrNode *top, IrNode *start, IrNode *length, IrNode *guard) {
-  IrFunction *f = p->r.to;
-  IrNode *group = open_counted(f, guard ? ir_select(f, guard, p->band, ir_int(f, 0)) : p->band);
-  p->first_row = ir_binary(f, IR_ADD, top, ir_binary(f, IR_MUL, group, ir_int(f, p->row_count)));
-  IrNode **own = begin_totals(p);
-  measure_group(p, group_size(p), start, length);
-  return own;
-}
-
-// The whole vectors and the partial ones each go down the band in a loop of their own, which keeps both
-// tight.
-static void walk_run_in_band(Walk *p, IrNode *start, IrNode *length) {
-  IrFunction *f = p->r.to;
-  IrNode *top = p->first_row, *none = ir_int(f, 0);
-  Run trial = p->run;
-  if (p->is_narrow || !has_two_copies(p) || run_straighten(&p->r, p->loop, &trial)) {
-    IrNode **own = begin_band(p, top, start, length, NULL);
-    walk_run(p, start, length);
-    end_totals(p, own, NULL);
-    return;
-  }
-  IrNode *rest = ir_binary(f, IR_AND, length, ir_int(f, p->simd->lanes - 1));
-  IrNode *whole = ir_binary(f, IR_SUB, length, rest);
-  for (int is_rest = 0; is_rest < 2; is_rest++) {
-    IrNode *steps = is_rest ? rest : whole;
-    IrNode **own = begin_band(p, top, start, length, ir_binary(f, IR_LT, none, steps));
-    walk_steps(p, start, is_rest ? whole : none, steps, is_rest ? SIMD_ONE_VECTOR : SIMD_WHOLE);
-    end_totals(p, own, NULL);
-  }
-}
-
 static IrNode *low_of(Walk *p, int axis) { return input(p, (SimdInput){INPUT_LOW, axis}, "low"); }
 static IrNode *high_of(Walk *p, int axis) { return input(p, (SimdInput){INPUT_HIGH, axis}, "high"); }
 
@@ -359,7 +356,7 @@ static void walk_row(Walk *p) {
   p->is_narrow = p->band && (p->run.is_masked || p->simd->product == PRODUCT_SHARED);
   IrNode *most = p->is_narrow ? ir_int(f, p->simd->lanes) : p->width;
   length = most ? ir_binary(f, IR_MIN, length, most) : align_run(p, length);
-  p->band ? walk_run_in_band(p, start, length) : walk_run(p, start, length);
+  walk_run(p, start, length);
   ir_set_next(start, ir_binary(f, IR_ADD, start, length));
   end_totals(p, own, ir_binary(f, IR_LT, start->in[1], high));
 }
@@ -373,6 +370,9 @@ static bool rows_are_cut_alike(Walk *p) {
   IrNode *low = low_of(p, 0), *high = high_of(p, 0);
   p->first_row = open_counted(f, high);
   bool alike = !ir_within(measure_group(p, 1, low, high), f->open);
+  Run straight = p->run;
+  const IrNode *is_straight = run_straighten(&p->r, p->loop, &straight);
+  alike &= !is_straight || !ir_within(is_straight, f->open);
   ir_close(f, NULL);
   ir_rollback(f, mark);
   return alike;

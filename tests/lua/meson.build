@@ -20,6 +20,7 @@ on_cpu_only = [
   'bench',
   'command',
   'cpu',
+  'lanes',
   'docs',
   'emit_programs',
   'export',

@@ -66,28 +66,6 @@ for _, type in ipairs { "f64", "f32" } do
   end)
 end
 
-t.test("a float that is far too large for a narrow cell is reported in full", function()
-  for _, type in ipairs { "u8", "i32" } do
-    local grid = weft.grid { x = 50 }
-    local u, v = grid:field(x, { type = "f32" }), grid:field(x, { type = type })
-    local quantise = weft.kernel "quantise" {
-      from = { x },
-      to = { x },
-      function(from, to) for i in weft.each(x) do to[i] = math.floor(from[i]) end end,
-    }
-    u:fill(function(i) return 5 * i + 0.5 end)
-    quantise(u, v)
-    t.equal({ v[1], v[30], v[50] }, { 5, 150, 250 })
-    u[29] = 2 ^ 40
-    local ok, message = pcall(quantise, u, v)
-    assert(not ok and message:find "1099511627776", message)
-    for _, unfit in ipairs { 0 / 0, 2 ^ 70, -math.huge } do
-      u[29] = unfit
-      assert(not pcall(quantise, u, v))
-    end
-  end
-end)
-
 for _, type in ipairs { "f64", "f32" } do
   t.test(type .. " sums of an inner parallel loop have the same bits in every order", function()
     local normalise = weft.kernel "normalise" {
@@ -123,65 +101,6 @@ for _, type in ipairs { "f64", "f32" } do
     end
   end)
 end
-
-t.test("cells that lie a few apart, or serve several lanes, are those that the interpreter reads", function()
-  local resample = weft.kernel "resample" {
-    u = { x, y },
-    v = { x, y },
-    function(u, v)
-      for i, j in weft.each(#x // 4, y) do
-        local fine = u[2 * i][j] + 2 * u[2 * i - 1][j] - u[3 * i + 1][j] + u[3 * i - 2][j] + u[4 * i][j] -
-          u[4 * i - 1][j]
-        v[i][j] = (fine + u[(i + 1) // 2][j] + u[#x - #x // 12 + i // 3][j]) % 200
-      end
-    end,
-  }
-  for _, type in ipairs { "f64", "f32", "i32", "u8" } do
-    for _, nx in ipairs { 5, 36, 64, 203 } do
-      local function run(device)
-        local grid = weft.grid({ x = nx, y = 3 }, { type = type, device = device })
-        local u, v = grid:field(x, y), grid:field(x, y)
-        u:fill(function(i, j) return (i * i + 7 * j) % 199 end)
-        resample(u, v)
-        return v:totable()
-      end
-      t.equal(run "cpu", run "reference", type)
-    end
-  end
-end)
-
-t.test("products and convolutions, whose rows go round together, add in the order of the loop", function()
-  local product = weft.kernel "product" {
-    a = { x, z },
-    b = { z, y },
-    c = { x, y },
-    function(a, b, c)
-      for i, j in weft.each(x, y) do
-        local sum, most = c[i][j], 0.0
-        for k = 1, #z do sum, most = sum + a[i][k] * b[k][j], math.max(most, a[i][k] - b[k][j]) end
-        c[i][j] = sum + most
-      end
-      for i, j in weft.each(x:inner(0, 2), y) do
-        local sum = 0.0
-        for down = 1, #z % 3 do
-          for across = 0, #z % 3 do sum = sum + c[i + across][y:wrap(j + down)] / (across + down) end
-        end
-        c[i][j] = sum
-      end
-    end,
-  }:with { exact = true }
-  for n, sizes in ipairs { { x = 37, y = 70, z = 5 }, { x = 3, y = 3, z = 2 }, { x = 48, y = 9, z = 20 } } do
-    local function run(options)
-      local grid = weft.grid(sizes, options)
-      local fields = { grid:field(x, z), grid:field(z, y), grid:field(x, y) }
-      for _, field in ipairs(fields) do field:fill(function(i, j) return math.sin(i + 3 * j) end) end
-      product:with { schedule = SCHEDULES[n] } (table.unpack(fields))
-      return fields[3]:totable()
-    end
-    local expected = run { device = "reference" }
-    for _, order in ipairs { "x z y", "z y x", "y x z" } do t.equal(run { order = order }, expected, order) end
-  end
-end)
 
 t.test("sums do not depend on the schedule, in wide, thin and column loops", function()
   local sums = weft.kernel "sums" {
