@@ -129,7 +129,7 @@ static Array packed_at(Room *room, size_t byte, const Array *cells) {
   return packed;
 }
 
-static bool mpi_reaches(const Device *device) {
+bool mpi_reaches(const Device *device) {
   const Team *team = team_in_use();
   return device->is_host || (gpu_dialect(device) == DIALECT_CUDA ? team->takes_cuda : team->takes_hip);
 }

@@ -26,3 +26,5 @@ bool fetch_add(Fetch *fetch, const Transfer *transfer, const Share *share, const
 // Collective, as team_exchange. It comes after all the work that has been given to the device.
 bool fetch_run(const Fetch *fetch, bool *agreed, Error *error);
 void fetch_free(Fetch *fetch);
+
+bool mpi_reaches(const Device *device); // can it send from that one's memory?

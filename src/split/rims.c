@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 // How many times as thick as a rim a share must be: for it to work, and for it to pay.
-enum { THICK_ENOUGH = 3, THICK_ON_GPU = 12, THICK_ACROSS_NODES = 32 };
+enum { THICK_ENOUGH = 3, THICK_ON_GPU = 12, THICK_ON_CPU = 32 };
 
 typedef struct {
   Run *run;
@@ -69,10 +69,11 @@ static void find_rims(Pieces *p) {
 
 static bool is_wanted(const Run *run, int64_t thickness) {
   const Team *team = team_in_use();
+  const Device *device = run->plan->device;
   int overlap = run->plan->options.schedule.overlap;
   if (thickness < THICK_ENOUGH) return false;
-  if (!overlap && !run->plan->device->is_host) overlap = thickness >= THICK_ON_GPU;
-  if (!overlap) overlap = team->on_this_node < team->size && thickness >= THICK_ACROSS_NODES;
+  bool is_slow = team->on_this_node < team->size || !mpi_reaches(device);
+  if (!overlap) overlap = is_slow && thickness >= (device->is_host ? THICK_ON_CPU : THICK_ON_GPU);
   schedule_chosen((Schedule){.overlap = overlap > 0 ? 1 : -1});
   return overlap > 0;
 }

@@ -45,8 +45,8 @@ int share_owner(const Share *share, const int64_t *subscript) {
   return rank;
 }
 
-// A halo of depth h lets h steps pass on one exchange and one pass over memory, which together cost about two
-// steps. But each of those steps computes h / 2 more layers at each face, on average.
+// A halo of depth h lets h steps go by on one exchange and one pass over memory, which cost about as much as
+// one more step. But each of those steps computes h / 2 more layers at each face, on average.
 static int halo_for(const Share *share) {
   static const int depths[] = {DEEPEST_HALO, 16, 12, 8, 6, 4, 2}; // they divide into even blocks
   double layer = 0; // a layer on every face, as a fraction of the share
@@ -56,7 +56,7 @@ static int halo_for(const Share *share) {
       layer += (double)(min64(parts - 1, 2) * parts) / (double)max64(share->whole.extent[axis], 1);
   }
   int k = 0;
-  while (k < COUNT_OF(depths) - 1 && depths[k] * depths[k] * layer > 4) k++;
+  while (k < COUNT_OF(depths) - 1 && depths[k] * depths[k] * layer > 2) k++;
   return depths[k];
 }
 

@@ -1,5 +1,5 @@
 -- Runs under mpirun. The benchmark's time loops give the same fields split and whole.
--- usage: cases.lua DIMENSIONS
+-- usage: cases.lua DIMENSIONS [NAME...]
 package.path = "bench/?.lua;" .. package.path
 local problem = require "problem"
 
@@ -21,8 +21,9 @@ local function run(case, split)
   return cells
 end
 
+local names = " " .. table.concat(arg, " ", 2) .. " "
 for _, case in ipairs(require "catalogue") do
-  if case.headline then
+  if case.headline and (#arg == 1 or names:find(" " .. case.name .. " ", 1, true)) then
     local split, whole = run(case, arg[1]), run(case, "")
     local tolerance = case.name == "cg" and 1e-10 or 0 -- its sums feed its fields
     for n, want in ipairs(whole) do

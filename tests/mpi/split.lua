@@ -86,7 +86,7 @@ end)
 agree("a loop that computes no halo fetches only what it reads", function(u, v)
   local _, deep = sent_by(look, u, v)
   local _, thin = sent_by(look_and_sum, u:fill(pattern), v)
-  assert(thin <= deep / 4)
+  assert(thin <= deep / 2)
 end)
 
 agree("each process tallies its own part of a histogram", function(u, _, grid)
