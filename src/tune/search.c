@@ -9,6 +9,7 @@ enum {
   FACTOR_COUNT = sizeof FACTORS / sizeof *FACTORS,
   LONG_FACTORS = 2,
   MOVES = FACTOR_COUNT * KNOB_COUNT,
+  LONG_ROW = 256,
   LARGEST_VALUE = 1 << 20
 };
 _Static_assert(MOVES <= 64, "Tried.spent has a bit for each move");
@@ -72,7 +73,11 @@ static int turned(const Search *search, const Tried *from, int move) {
   if (search->fixed.knob[knob]) return 0;
   if (knob_is_switch(knob)) return move % FACTOR_COUNT ? 0 : -now;
   if (knob == KNOB_threads && factor != 0.5) return 0;
-  if ((knob == KNOB_block_x || knob == KNOB_tile_x) && !is_long(move)) return 0;
+  // Whole rows are often best, and lie beyond worse tiles.
+  if (knob == KNOB_tile_x && now >= LONG_ROW && move % FACTOR_COUNT == LONG_FACTORS)
+    factor = 16;
+  else if ((knob == KNOB_block_x || knob == KNOB_tile_x) && !is_long(move))
+    return 0;
   int next = (int)fmin(round(now * factor), LARGEST_VALUE);
   return next == now ? 0 : next;
 }
@@ -99,7 +104,7 @@ static double guess(const Search *search, const Tried *from, int move) {
   int knob = knob_of(move);
   if (from->move == move && from->time < search->tried[from->parent].time) return REPEATED_GAIN;
   if (knob == KNOB_threads || (knob == KNOB_fuse && from->chosen.fuse > 0)) return RETREAT;
-  return is_long(move) ? LONG_STEP : SHORT_STEP;
+  return is_long(move) || knob == KNOB_tile_x ? LONG_STEP : SHORT_STEP;
 }
 
 // The time that a move promises. The same change of the same knob elsewhere says half of what it will do

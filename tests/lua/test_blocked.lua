@@ -111,6 +111,25 @@ t.test("edges and steps in place agree with a plain order, as sizes and aliasing
   end
 end)
 
+t.test("every type of cell crosses the ends of blocks", function()
+  local step = weft.kernel "step" { u = { x, y }, v = { x, y }, function(u, v)
+    for i, j in weft.each(x:inner(1), y) do u[i][j] = math.max(u[i - 1][j], u[i + 1][j]) - u[i][j] // 2 + 16 end
+    for i, j in weft.each(x, y) do v[i][j] = u[x:wrap(i + 2)][j] + u[x:clamp(i - 1)][j] end
+  end }
+  for _, type in ipairs { "f64", "f32", "i64", "i32", "u8" } do
+    for _, nx in ipairs { 21, 203 } do
+      local results = {}
+      for n, order in ipairs { "x y", "x:32 y" } do
+        local grid = weft.grid({ x = nx, y = 19 }, { order = order, type = type })
+        local u, v = grid:field(x, y):fill(function(i, j) return pattern(i, j, 0) end), grid:field(x, y)
+        step(u, v)
+        results[n] = { u:totable(), v:totable() }
+      end
+      t.equal(results[2], results[1])
+    end
+  end
+end)
+
 t.test("overlapping views of a blocked field see it as it was", function()
   local copy = weft.kernel "copy" { to = { x }, from = { x }, function(to, from)
     for i in weft.each(x) do to[i] = from[i] end
