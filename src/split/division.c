@@ -8,8 +8,10 @@ enum { MOST_KEPT = 8 };
 
 // ---- Dividing
 
-// Can each process keep its own tally of what the access does to a field that is not split?
+// Can each process keep its own tally of what the access does to a field that is not split? Sequential code
+// has no iterations to share out, and may rely on old values.
 static bool can_tally(const Whole *w, const IrNode *access) {
+  if (!w->task->loop->count) return false;
   VEC_EACH (other, w->task->accesses)
     if (other->in[0] == access->in[0] && other->op != access->op) return false;
   return ir_is_atomic(access) && access->op != IR_ATOMIC_SWAP && !w->task->erratic;

@@ -106,6 +106,13 @@ agree("each process tallies its own part of a histogram", function(u, _, grid)
   return count(u, counts, peaks), counts:totable(), peaks:totable()
 end)
 
+agree("atomics in sequential code happen once, and give old values", kernel(function(u, v)
+  local tickets = weft.temp(1)
+  tickets[1] = 7
+  for i = 1, #x do u[i][i % #y + 1] = weft.atomic_add(tickets, 1, 1) end
+  for i, j in weft.each(x, y) do v[i][j] = tickets[1] end
+end))
+
 agree("in place, with ghosts, wrapping, clamping and temps", kernel(function(u, v)
   for _ = 1, 5 do
     for j in weft.each(y) do u[0][j], u[#x + 1][j] = u[#x][j], u[1][j] end
