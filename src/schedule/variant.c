@@ -79,7 +79,9 @@ static void mark_cell(IrRewriter *r, const IrNode *store, IrNode model, int mark
 static IrNode *prepare_cell(IrRewriter *r, IrNode model, Route route) {
   const Recipe *recipe = ((Specialiser *)r->data)->recipe;
   if (route.owners >= 0) access_port(r, model, IR_STORE, route.owners, ir_int(r->to, 0));
-  if (model.op != IR_LOAD) return NULL;
+  if (model.op == IR_STORE) return NULL;
+  if (model.op != IR_LOAD)
+    return ir_const(r->to, model.type, (Word){0}); // only trap_nan looks at the old value
   const Port *port = &recipe->ports[route.port];
   IrNode *value = access_port(r, model, IR_LOAD, port->input, NULL);
   if (port->alias != recipe->ports[port->input].alias) access_port(r, model, IR_STORE, route.port, value);

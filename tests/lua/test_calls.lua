@@ -204,6 +204,18 @@ t.test("trap_nan finds an infinity that atomic_add makes of finite terms", funct
   t.raises("is stored in", gather, line({ 0, 0 }, { type = "f32" }), 1e37)
 end)
 
+t.test("trap_nan serves a sparse update that has atomics", function()
+  local hop = weft.kernel "hop" { u = { x }, count = { 1 }, function(u, count)
+    for n in weft.each(5) do
+      u[n * n * 3000] = u[n * n * 3000 + 1] + 1
+      weft.atomic_add(count, 1, 1.5)
+    end
+  end }:with { trap_nan = true }
+  local u, count = weft.grid { x = 80000 }:field(x), line { 0 }
+  hop(u, count)
+  t.equal({ u[12000], count[1] }, { 1.0, 7.5 })
+end)
+
 t.test("the reference device can be asked to run on any fields", function()
   local u, seen = line { 1, 2 }, {}
   weft.kernel "watch" { v = { x }, function(v)
