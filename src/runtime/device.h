@@ -62,7 +62,8 @@ typedef struct {
   bool (*copy)(Queue *queue, const Array *to, const Array *from, Error *error);
   bool (*fill)(Queue *queue, const Array *to, Word value, Error *error); // a value of ir_cell_type
   // Optional: how many bytes of a buffer hold that value.
-  bool (*count_marks)(Queue *queue, const Buffer *marks, uint8_t value, int64_t *count, Error *error);
+  bool (*count_marks)(Queue *queue, const Schedule *schedule, const Buffer *marks, uint8_t value,
+                      int64_t *count, Error *error);
   // A fault is reported as WEFT_FAULT: by this call, by a later one, or at the latest by `finish`.
   bool (*dispatch)(Queue *queue, const Dispatch *dispatch, Error *error);
   // If it is not NULL: compiles whatever that dispatch would, and touches no array.

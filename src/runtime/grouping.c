@@ -2,7 +2,9 @@
 #include "runtime/grouping.h"
 
 #include "runtime/profile.h"
+#include "runtime/transfer.h"
 #include "schedule/explain.h"
+#include "split/team.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +14,11 @@ bool same_shape(const Array *a, const Array *b) {
   for (int d = 0; d < a->rank; d++)
     if (a->extent[d] != b->extent[d] || a->stride[d] != b->stride[d]) return false;
   return true;
+}
+
+// A message from another process may be on its way into the memory.
+static bool can_move(const Array *field) {
+  return field->buffer && !field->offset && array_is_whole(field) && !team_in_use();
 }
 
 // Whether the stages that a group was made for come again at `first`. Fewer of them are no better to fuse.
@@ -84,6 +91,7 @@ static void copy_trace(Grouping *grouping, const Trace *trace) {
   chain->stage_count = trace->count;
   for (int f = 0; f < trace->field_count; f++) {
     chain->fields[f].shape = trace->fields[f];
+    chain->fields[f].can_move = can_move(&trace->fields[f]);
     chain->fields[f].shape.buffer = NULL;
     chain->fields[f].shape.offset = 0;
   }
@@ -149,7 +157,9 @@ bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedul
     if (stage->survey != held->survey || stage->born != held->born || stage->dies != held->dies) return false;
   }
   for (int f = 0; f < trace->field_count; f++)
-    if (!same_shape(&chain->fields[f].shape, &trace->fields[f])) return false;
+    if (!same_shape(&chain->fields[f].shape, &trace->fields[f]) ||
+        chain->fields[f].can_move != can_move(&trace->fields[f]))
+      return false;
   return !memcmp(grouping->input_fields, trace->input_fields, sizeof(int) * trace->input_count) &&
          !memcmp(&grouping->schedule, schedule, sizeof *schedule);
 }

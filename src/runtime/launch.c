@@ -95,7 +95,8 @@ static bool dispatch_and_count(Queue *queue, Dispatch dispatch, Error *error) {
     const Marker *marker = &variant->markers.at[k];
     const Array *marks = dispatch.arguments[marker->port].pointer;
     int64_t left;
-    if (!ops->count_marks(queue, marks->buffer, (uint8_t)(k + 1), &left, error)) return false;
+    if (!ops->count_marks(queue, dispatch.schedule, marks->buffer, (uint8_t)(k + 1), &left, error))
+      return false;
     if (left != results[own + k].i) return fault_report(&(Fault){.site = marker->race}, error);
   }
   return true;

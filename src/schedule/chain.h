@@ -37,7 +37,8 @@ static inline int placing_find(const Placing *placing, int rank, int grid_axis) 
 // Fields that a chain writes overlap no other. Temps of one shape whose lives do not overlap may be one
 // field.
 typedef struct {
-  Array shape; // with no buffer
+  Array shape;   // with no buffer
+  bool can_move; // it is all of a buffer whose memory may be exchanged for a shadow's
   Placing placing;
 } Field;
 

@@ -1,3 +1,4 @@
+// Keeps the tasks that are derived from another, one for each pattern.
 #include "schedule/derived.h"
 
 #include <pthread.h>

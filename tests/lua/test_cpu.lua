@@ -337,7 +337,7 @@ t.test("wraps and clamps give the same cells in light and heavy bodies, in rows 
   local function value(u, i, j, k, shift, rounds)
     local sum = u[x:clamp(i - 2)][j][k] + 2 * u[x:wrap(i + 1)][j][k] + 3 * u[x:wrap(i + shift)][j][k] + u[i][j][k]
     sum = sum + u[i][j][z:clamp(k - 1)] - u[i][j][z:clamp(k + 1)]
-    for round = 1, rounds do sum = (sum + u[x:wrap(i - 3)][y:wrap(j + round)][k]) % 1000 end
+    for round = 1, rounds do sum = (sum + u[x:wrap(i - 3)][y:wrap(j + round)][k]) % 200 end
     return sum
   end
   local light = weft.kernel "light" {
@@ -345,7 +345,7 @@ t.test("wraps and clamps give the same cells in light and heavy bodies, in rows 
     function(u, v)
       for i, j, k in weft.each(x, y, z:inner(1)) do
         local along = u[x:wrap(i - 1)][j][k] + 2 * u[x:clamp(i + 2)][j][k]
-        v[i][j][k] = along + 3 * u[i][j][k] + u[i][j][k - 1] - u[i][j][k + 1]
+        v[i][j][k] = along + 3 * u[i][j][k] + u[i][j][k - 1] + u[i][j][k + 1]
       end
     end,
   }
@@ -358,12 +358,12 @@ t.test("wraps and clamps give the same cells in light and heavy bodies, in rows 
   local function run(kernel, n, options, ...)
     local grid = weft.grid({ x = n, y = 2, z = 5 }, options)
     local u, v = grid:field(x, y, z), grid:field(x, y, z)
-    u:fill(function(i, j, k) return (i * 37 + j * 11 + k * k) % 101 end)
+    u:fill(function(i, j, k) return (i * 37 + j * 11 + k * k) % 31 end)
     kernel(u, v, ...)
     return v:totable()
   end
   for _, n in ipairs { 1, 3, 8, 9, 17, 40, 71 } do
-    for _, type in ipairs { "f64", "f32" } do
+    for _, type in ipairs { "f64", "f32", "i64", "i32", "u8" } do
       local here, there = { type = type }, { type = type, device = "reference" }
       t.equal(run(light, n, here), run(light, n, there), "light, " .. n)
       for _, shift in ipairs { -100, 5 } do

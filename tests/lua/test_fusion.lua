@@ -151,6 +151,25 @@ t.test("a temp that columns fill is zero wherever their loops do not reach", fun
   end
 end)
 
+t.test("views and edges stay right when a field trades places with its shadow", function()
+  local smooth = weft.kernel "smooth" {
+    u = { x, y },
+    function(u)
+      for i, j in weft.each(x:inner(1), y:inner(1)) do u[i][j] = (u[i - 1][j] + u[i][j + 1] + u[i][j - 1]) % 100 end
+    end,
+  }
+  for _, type in ipairs { "f64", "f32", "i64", "i32", "u8" } do
+    local seen = {}
+    for _, fuse in ipairs { false, true } do
+      local u = weft.grid({ x = 45, y = 20 }, { type = type }):field(x, y):fill(function(i, j) return i + 2 * j end)
+      local edge, inside = u[1], u[x][7]
+      for _ = 1, 3 do smooth:with { schedule = { fuse = fuse } } (u) end
+      seen[fuse] = { u:totable(), edge:totable(), inside:totable() }
+    end
+    t.equal(seen[true], seen[false], type)
+  end
+end)
+
 t.test("cells around a view are left alone", function()
   local outcomes = {}
   for n, schedule in ipairs { { fuse = false }, { depth = 3, tile_x = 50, threads = 2 } } do

@@ -38,6 +38,8 @@ static bool wait_for_all(Device *device, Error *error) {
   return true;
 }
 
+// ---- Copies
+
 // A copy or a fill that a kept team must share out itself, in slabs along the slowest axis.
 typedef struct {
   const Array *to, *from; // `from` is NULL for a fill
@@ -84,6 +86,8 @@ static bool fill(Queue *queue, const Array *to, Word value, Error *error) {
   return run_transfer(queue, (Transfer){.to = to, .value = value}, error);
 }
 
+// ---- Marks
+
 enum { MARKS_IN_AN_ITEM = 1 << 16 };
 
 typedef struct {
@@ -111,11 +115,12 @@ static bool count_item(CpuWorker *worker, int64_t item, const void *data) {
   return true;
 }
 
-static bool count_marks(Queue *queue, const Buffer *marks, uint8_t value, int64_t *count, Error *error) {
+static bool count_marks(Queue *queue, const Schedule *schedule, const Buffer *marks, uint8_t value,
+                        int64_t *count, Error *error) {
   _Atomic int64_t total = 0;
   Census census = {marks, value, &total};
   int64_t items = ceil_div((int64_t)marks->bytes, MARKS_IN_AN_ITEM);
-  bool done = cpu_parallel(queue, cpu_threads(&(Schedule){0}), items, count_item, &census, error);
+  bool done = cpu_parallel(queue, cpu_threads(schedule), items, count_item, &census, error);
   *count = total;
   return done;
 }

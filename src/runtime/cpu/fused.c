@@ -398,12 +398,22 @@ static bool take_memory(Queue *queue, const GroupRun *run, Pass *pass, int threa
     Array *stores = &pass->stores[store_of(f, HOME)];
     stores[HOME] = run->fields[f];
     stores[SHADOW] = shadow->bytes ? shadow->shape : stores[HOME];
-    if (shadow->bytes && ok) ok = (stores[SHADOW].buffer = buffer_scratch(queue, shadow->bytes, error));
+    size_t bytes = wavefront->script.traded & field_bit(f) ? stores[HOME].buffer->bytes : shadow->bytes;
+    if (bytes && ok) ok = (stores[SHADOW].buffer = buffer_scratch(queue, bytes, error));
   }
   VEC_EACH (pocket, wavefront->pockets) pass->pocket_bytes += pocket.bytes;
   if (pass->pocket_bytes && ok)
     ok = (pass->pockets = buffer_scratch(queue, pass->pocket_bytes * (size_t)threads, error));
   return ok;
+}
+
+static void trade_memory(const Pass *pass) {
+  FIELDS_EACH (f, pass->wavefront->script.traded) {
+    Buffer *home = pass->stores[store_of(f, HOME)].buffer, *shadow = pass->stores[store_of(f, SHADOW)].buffer;
+    char *data = home->data;
+    home->data = shadow->data;
+    shadow->data = data;
+  }
 }
 
 static void return_memory(const Pass *pass) {
@@ -498,6 +508,7 @@ bool cpu_run_group(Queue *queue, const GroupRun *run, Error *error) {
   Pass pass = {wavefront, calls, .strip = run->schedule->strip, .inputs = run->inputs, .stores = stores};
   bool ok =
       take_memory(queue, run, &pass, threads, error) && run_pass(queue, run, pass, threads, words, error);
+  if (ok) trade_memory(&pass);
   return_memory(&pass);
   return ok;
 }

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 enum {
-  LINE = 64,
   PAGE = 4096,
   HUGE_PAGE = 2 << 20,
   SMALLEST_MAPPED = 1 << 20,
@@ -23,18 +22,18 @@ typedef struct Header {
   struct Header *older; // in the pool
 } Header;
 
-static Header *header_of(void *data) { return (Header *)((char *)data - LINE); }
-static void *data_of(Header *header) { return (char *)header + LINE; }
+static Header *header_of(void *data) { return (Header *)((char *)data - CPU_LINE); }
+static void *data_of(Header *header) { return (char *)header + CPU_LINE; }
 
 // Fields that started at the same place in a page would compete for the same sets of the cache, and a load
 // from one would wait for a store to another.
 static size_t next_colour(void) {
   static atomic_uint blocks;
-  return (size_t)(blocks++ % 16) * (PAGE + 17 * LINE);
+  return (size_t)(blocks++ % 16) * (PAGE + 17 * CPU_LINE);
 }
 
 static void *map_block(size_t bytes) {
-  size_t lead = LINE + next_colour(),
+  size_t lead = CPU_LINE + next_colour(),
          mapped = (size_t)round_up((int64_t)(lead + bytes), HUGE_PAGE) + HUGE_PAGE;
   char *start = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return NULL;
@@ -47,10 +46,10 @@ static void *map_block(size_t bytes) {
 static void *new_block(size_t bytes, bool zeroed) {
   if (bytes > SIZE_MAX / 4) return NULL;
   if (bytes >= SMALLEST_MAPPED) return map_block(bytes);
-  size_t padded = bytes + 2 * (size_t)LINE;
+  size_t padded = bytes + 2 * (size_t)CPU_LINE;
   char *start = zeroed ? calloc(1, padded) : malloc(padded);
   if (!start) return NULL;
-  char *data = start + LINE + (-(uintptr_t)start & (LINE - 1));
+  char *data = start + CPU_LINE + (-(uintptr_t)start & (CPU_LINE - 1));
   *header_of(data) = (Header){start, 0, bytes, NULL};
   return data;
 }

@@ -40,6 +40,7 @@ typedef struct {
   double bytes;           // in all stores
   double traffic;         // bytes that must come and go, if each cell does so once
   double passing;         // the part of that which pockets could save
+  bool reduces;           // its sums are made in blocks that coarser ones would straddle
 } Workload;
 
 static double store_bytes(const Chain *chain, int field, const Box *box) {
@@ -179,6 +180,7 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
       touched = traffic[i] = sweep->twin < i ? traffic[sweep->twin] : stage_traffic(chain, stage, iterations);
       work[i] = iterations * machine->iteration_cycles(stage);
       if (sweep->fetches && machine_prefetches(machine, load.bytes)) work[i] += unpaired_price(chain, stage);
+      load.reduces |= stage->may_close;
       load.rows += stage_rows_price(stage, machine);
     } else {
       int f = store_field(sweep->store);
@@ -489,7 +491,8 @@ static Best search(const Workload *load, const Schedule *schedule, int parallel,
 static CutShape coarsened(const Workload *load, CutShape shape) {
   int64_t width = shape.across ? load->chain->extent[shape.axis] / shape.across : shape.width;
   shape.grain = 1;
-  while (64 * shape.grain * (1 + load->skews[shape.axis].crossings) <= width) shape.grain *= 2;
+  while (!load->reduces && 64 * shape.grain * (1 + load->skews[shape.axis].crossings) <= width)
+    shape.grain *= 2;
   if (shape.across && shape.width) shape.width = max64(shape.width, 2 * (shape.grain - 1));
   return shape;
 }

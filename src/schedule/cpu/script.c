@@ -131,7 +131,7 @@ static void add_stage(Writer *writer, const Stage *stage) {
   VEC_PUSH(writer->arena, writer->script.sweeps, sweep);
 }
 
-Script script_new(Arena *arena, const Chain *chain, int first, int count) {
+Script script_new(Arena *arena, const Chain *chain, int first, int count, FieldSet may_trade) {
   Writer writer = {.arena = arena, .script = {.chain = chain, .first = first, .count = count}};
   writer.script.stores = ARENA_NEW(arena, StoreUse, 2 * chain->field_count);
   writer.fields = ARENA_NEW(arena, Whereabouts, chain->field_count);
@@ -149,7 +149,12 @@ Script script_new(Arena *arena, const Chain *chain, int first, int count) {
   }
   FIELDS_EACH (f, alive & writer.tracked) {
     Box whole = box_of(&chain->fields[f].shape);
-    refresh(&writer, store_of(f, HOME), &whole);
+    const Region *stale = writer.fields[f].stale;
+    bool trades = may_trade & field_bit(f) &&
+                  region_volume_in(&stale[SHADOW], &whole) < region_volume_in(&stale[HOME], &whole);
+    refresh(&writer, store_of(f, trades ? SHADOW : HOME), &whole);
+    writer.script.stores[store_of(f, SHADOW)].wanted = trades;
+    writer.script.traded |= (FieldSet)trades << f;
   }
   FIELDS_EACH (f, alive | inherited) writer.script.stores[store_of(f, HOME)].wanted = true;
   return writer.script;

@@ -3,7 +3,7 @@
 // A field has two stores: its own memory, and a shadow. A loop that updates a field in place reads one and
 // writes the other, so the field moves to and fro and is not copied. Cells are copied, and temps zeroed, only
 // where a sweep is about to read what its store lacks. At the end every field that lives on is back in its
-// own memory.
+// own memory, or else trades that for its shadow.
 #pragma once
 
 #include "schedule/chain.h"
@@ -37,11 +37,12 @@ typedef struct {
   int first, count; // stages
   VEC(Sweep) sweeps;
   StoreUse *stores; // two per field
+  FieldSet traded;  // those that end in their shadows
   // If the last stage reduces, the iterations along each of its axes that go into one partial result.
   int64_t sum_block[MAX_RANK];
 } Script;
 
-Script script_new(Arena *arena, const Chain *chain, int first, int count);
+Script script_new(Arena *arena, const Chain *chain, int first, int count, FieldSet may_trade);
 
 static inline const Stage *sweep_stage(const Script *script, const Sweep *sweep) {
   return &script->chain->stages[script->first + sweep->stage];

@@ -4,6 +4,7 @@
 #include "schedule/explain.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MAX_SWEEPS = 4096 };
 static const double GROUP_START = 300;             // cycles
@@ -14,6 +15,7 @@ typedef struct {
   const Machine *machine;
   const Schedule *schedule;
   int first, period;
+  FieldSet may_trade;
 } Planner;
 
 typedef struct {
@@ -24,7 +26,7 @@ typedef struct {
 } Candidate;
 
 static Script write_script(Arena *arena, const Planner *planner, int count) {
-  Script script = script_new(arena, planner->chain, planner->first, count);
+  Script script = script_new(arena, planner->chain, planner->first, count, planner->may_trade);
   const Stage *last = &planner->chain->stages[planner->first + count - 1];
   if (last->may_close) planner->machine->sum_block(last, script.sum_block);
   return script;
@@ -225,8 +227,28 @@ static void tell_tuner(const Planner *planner, const Wavefront *wavefront) {
   schedule_chosen(chosen);
 }
 
+// Trading places with a shadow saves a copy. But beyond the cache, a shadow does better in a pocket.
+static FieldSet find_tradeable(Chain *chain, const Machine *machine) {
+  FieldSet found = 0;
+  for (int f = 0; f < chain->field_count; f++) {
+    const Array *shape = &chain->fields[f].shape;
+    Array shadow;
+    if (!chain->fields[f].can_move) continue;
+    size_t bytes = lay_out_like(&chain->arena, shape, shape->extent, &shadow);
+    if ((int64_t)bytes <= machine->shared_cache / 4 &&
+        !memcmp(shadow.stride, shape->stride, sizeof(int64_t) * (size_t)shape->rank))
+      found |= field_bit(f);
+  }
+  return found;
+}
+
 void wavefront_plan(Chain *chain, const Machine *machine, const Schedule *schedule, Group *group) {
-  Planner planner = {chain, machine, schedule, group->first, chain_period(chain, group->first)};
+  Planner planner = {chain,
+                     machine,
+                     schedule,
+                     group->first,
+                     chain_period(chain, group->first),
+                     find_tradeable(chain, machine)};
   const Stage *stages = chain->stages + group->first;
   bool forced = schedule_forces_fusion(schedule);
   int most = 1;
