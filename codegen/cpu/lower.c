@@ -173,8 +173,9 @@ static void make_vectors(Lowered *code, const IrFunction *arranged, CpuIsa isa, 
   code->widths = find_widths(code->function, code->varying, code->lane_bytes < 8 && narrows_integers(isa));
 }
 
+// Sums and counters need more bits.
 static bool try_short_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
-  if (isa != ISA_AVX512 || !has_only_bytes(flat)) return false;
+  if (isa != ISA_AVX512 || !has_only_bytes(flat) || has_op(flat, IR_CARRY)) return false;
   code->lane_bytes = 2;
   code->halves = 1;
   make_vectors(code, arrange_loops(code, flat, isa), isa, 1);
@@ -217,7 +218,7 @@ static IrFunction *prepare_columns(Lowered *code, IrFunction *f, CpuIsa isa, boo
   return has_vectors && is_strided && isa >= ISA_AVX2 ? pass_mark_sweeps(f, &code->simd) : f;
 }
 
-Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
+static Lowered lower(const IrFunction *variant, const CpuRequest *request) {
   const IrNode *loop = find_each(variant);
   CpuIsa isa = request->isa;
   bool has_vectors = isa != ISA_SCALAR && loop && loop->count;
@@ -241,5 +242,16 @@ Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
   code.lanes = turned ? 1 : code.simd.product ? isa_vector_bytes(isa) / code.lane_bytes : code.simd.lanes;
   ir_verify(code.function);
   code.placement = place(code.function);
+  return code;
+}
+
+Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request) {
+  Lowered code = lower(variant, request);
+  IrFunction *plain = code.halves ? pass_forgo_parts(variant, &code.row_lengths) : NULL;
+  if (!plain) return code;
+  Lowered other = lower(plain, request);
+  if (other.bindings.count != code.bindings.count)
+    arena_raise(variant->arena, WEFT_INTERNAL, "two versions of a loop take different arguments");
+  code.for_short_rows = arena_copy(variant->arena, &other, sizeof other);
   return code;
 }

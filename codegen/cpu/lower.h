@@ -5,7 +5,7 @@
 #include "passes/place.h"
 #include "passes/simd.h"
 
-typedef struct {
+typedef struct Lowered {
   IrFunction *function;
   Placement placement;
   Simd simd;
@@ -17,6 +17,9 @@ typedef struct {
   int lane_bytes;          // likewise
   int lanes;               // as in CpuCode
   int cost;                // as in CpuCode
+  // Other code with the same bindings, for when these parameters of the variant are all below SIMD_SHORT_ROW.
+  const struct Lowered *for_short_rows;
+  IrNodes row_lengths;
 } Lowered;
 
 Lowered lower_for_cpu(const IrFunction *variant, const CpuRequest *request);

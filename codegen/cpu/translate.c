@@ -462,22 +462,18 @@ static void write_results(Translator *t) {
   }
 }
 
-void translate(Jit *j, const Lowered *code) {
-  Type words = gcc_jit_type_get_pointer(j->scalar[IR_I64]);
-  gcc_jit_param *params[] = {gcc_jit_context_new_param(j->context, NULL, words, "packed"),
-                             gcc_jit_context_new_param(j->context, NULL, words, "frame")};
-  j->function = gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_EXPORTED, j->scalar[IR_BOOL],
-                                             CPU_ENTRY, COUNT_OF(params), params, false);
-  j->block = jit_block(j);
+static void translate_code(Jit *j, const Lowered *code, Value packed, Value frame) {
   int nodes = code->function->nodes.count;
   Translator t = {.j = j,
                   .code = code,
-                  .packed = gcc_jit_param_as_rvalue(params[0]),
-                  .frame = gcc_jit_param_as_rvalue(params[1]),
+                  .packed = packed,
+                  .frame = frame,
                   .operands = ARENA_NEW(j->arena, Operand, nodes),
                   .variables = arena_alloc(j->arena, sizeof *t.variables * (size_t)nodes),
                   .clipped_to = jit_int(j, code->simd.lanes),
                   .scratch_used = jit_int(j, 0)};
+  j->halves = code->halves;
+  j->lane_bytes = code->lane_bytes;
   t.stream = jit_keep(j, jit_read(FRAME(&t, stream, 0)));
   t.prefetch = jit_keep(j, jit_read(FRAME(&t, prefetch, 0)));
   t.owned = jit_keep(j, jit_read(FRAME(&t, owned, 0)));
@@ -486,4 +482,29 @@ void translate(Jit *j, const Lowered *code) {
   translate_steps(&t, &code->placement.body);
   write_results(&t);
   finish(j, true);
+}
+
+static void leave_unless_rows_are_short(Jit *j, const Lowered *code, Value packed, Block to) {
+  VEC_EACH (length, code->row_lengths)
+    for (int k = 0; k < code->bindings.count; k++)
+      if (code->bindings.at[k].param == length->imm.i)
+        jit_leave_unless(
+            j, JIT_IS(j, jit_read(jit_index(j, packed, jit_int(j, k))), LT, jit_int(j, SIMD_SHORT_ROW)), to);
+}
+
+void translate(Jit *j, const Lowered *code) {
+  Type words = gcc_jit_type_get_pointer(j->scalar[IR_I64]);
+  gcc_jit_param *params[] = {gcc_jit_context_new_param(j->context, NULL, words, "packed"),
+                             gcc_jit_context_new_param(j->context, NULL, words, "frame")};
+  j->function = gcc_jit_context_new_function(j->context, NULL, GCC_JIT_FUNCTION_EXPORTED, j->scalar[IR_BOOL],
+                                             CPU_ENTRY, COUNT_OF(params), params, false);
+  j->block = jit_block(j);
+  Value packed = gcc_jit_param_as_rvalue(params[0]), frame = gcc_jit_param_as_rvalue(params[1]);
+  if (code->for_short_rows) {
+    Block long_rows = jit_block(j);
+    leave_unless_rows_are_short(j, code, packed, long_rows);
+    translate_code(j, code->for_short_rows, packed, frame);
+    j->block = long_rows;
+  }
+  translate_code(j, code, packed, frame);
 }

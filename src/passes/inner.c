@@ -10,7 +10,10 @@
 #include "passes/simd.h"
 #include "passes/subscript.h"
 
-enum { LARGEST_LOOP = 600 }; // nodes. It bounds the time that the tests below take
+enum {
+  LARGEST_LOOP = 600,    // nodes. It bounds the time that the tests below take
+  SPARSE_OPERATIONS = 2, // on floats, that a gather is worth
+};
 
 static bool is_innermost(const IrNode *loop, const int *uses) {
   if (loop->op != IR_FOR || !uses[loop->id]) return false;
@@ -35,16 +38,20 @@ static bool could_be_parallel(const IrNode *loop, const int *uses) {
   return true;
 }
 
+// As in compressed sparse rows. The access moves along that axis.
+static bool has_computed_start(const IrNode *access, int axis) {
+  const IrNode *index = access->in[1 + axis];
+  while (index->op == IR_ADD && !index->in[1]->scope) index = index->in[0];
+  return index->op == IR_ADD && index->in[0]->scope && index->in[1]->scope && ir_depth(access->scope) == 2;
+}
+
 // Does each iteration walk a stretch of its own along that axis? In a convolution they walk the same cells.
 static bool walks_a_row(const IrNode *access, int axis) {
   if (!ir_is_access(access) || access_direction(access, axis) != 1) return false;
-  const IrNode *index = access->in[1 + axis];
-  if (index_follows(index, NULL)) return false;
+  if (index_follows(access->in[1 + axis], NULL)) return false;
   for (int other = 0; other < access->in[0]->array->rank; other++)
     if (index_follows(access->in[1 + other], NULL)) return true;
-  // Or its start is computed, as in compressed sparse rows.
-  while (index->op == IR_ADD && !index->in[1]->scope) index = index->in[0];
-  return index->op == IR_ADD && index->in[0]->scope && index->in[1]->scope && ir_depth(access->scope) == 2;
+  return has_computed_start(access, axis);
 }
 
 static bool has_row(const IrNode *loop, bool in_default_order) {
@@ -90,6 +97,25 @@ static IrNode *rounds_of(IrRewriter *r, IrNode *loop) {
 
 static IrNode *after_first(IrRewriter *r, const IrNode *carry, IrNode *total) {
   return ir_binary(r->to, ir_reduction_op(reduction_of(carry)), ir_mapped(r, carry->in[0]), total);
+}
+
+// ---- Short rows
+
+static IrNode *unmark(IrRewriter *r, IrNode *node) {
+  if (!is_in_parts(node)) return ir_copy(r, node);
+  IrNode model = ir_model(r, node);
+  model.imm.i &= ~FOR_IN_PARTS;
+  return ir_copy_as(r, node, model);
+}
+
+IrFunction *pass_forgo_parts(const IrFunction *f, IrNodes *counts) {
+  const int *uses = ir_count_uses(f);
+  VEC_EACH (node, f->nodes) {
+    if (!uses[node->id] || !is_in_parts(node)) continue;
+    if (node->in[0]->op != IR_PARAM) return NULL;
+    VEC_PUSH(f->arena, *counts, node->in[0]);
+  }
+  return counts->count ? ir_rewrite(f, unmark, NULL) : NULL;
 }
 
 // ---- Lanes across the rows
@@ -155,23 +181,44 @@ static bool has_independent_rounds(const IrNode *loop, const int *uses) {
 
 static IrNode *mark_turned(IrRewriter *r, IrNode *node) {
   if (!is_innermost(node, r->uses) || !could_be_parallel(node, r->uses) ||
-      !has_independent_rounds(node, r->uses))
+      !has_independent_rounds(node, r->uses) || (has_carries(node, r->uses) && !is_in_parts(node)))
     return ir_copy(r, node);
   IrNode model = ir_model(r, node);
   model.imm.i |= SIMD_TAKES_LANES;
   return ir_copy_as(r, node, model);
 }
 
+// Across sparse rows every load is a gather, and lanes idle once their own row has ended. Unless there is
+// much arithmetic, one row at a time is faster even with no lanes at all.
+static bool is_light_sparse_row(const IrFunction *f, const IrNode *loop, const int *uses) {
+  if (!loop->count || !loop->in[0]->scope) return false;
+  int spare = 0;
+  bool is_sparse = false;
+  for (int id = loop->id + 1; id < loop->loop->end; id++) {
+    const IrNode *node = f->nodes.at[id];
+    if (!uses[id] || node->scope != loop) continue;
+    if (node->op > IR_SQRT && !ir_is_statement(node)) return false;
+    spare += node->op == IR_LOAD ? SPARSE_OPERATIONS : -ir_is_float(node->type);
+    int axis = node->op == IR_LOAD ? node->in[0]->array->unit_axis : -1;
+    is_sparse |= axis >= 0 && walks_a_row(node, axis) && has_computed_start(node, axis);
+  }
+  return is_sparse && spare >= 0;
+}
+
 IrFunction *pass_mark_inner_lanes(const IrFunction *f) {
   const int *uses = ir_count_uses(f);
-  bool has_any = false;
+  bool has_parts = false, has_sparse = false, has_others = false;
   VEC_EACH (node, f->nodes) {
-    if (uses[node->id] && ir_is_atomic(node)) return NULL; // every lane would do it
-    if (!uses[node->id] || !is_in_parts(node)) continue;
-    if (!could_be_parallel(node, uses) || !has_row(node, false)) return NULL;
-    has_any = true;
+    if (uses[node->id] && (ir_is_atomic(node) || node->op == IR_LOCAL))
+      return NULL; // all lanes would share it
+    if (!is_innermost(node, uses)) continue;
+    if (is_in_parts(node) && !(could_be_parallel(node, uses) && has_row(node, false))) return NULL;
+    bool is_sparse = is_light_sparse_row(f, node, uses);
+    has_parts |= is_in_parts(node);
+    has_sparse |= is_sparse;
+    has_others |= !is_sparse;
   }
-  return has_any ? ir_rewrite(f, mark_turned, NULL) : NULL;
+  return has_parts || (has_sparse && !has_others) ? ir_rewrite(f, mark_turned, NULL) : NULL;
 }
 
 static bool takes_lanes(const IrNode *node) { return node->op == IR_FOR && node->imm.i & SIMD_TAKES_LANES; }

@@ -10,7 +10,7 @@
 
 #include "ir/ir.h"
 
-enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4, SIMD_MOST_ACCUMULATORS = 4 };
+enum { SIMD_WIDEST_STRIP = 512, SIMD_MOST_ROWS = 4, SIMD_MOST_ACCUMULATORS = 4, SIMD_SHORT_ROW = 32 };
 
 // Bits in the imm of a statement.
 enum {
@@ -62,10 +62,14 @@ IrFunction *pass_mark_sweeps(const IrFunction *f, const Simd *simd);
 IrFunction *pass_mark_leading_loads(const IrFunction *f);
 SimdProduct find_product(const IrFunction *f); // once its leading loads are marked
 
-// A variant that has FOR_IN_PARTS loops needs one of these. The first gives NULL unless lanes should lie
-// along those loops. The second is for when they do not.
+// Gives NULL unless the parallel loop should go one iteration at a time, and leave the lanes to its inner
+// loops.
 IrFunction *pass_mark_inner_lanes(const IrFunction *f);
+// For FOR_IN_PARTS loops, if it does not.
 IrFunction *pass_spell_out_parts(const IrFunction *f, int parts);
+// Parts do not pay in short rows. This gives the variant to run instead if all the `counts`, which are
+// parameters, are below SIMD_SHORT_ROW; or NULL.
+IrFunction *pass_forgo_parts(const IrFunction *f, IrNodes *counts);
 
 // Takes a flattened variant. Its loop becomes a sequential nest over a box, round an EACH with one axis that
 // covers a *run*: a piece of a row in which no index wraps, clamps or crosses a bound that the body tests.

@@ -14,7 +14,7 @@
 
 // Every array is x by y by z. Iterations read the inputs anywhere, and own a column of the outputs.
 enum { REALS_IN, INTS_IN, REALS_OUT, INTS_OUT, TALLY, ARRAYS, NX = ARRAYS, NY, NZ, PORTS };
-enum { MANY_LEVELS = 19, LOCAL_ROOM = 32, REDUCTIONS = 3, PAGE = 4096 };
+enum { MANY_LEVELS = 19, LONG_ROW = 45, LOCAL_ROOM = 64, REDUCTIONS = 3, PAGE = 4096 };
 
 // ---- The generator
 
@@ -436,6 +436,10 @@ static void try_seed(Queue *queue, int seed) {
   bool is_thin = !roll(&w, 10);
   int64_t nx = is_thin ? 2 + roll(&w, 2) : 2 + roll(&w, 150), ny = is_thin ? 6000 : 2 + roll(&w, 20);
   int64_t nz = w.levels = 2 + roll(&w, w.has_columns && w.has_loops && !is_thin ? MANY_LEVELS - 1 : 4);
+  if (w.has_reductions && !is_thin && roll(&w, 3)) { // long enough to be done in parts
+    nz = w.levels = LONG_ROW - roll(&w, 14);
+    ny = 2;
+  }
   Cell real = w.real == IR_F64 ? CELL_F64 : CELL_F32;
   Cell cells[ARRAYS] = {real, CELL_I64 + roll(&w, 3), real, CELL_I64 + roll(&w, 3), CELL_I64};
   if (!w.has_reals && roll(&w, 2)) cells[INTS_IN] = cells[INTS_OUT] = CELL_U8;

@@ -83,7 +83,7 @@ for _, type in ipairs { "f64", "f32" } do
         end
       end,
     }
-    for _, nx in ipairs { 1, 3, 8, 21, 300 } do
+    for _, nx in ipairs { 1, 31, 32, 45, 300 } do
       local function run(kernel, options)
         options.type = type
         local u, spread = weft.grid({ x = nx, y = 37 }, options):field(x, y), weft.grid({ y = 37 }, options):field(y)

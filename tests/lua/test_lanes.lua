@@ -55,6 +55,19 @@ agrees("inner reductions along the fastest axis", "x y", SHAPES, function(u, v)
   end
 end)
 
+agrees("sparse rows, in a plain loop and in a parallel one", "x y", SHAPES, function(u, v)
+  for i in weft.each(x) do
+    local sum = 0
+    for k = math.floor(u[i][1]) % #x + 1, math.min(i + 20, #x) do sum = sum + u[k][2] * u[(k * k) % #x + 1][3] end
+    v[i][1] = sum % 200
+  end
+  for i in weft.each(x) do
+    local sum = 0
+    for k in weft.each(weft.range(math.floor(u[i][1]) % #x + 1, #x)) do sum = sum + u[k][3] end
+    v[i][2] = sum % 200
+  end
+end)
+
 agrees("integers that outgrow 16 and 32 bits on the way", "x y", SHAPES, function(u, v)
   for i, j in weft.each(x:inner(1), y) do v[i][j] = (u[i - 1][j] - 3 * u[i + 1][j]) // 7 % 10 + u[i][j] // 4 end
   for i, j in weft.each(x, y) do v[i][j] = (u[i][j] * u[i][j] - v[i][j]) // 3 % 251 end
