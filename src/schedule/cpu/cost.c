@@ -6,6 +6,8 @@
 // In cycles.
 static const double CALL = 250, BARRIER = 600, BARRIER_PER_THREAD = 300; // a team costs two barriers
 static const double ROW = 40, ROW_END_ITERATIONS = 16;
+// A cut through a row leaves ends that are not aligned, and restarts the prefetcher. It costs this many rows.
+static const double CUT_ROW = 4;
 // In cycles per byte, for each thread.
 static const double FROM_CORE = 0.035, FROM_NEAR_CACHE = 0.04, FROM_FAR_CACHE = 0.12, FROM_MEMORY = 0.3,
                     POCKET_COPY = 0.25;
@@ -405,7 +407,7 @@ static double price(const Workload *load, const Choice *choice, bool *pockets) {
   if (load->chain->rank > 1 && tiles.width[1] < (double)extent[1])
     moving += load->touched * 2 * FROM_CORE * (double)load->skews[1].reach / tiles.width[1];
 
-  double rows = load->rows * ceil((double)extent[0] / tiles.width[0]);
+  double rows = load->rows * (1 + CUT_ROW * (ceil((double)extent[0] / tiles.width[0]) - 1));
   // Of two choices that seem alike, the one that leaves more of the cache free is safer.
   double margin = 0.3 * FROM_CORE * log2(1 + tiles.held / (double)machine->core_cache);
   return share * (load->work + rows + tiles.count * load->sweeps * CALL + moving + margin * load->touched) +
