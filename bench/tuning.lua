@@ -77,17 +77,23 @@ if wants "heat3d" or wants "fdtd" or wants "physics" then
 end
 
 -- Time lost is that above the usual call's, so a gain that tuning finds does not hide what it has cost.
-if wants "overhead" then
-  local kernel, arguments = prepare(CASES[3])
+local function percent_lost(seconds, kernel, arguments)
   local times, total = {}, 0
   seconds_of(kernel, table.unpack(arguments))
-  while total < 6 * budget do
+  while total < seconds do
     times[#times + 1] = seconds_of(kernel, table.unpack(arguments))
     total = total + times[#times]
   end
   table.sort(times)
-  print(("Over %.0f s of self-tuning calls of the column physics, the mean call took %.1f%% longer than the median.\n")
-    :format(total, 100 * (total / #times / times[#times // 2 + 1] - 1)))
+  return 100 * (total / #times / times[#times // 2 + 1] - 1)
+end
+
+if wants "overhead" then
+  local tuning = percent_lost(6 * budget, prepare(CASES[3]))
+  require "weft.core".override("WEFT_TUNE", "off")
+  print(("Over %.0f s of self-tuning calls of the column physics, the mean call took %.1f%% longer than the median.")
+    :format(6 * budget, tuning))
+  print(("With tuning off, noise alone made that %.1f%%.\n"):format(percent_lost(budget, prepare(CASES[3]))))
 end
 
 local function compare_reorder(type, sizes, orders)

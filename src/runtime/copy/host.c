@@ -18,8 +18,7 @@ enum {
   SMALL_TILE_BYTES = 16 << 10,
   LARGE_TILE_BYTES = 128 << 10,
   READ_RUN_BYTES = 4 << 10,
-  WRITTEN_RUN_BYTES = 3 * LINE_BYTES,
-  PARALLEL_BYTES = 64 << 10,
+  PARALLEL_BYTES = 384 << 10, // read and written
 };
 
 int64_t host_streaming_bytes = 16 << 20;
@@ -193,24 +192,31 @@ static void find_alignment(Copy *copy, bool is_across_next) {
   for (int k = 1; k < copy->rank; k++) copy->is_aligned &= copy->axes[k].stride.to % LINE_BYTES == 0;
 }
 
-static void cut_for_streaming(Copy *copy, bool turns) {
+static void cut_for_streaming(Copy *copy, bool turns, bool is_across_next) {
+  find_alignment(copy, is_across_next);
   Axis *along = &copy->axes[0], *across = &copy->axes[1];
   int64_t bytes = copy->first.bytes, grain = line_grain(bytes);
   int64_t row_bytes = STAGE_BYTES / (turns ? min64(grain, across->stride.count) : 1) - 2 * LINE_BYTES - bytes;
   int64_t rows = turns ? min64(READ_RUN_BYTES / bytes, across->stride.count) : 1;
-  if (turns) row_bytes = min64(row_bytes, max64(WRITTEN_RUN_BYTES, SMALL_TILE_BYTES / rows));
+  int64_t lines = copy->is_aligned ? 4 : 3; // rows that start anywhere read one more square
+  if (turns) row_bytes = min64(row_bytes, max64(lines * LINE_BYTES, SMALL_TILE_BYTES / rows));
   cut(along, copy->is_one_run ? round_up(along->stride.count, grain) : row_bytes / bytes, grain);
   cut(across, max64(rows, 2 * SMALL_TILE_BYTES / (along->tile * bytes)), turns ? grain : 1);
 }
 
 static void run(Copy *copy) {
-  int threads = copy->bytes < PARALLEL_BYTES || was_forked() ? 1 : omp_get_max_threads();
   merge_axes(copy);
   bool is_across_next = choose_across(copy) == 1;
   bool turns = copy->axes[1].stride.count > 1 && pace(&copy->axes[1]) < pace(&copy->axes[0]);
+  int64_t effort = turns ? 4 : pace(&copy->axes[0]) ? 2 : 1;
+  int threads = copy->bytes < PARALLEL_BYTES / effort || was_forked() ? 1 : omp_get_max_threads();
   copy->is_streamed = copy->bytes > host_streaming_bytes && copy->axes[0].stride.to == copy->first.bytes;
-  if (copy->is_streamed) find_alignment(copy, is_across_next);
-  copy->is_streamed ? cut_for_streaming(copy, turns) : cut_for_cache(copy, turns, threads);
+  if (copy->is_streamed)
+    cut_for_streaming(copy, turns, is_across_next);
+  else if (threads > 1 || turns)
+    cut_for_cache(copy, turns, threads);
+  else
+    for (int k = 0; k < 2; k++) copy->axes[k].tile = copy->axes[k].stride.count;
   copy->tiles = 1;
   for (Axis *axis = copy->axes; axis < copy->axes + copy->rank; axis++)
     copy->tiles *= axis->tiles = ceil_div(axis->stride.count, axis->tile);
