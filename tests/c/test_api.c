@@ -178,7 +178,7 @@ Test(api, bad_arguments_are_refused) {
     const char *words;
   } cases[] = {
       {weft_borrow(cells, WEFT_F32, EXTENTS(2, 2), NULL), WEFT_INVALID, "prepared for a field of f64"},
-      {weft_borrow(cells, WEFT_F64, EXTENTS(4), NULL), WEFT_INVALID, "with 2 axes"},
+      {weft_borrow(cells, WEFT_F64, EXTENTS(4), NULL), WEFT_INVALID, "rank 2"},
       {weft_borrow(NULL, WEFT_F64, EXTENTS(2, 2), NULL), WEFT_INVALID, "NULL"},
       {weft_borrow((char *)cells + 1, WEFT_F64, EXTENTS(2, 2), NULL), WEFT_INVALID, "aligned"},
       {weft_borrow(cells, WEFT_F64, EXTENTS(2, -2), NULL), WEFT_INVALID, "extent[1]"},
