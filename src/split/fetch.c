@@ -117,8 +117,8 @@ static size_t packed_bytes(const Fetch *fetch, const Move *move) {
   const Array *cells = own_side(move);
   if (!sends(move) && !receives(move)) return 0;
   Parcel parcel = parcel_over(move, cells);
-  bool in_place = cells->buffer->device->is_host && !(sends(move) && fetch->overwrites) &&
-                  (parcel.run >= SHORTEST_ROW || !parcel.rank);
+  bool in_place =
+      cells->buffer->device->is_host && !fetch->overwrites && (parcel.run >= SHORTEST_ROW || !parcel.rank);
   return in_place ? 0 : (size_t)round_up(bytes_of(cells), ALIGNMENT);
 }
 

@@ -15,7 +15,7 @@ typedef struct {
   int count, capacity;
   void (*meanwhile)(void *data); // if not NULL, is called while the cells travel
   void *data;
-  bool overwrites; // `meanwhile` may store to the cells that are being sent
+  bool overwrites; // `meanwhile` may store to the arrays, and so even trade their memory for a shadow's
 } Fetch;
 
 // Two processes must add the moves between them in the same order, and with arrays in the same storage order.

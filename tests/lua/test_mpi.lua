@@ -60,6 +60,7 @@ end)
 
 t.test("random stencils keep their bits, with deep halos and overlapped blocks", function()
   t.equal(count(mpirun(4, "", "tests/mpi/stencils.lua", "x y", 1, 10), "ok %d"), 4 * 10)
+  t.equal(count(mpirun(2, "", "tests/mpi/stencils.lua", "y", 11, 16), "ok %d"), 2 * 6) -- rows that are not packed
 end)
 
 t.test("random programs agree with the interpreter", function()
