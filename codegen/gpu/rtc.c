@@ -95,14 +95,22 @@ static bool take_binary(const Rtc *rtc, void *program, Blob *binary, Error *erro
   return true;
 }
 
-bool rtc_compile(Dialect platform, const char *architecture, const char *source, Blob *binary, Error *error) {
-  const Rtc *rtc = rtc_open(platform, error);
-  if (!rtc) return false;
+static bool compile(const Rtc *rtc, Dialect platform, const char *architecture, const char *source,
+                    Blob *binary, Error *error) {
   void *program;
   int code = rtc->create(&program, source, "kernel.cu", 0, NULL, NULL);
   if (code) return fail(error, WEFT_COMPILER, "%s failed to start, with code %d", rtc->identity, code);
   code = run_compiler(rtc, platform, architecture, program);
   bool ok = code ? report_failure(rtc, program, code, error) : take_binary(rtc, program, binary, error);
   rtc->destroy(&program);
+  return ok;
+}
+
+bool rtc_compile(Dialect platform, const char *architecture, const char *source, Blob *binary, Error *error) {
+  static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER; // or ROCm 5.2's hiprtc crashes
+  const Rtc *rtc = rtc_open(platform, error);
+  if (platform == DIALECT_HIP) pthread_mutex_lock(&one_at_a_time);
+  bool ok = rtc && compile(rtc, platform, architecture, source, binary, error);
+  if (platform == DIALECT_HIP) pthread_mutex_unlock(&one_at_a_time);
   return ok;
 }

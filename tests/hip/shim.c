@@ -2,6 +2,7 @@
 // It is written against HIP's own headers, so weft's `hip` device meets the real types and numbers.
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,8 +94,30 @@ hipError_t hipModuleLaunchKernel(hipFunction_t f, unsigned gx, unsigned gy, unsi
 
 static void *compiler(void) { return nvrtc ? nvrtc : (nvrtc = dlopen("libnvrtc.so.13", RTLD_NOW)); }
 
+// With HIP_SHIM_TARGET set, say to gfx90a, AMD's own compiler must accept each source too.
+static bool amd_accepts(const char *source) {
+  const char *architecture = getenv("HIP_SHIM_TARGET");
+  if (!architecture) return true;
+  void *amd = dlopen("libamdhip64.so.5", RTLD_NOW | RTLD_DEEPBIND), *program;
+#define AMD(name, ...) ((int (*)())dlsym(amd, #name))(__VA_ARGS__)
+  if (!amd || AMD(hiprtcCreateProgram, &program, source, "kernel.cu", 0, NULL, NULL)) return false;
+  char target[64];
+  (void)snprintf(target, sizeof target, "--offload-arch=%s", architecture);
+  size_t code_bytes = 0, log_bytes = 0;
+  if (!AMD(hiprtcCompileProgram, program, 4,
+           (const char *[]){target, "-std=c++17", "-w", "-ffp-contract=off"}))
+    AMD(hiprtcGetCodeSize, program, &code_bytes);
+  AMD(hiprtcGetProgramLogSize, program, &log_bytes);
+  char *log = calloc(log_bytes + 1, 1);
+  if (log && log_bytes && !AMD(hiprtcGetProgramLog, program, log)) (void)fputs(log, stderr);
+  free(log);
+  AMD(hiprtcDestroyProgram, &program);
+  return code_bytes > 0;
+}
+
 int hiprtcCreateProgram(void **program, const char *source, const char *name, int count, const char **headers,
                         const char **names) {
+  if (!amd_accepts(source)) abort(); // weft would quietly do without a fused kernel that is refused
   char *text;
   if (asprintf(&text,
                "#define __HIPCC_RTC__\n"

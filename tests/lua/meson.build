@@ -63,10 +63,6 @@ foreach name : emulator.length() > 0 ? on_emulator : []
 endforeach
 
 if emulator.length() > 0
-  test('lua-gpu_fusion-emulated-wide', lua,
-    args: [lua_runner, files('test_gpu_fusion.lua'), 'heat', 'wrapped and clamped', 'staggered, with sources'],
-    protocol: 'tap', suite: 'emulated', depends: [product, emulator], workdir: meson.project_source_root(),
-    env: test_env + emulator_env + {'WEFT_DEVICE': 'cuda', 'EMULATED_WIDE_WARPS': '1'}, timeout: 300)
   # With a compiler that refuses fused kernels, and a cache that holds none, the loops run one by one.
   test('lua-gpu_fusion-emulated-refused', lua,
     args: [lua_runner, files('test_gpu_fusion.lua'), 'temps that are partly zero'],
@@ -75,8 +71,14 @@ if emulator.length() > 0
       'WEFT_CACHE_DIR': meson.current_build_dir() / 'refused-cache'}, timeout: 300)
 endif
 
-if emulator.length() > 0 and hip_shim.length() > 0
-  test('lua-mapping-emulated-hip', interpreter, args: [lua_runner, files('test_mapping.lua')], protocol: 'tap',
-    suite: 'emulated', env: test_env + hip_env + {'WEFT_DEVICE': 'hip', 'EMULATED_WIDE_WARPS': '1'},
-    depends: [product, emulator, hip_shim], workdir: meson.project_source_root(), timeout: 300)
-endif
+# These run on 64 lanes, and AMD's compiler must accept each kernel too. See tests/hip/shim.c.
+on_hip = {
+  'mapping': [],
+  'gpu_fusion': ['heat', 'wrapped and clamped', 'staggered, with sources', 'insulated faces'],
+}
+foreach name, cases : emulator.length() > 0 and hip_shim.length() > 0 ? on_hip : {}
+  test('lua-@0@-emulated-hip'.format(name), interpreter, args: [lua_runner, files('test_@0@.lua'.format(name)), cases],
+    protocol: 'tap', suite: 'emulated', depends: [product, emulator, hip_shim], workdir: meson.project_source_root(),
+    env: test_env + hip_env + {'WEFT_DEVICE': 'hip', 'EMULATED_WIDE_WARPS': '1', 'HIP_SHIM_TARGET': 'gfx90a'},
+    timeout: 300)
+endforeach
