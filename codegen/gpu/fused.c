@@ -76,13 +76,17 @@ static void print_function(FusedPrinter *p, const IrFunction *shared, const char
 }
 
 const char *fused_function(FusedPrinter *p, const Stencil *stencil) {
+  VEC_EACH (known, p->functions_of)
+    if (known.stencil == stencil) return known.name;
+  Digest digest = ir_digest(stencil->function);
   int k = 0;
-  while (k < p->printed.count && !digest_equal(p->printed.at[k]->digest, stencil->digest)) k++;
+  while (k < p->printed.count && !digest_equal(p->printed.at[k], digest)) k++;
   const char *name = FORMAT(p, "stencil%d", k);
   if (k == p->printed.count) {
-    VEC_PUSH(p->arena, p->printed, stencil);
+    VEC_PUSH(p->arena, p->printed, digest);
     print_function(p, stencil->function, name);
   }
+  VEC_PUSH(p->arena, p->functions_of, (FusedFunction){stencil, name});
   return name;
 }
 
@@ -194,6 +198,9 @@ static void print_stream(FusedPrinter *p, int unroll) {
   source_close(out);
   source_line(out, "if (t > own.high[2]) break;");
   print_planes(p, 1, false);
+  // With no barrier the compiler doubts that the lanes come out of the masks together, and makes a second
+  // copy of all the code for when they do not.
+  if (!p->tiling->shared_bytes) source_line(out, "__syncthreads();");
   source_close(out);
 }
 

@@ -8,6 +8,11 @@
 #include "codegen/gpu/fused.h"
 
 typedef struct {
+  const Stencil *stencil;
+  const char *name;
+} FusedFunction;
+
+typedef struct {
   Arena *arena;
   const Tiling *tiling;
   const Dataflow *flow;
@@ -15,7 +20,8 @@ typedef struct {
   FusedKernel kernel;
   // Each part of the text grows as a later one turns out to need things.
   Source *functions, *members, *setup, *loop;
-  VEC(const Stencil *) printed; // function N is stencilN
+  VEC(Digest) printed; // function N is stencilN
+  VEC(FusedFunction) functions_of;
   VEC(const char *) word_names;
   VEC(bool) masked; // per box
   // What the inner tiles rely on:

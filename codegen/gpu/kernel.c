@@ -243,6 +243,7 @@ void gpu_print_kernel(Source *source, const GpuLoop *g, const char *heading) {
   Printer *p = printer_new(source, g->function);
   p->intercept = intercept;
   p->data = (void *)g;
+  p->spells_division = source->dialect == DIALECT_CUDA && !g->sweeps;
   p->narrow = !g->wide && g->is_simple; // in a loop, stepping a pointer is cheaper still
 
   source_open(source, "%s(%s)", heading, parameter_list(p));

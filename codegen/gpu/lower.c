@@ -102,7 +102,7 @@ static int plane_bytes(const IrFunction *f, IrNodes statements) {
 }
 
 static int usual_rows(const IrFunction *f, int loads) {
-  int cost = 0, rows = loads ? 4 : 8;
+  int cost = 0, rows = loads ? 4 : GPU_MOST_ROWS;
   VEC_EACH (step, place(f).body)
     if (step->node && step->node->op == IR_EACH)
       VEC_EACH (inner, step->body) cost += inner->cost;
@@ -110,21 +110,22 @@ static int usual_rows(const IrFunction *f, int loads) {
   return rows;
 }
 
-// As in an N-body sum: if all iterations run the same inner loops over the same cells, two can share the
-// loads.
-static bool shares_inner_loops(const IrFunction *f, int axis) {
+// As in an N-body sum or a matrix product: if all iterations run the same inner loops, and at least half of
+// their loads are of the same cells, rows can share those. Gives how many rows that is worth.
+static int rows_sharing_loops(const IrFunction *f, int axis) {
   const uint8_t *axes = find_axes(f);
   int shared = 0, own = 0;
   VEC_EACH (n, live_statements(f)) {
-    if (n->op == IR_LOCAL) return false;
+    if (n->op == IR_LOCAL) return 1;
     if (n->op == IR_FOR && (!n->count || n->in[0]->scope || n->loop->again || (n->guard && n->guard->scope)))
-      return false;
+      return 1;
     if (!ir_is_access(n) || n->scope->op == IR_EACH) continue;
-    bool is_shared = n->op == IR_LOAD;
+    if (n->op != IR_LOAD) return 1;
+    bool is_shared = true;
     for (int k = 1; k < n->count; k++) is_shared &= !(axes[n->in[k]->id] >> axis & 1);
     ++*(is_shared ? &shared : &own);
   }
-  return shared > 0 && own == 0 && f->nodes.count <= JAMMED_NODES;
+  return !shared || own > shared || f->nodes.count > JAMMED_NODES ? 1 : own ? 4 : 2;
 }
 
 // Rows go along the axis on which they share most loads. The fastest axis is for the lanes of a warp.
@@ -147,10 +148,8 @@ static void choose_rows(GpuLoop *g, const IrFunction *f, int asked) {
   }
   if (g->banded) g->plane_bytes = plane_bytes(f, live_statements(f));
   g->adjacent = g->is_simple && g->row_axis > 0 && neighbours[g->row_axis];
-  if (!rank || (!g->is_simple && !shares_inner_loops(f, g->row_axis)))
-    g->rows = 1;
-  else
-    g->rows = asked && !g->rounds ? asked : g->is_simple ? usual_rows(f, loads.count) : 2;
+  g->rows = !rank ? 1 : g->is_simple ? usual_rows(f, loads.count) : rows_sharing_loops(f, g->row_axis);
+  if (asked && rank && !g->rounds && (g->is_simple || g->rows > 1)) g->rows = asked;
 }
 
 // ---- Memory
@@ -213,6 +212,14 @@ static int least_blocks(const GpuLoop *g, const IrFunction *f, bool streams) {
   return is_heavy && g->most_threads == GPU_USUAL_THREADS && f->nodes.count <= SQUEEZED_NODES ? 3 : 0;
 }
 
+// Jammed rows leave too few registers for a long batch of wide loads. 0 leaves it to the pass.
+static int usual_batch(const GpuLoop *g, const IrFunction *f, bool streams) {
+  enum { SHORTER = 8 };
+  VEC_EACH (n, live_statements(f))
+    if (g->rows > 1 && streams && n->op == IR_LOAD && n->type != IR_F32) return SHORTER;
+  return 0;
+}
+
 // Old cells that need no snapshot are the array itself. Saying so lets its pointer be `restrict`.
 static IrFunction *merge_ports(Arena *arena, const Variant *variant) {
   IrRewriter r = ir_rewriter(variant->function, ir_function(arena, variant->function->name), ir_copy, NULL);
@@ -258,7 +265,8 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   g->sweeps = streams && g->rank && g->rows == 1 && count_loops(f) > 1;
   g->least_blocks = least_blocks(g, f, streams);
   if (g->rows > 1) f = pass_jam_rows(f, g->row_axis, g->rows, g->adjacent);
-  if (!g->is_simple) f = pass_batch_rounds(f, shape.batch, streams);
+  if (!g->is_simple)
+    f = pass_batch_rounds(f, shape.batch ? shape.batch : usual_batch(g, f, streams), streams);
   g->function = pass_flatten(f, &g->bindings);
   g->loop = g->function->body.count ? g->function->body.at[0] : NULL;
   if (!g->loop) g->rank = 0;

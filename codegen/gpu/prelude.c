@@ -72,6 +72,25 @@ static const Helper helpers[] = {
    "  const i64 near = i < 0 ? wrapping_add(i, n) : i >= n ? wrapping_sub(i, n) : i;\n"
    "  return (u64)near < (u64)n ? near : floor_mod(i, n);\n"
    "}\n"},
+  {CUDA, "divide", {0},
+   "// Correctly rounded, by the steps that the compiler would take for `/`. Written out, the reciprocal is shared\n"
+   "// among divisions and leaves loops, and a zero on top, as in a fluid at rest, avoids the slow way.\n"
+   "static __device__ __noinline__ f64 divide_slowly(f64 a, f64 b) { return a / b; }\n"
+   "HELPER f64 divide(f64 a, f64 b) {\n"
+   "#ifdef __CUDA_ARCH__\n"
+   "  f64 r;\n"
+   "  asm(\"rcp.approx.ftz.f64 %0, %1;\" : \"=d\"(r) : \"d\"(b));\n"
+   "  r = __hiloint2double(__double2hiint(r), 1);\n"
+   "  const f64 error = fma(-b, r, 1.0);\n"
+   "  r = fma(r, fma(error, error, error), r);\n"
+   "  r = fma(r, fma(-b, r, 1.0), r);\n"
+   "  const f64 rough = a * r, quotient = fma(r, fma(-b, rough, a), rough);\n"
+   "  const auto top = [](f64 x) { return __int_as_float(__double2hiint(x)); }; // orders as x does\n"
+   "  if (__builtin_expect(!(fabsf(top(a)) < 0x1.cp-121f) & fabsf(fmaf(0, top(b), top(quotient))) > 0x1p-129f, 1)) return quotient;\n"
+   "  if (a == 0 && rough == 0) return rough;\n"
+   "#endif\n"
+   "  return divide_slowly(a, b);\n"
+   "}\n"},
   {CUDA, "rsqrt_normal_f64", {0},
    "// For any x but a subnormal one. Unlike the library's it has no branch, so several can overlap.\n"
    "HELPER f64 rsqrt_normal_f64(f64 x) {\n"
@@ -257,11 +276,10 @@ static const Helper helpers[] = {
    "// A fixed tree over the block's threads. The first of them gets the answer.\n"
    "template <class T, class Op> HELPER T reduce_block(T x, T identity, Op op) {\n"
    "  __shared__ T of_warp[32];\n"
-   "  for (int by = warpSize / 2; by; by /= 2) x = op(x, from_word<T>(shuffle_down(to_word(x), by)));\n"
    "  __syncthreads();\n"
+   "  for (int by = warpSize / 2; by; by /= 2) x = op(x, from_word<T>(shuffle_down(to_word(x), by)));\n"
    "  if (threadIdx.x % warpSize == 0) of_warp[threadIdx.x / warpSize] = x;\n"
    "  __syncthreads();\n"
-   "  if (threadIdx.x >= warpSize) return x;\n"
    "  x = threadIdx.x < blockDim.x / warpSize ? of_warp[threadIdx.x] : identity;\n"
    "  for (int by = 16; by; by /= 2) x = op(x, from_word<T>(shuffle_down(to_word(x), by)));\n"
    "  return x;\n"
@@ -423,6 +441,7 @@ static const char types[] = "typedef double f64;\n"
                             "typedef unsigned char u8;\n\n";
 
 const char *prelude_instantiate(Arena *arena, const char *pattern, const char *word) {
+  if (!strchr(pattern, '$')) return pattern;
   Text text = text_new(arena);
   for (const char *mark; (mark = strchr(pattern, '$')); pattern = mark + 1)
     text_printf(&text, "%.*s%s", (int)(mark - pattern), pattern, word);

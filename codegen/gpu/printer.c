@@ -155,6 +155,8 @@ static Form form_of(Printer *p, const IrNode *n) {
   if (n->op == IR_RSQRT && p->source->dialect == DIALECT_CUDA &&
       least_value(n->in[0], DEEPEST_SUM) >= FLT_MIN)
     form.pattern = "rsqrt_normal_$(@0)";
+  if (n->op == IR_DIV && n->type == IR_F64 && n->in[0]->op != IR_CONST && p->spells_division)
+    form = (Form){"divide(@0, @1)", C_ATOM, {C_LOOSE, C_LOOSE}};
   if (n->op == IR_CONVERT && n->in[0]->op == IR_AND && ir_is_int(n->in[0]->in[1], UINT32_MAX))
     form.pattern = "($)(u32)@0";
   return form;

@@ -19,7 +19,8 @@ struct Printer {
   // may take over any other, such as a load that it has in a register.
   bool (*intercept)(Printer *printer, const Step *step);
   void *data;
-  bool narrow; // every subscript is within 2^31 - 2^16 of zero, so 32 bits will do to compute it
+  bool narrow;          // every subscript is within 2^31 - 2^16 of zero, so 32 bits will do to compute it
+  bool spells_division; // with the prelude's `divide`, which takes a few more registers than `/`
   // A failed check calls weft_fault(link, first_fault + its imm, ...), then runs the statement `on_fault`.
   // With a `status`, it sets that variable to one more than this number, in place of the call.
   int first_fault;

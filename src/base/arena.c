@@ -58,6 +58,14 @@ void arena_clear(Arena *arena) {
   arena->catcher = catcher;
 }
 
+void arena_rewind(Arena *arena, Arena earlier) {
+  for (struct ArenaChunk *older; arena->chunks != earlier.chunks; arena->chunks = older) {
+    older = arena->chunks->older;
+    free(arena->chunks);
+  }
+  *arena = earlier;
+}
+
 static _Noreturn void exhausted(Arena *arena) { arena_raise(arena, WEFT_NO_MEMORY, "not enough memory"); }
 
 static void add_chunk(Arena *arena, size_t needed) {

@@ -17,7 +17,8 @@ typedef struct {
 bool arena_protect(Arena *arena, void (*body)(void *data), void *data, Error *error);
 PRINTF_LIKE(3, 4) _Noreturn void arena_raise(Arena *arena, weft_status status, const char *format, ...);
 void arena_free(Arena *arena);
-void arena_clear(Arena *arena); // the same, within arena_protect
+void arena_clear(Arena *arena);                 // the same, within arena_protect
+void arena_rewind(Arena *arena, Arena earlier); // frees all that came after `earlier` was copied from it
 
 void *arena_alloc(Arena *arena, size_t bytes); // zeroed
 void *arena_copy(Arena *arena, const void *from, size_t bytes);

@@ -89,8 +89,11 @@ const bool *program_find_promises(Program *program) {
     if (launch->op != IR_LAUNCH || !uses[launch->id]) continue;
     Task *task = program->tasks.at[launch->imm.i];
     task->promises = promised[launch->id];
-    task->promised = ARENA_NEW(host->arena, bool, launch->count);
-    for (int k = 0; k < launch->count; k++) task->promised[k] = promised[launch->in[k]->id];
+    for (int k = 0; k < launch->count; k++) {
+      if (!promised[launch->in[k]->id]) continue;
+      if (!task->promised) task->promised = ARENA_NEW(host->arena, bool, launch->count);
+      task->promised[k] = true;
+    }
   }
   return promised;
 }

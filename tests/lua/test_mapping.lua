@@ -165,6 +165,48 @@ t.test("iterations that share an inner loop each get their own sums", function()
   end
 end)
 
+t.test("rows that share some of the loads of an inner loop, in either float type", function()
+  local filter = weft.kernel "filter" { to = { x }, u = { x }, taps = { y }, function(to, u, taps)
+    for i in weft.each(x:inner(0, #y)) do
+      local sum, here = 0, u[i]
+      for j = 1, #y do sum = sum + taps[j] * (u[i + j] - here) end
+      to[i] = sum
+    end
+  end }:with { schedule = { rows = 2 } }
+  for _, type in ipairs { "f64", "f32" } do
+    local grid = weft.grid({ x = 200, y = 40 }, { type = type })
+    local to, u, taps = grid:field(x), grid:field(x), grid:field(y)
+    u:fill(function(i) return i * i % 11 end)
+    taps:fill(function(j) return j end)
+    for first = 1, 2 do
+      filter(to, u, taps[weft.range(first, first + 36)])
+      for i = 1, 163, 9 do
+        local want = 0.0
+        for j = 1, 37 do want = want + (first + j - 1) * ((i + j) * (i + j) % 11 - i * i % 11) end
+        t.equal(to[i], want)
+      end
+    end
+  end
+end)
+
+t.test("quotients have Lua's bits, and reciprocal roots its values, at the ends of the range too", function()
+  local values = { 0.0, 5e-324, 3e-310, 2.3e-308, 1e-292, 1e-200, 1 / 3, 1, 7.1, 1e200, 1.7e308, math.huge, 0 / 0 }
+  for k = 1, #values do values[#values + 1] = -values[k] end
+  local grid = weft.grid { x = #values }
+  local u, quotients, roots = grid:field(x), grid:field(x, #values), grid:field(x)
+  u:copy(values)
+  weft.kernel "divide" { a = { x }, q = { x, y }, r = { x }, function(a, q, r)
+    for i, j in weft.each(x, y) do q[i][j] = a[i] / a[j] end
+    for i in weft.each(x) do r[i] = weft.math.rsqrt(a[i]) end
+  end } (u, quotients, roots)
+  local function text(number) return number ~= number and "nan" or ("%a"):format(number) end
+  for i, row in ipairs(quotients:totable()) do
+    for j, got in ipairs(row) do t.equal(text(got), text(values[i] / values[j])) end
+    local want = 1 / math.sqrt(values[i])
+    assert(text(roots[i]) == text(want) or math.abs(roots[i] / want - 1) < 1e-15, values[i])
+  end
+end)
+
 local scatter = weft.kernel "scatter" { sums = { bin }, lows = { bin }, highs = { bin },
   function(sums, lows, highs, n, step, shift)
     for i in weft.each(n) do

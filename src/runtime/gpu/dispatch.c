@@ -5,6 +5,7 @@
 #include "schedule/promise.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   LINE_BYTES = 128,       // of the cache
@@ -14,16 +15,17 @@ enum {
 };
 
 // A variant's `code` is a list of these: first for the usual shape, then for any that schedules have asked
-// for.
+// for. Variants that are built together, and are equal, share one list.
 typedef struct Code {
   struct Code *_Atomic next;
+  int users; // variants, if it is the first of its list
   Arena arena;
   const Variant *variant;
   Dialect platform;
   GpuShape shape;
   GpuLoop *loop;
   IrNodes host_values; // what the host must compute for a launch, in order
-  const char *source;
+  char *source;        // from malloc
   GpuKernel *kernel;
 } Code;
 
@@ -46,17 +48,22 @@ static void translate(void *data) {
   Code *code = data;
   code->loop = gpu_lower(&code->arena, code->variant, code->shape);
   code->host_values = find_host_values(&code->arena, code->loop);
+  Arena before = code->arena;
   Source *source = source_new(&code->arena, code->platform, false);
   gpu_print_kernel(source, code->loop,
                    gpu_entry_heading(&code->arena, code->loop->most_threads, code->loop->least_blocks));
-  code->source = source_finish(source);
+  code->source = strdup(source_finish(source));
+  arena_rewind(&code->arena, before);
+  if (!code->source) arena_raise(&code->arena, WEFT_NO_MEMORY, "not enough memory");
 }
 
 static void free_codes(Device *device, Code *code) {
+  if (code && --code->users) return;
   while (code) {
     Code *next = code->next;
     gpu_kernel_release(device, code->kernel);
     arena_free(&code->arena);
+    free(code->source);
     free(code);
     code = next;
   }
@@ -69,10 +76,17 @@ static Code *code_new(Device *device, const Variant *variant, GpuShape shape, Er
     fail_memory(error);
     return NULL;
   }
-  *code = (Code){.variant = variant, .platform = gpu_dialect(device), .shape = shape};
+  *code = (Code){.users = 1, .variant = variant, .platform = gpu_dialect(device), .shape = shape};
   if (arena_protect(&code->arena, translate, code, error)) return code;
   free_codes(device, code);
   return NULL;
+}
+
+static bool have_same_code(const Variant *a, const Variant *b) {
+  return digest_equal(a->digest, b->digest) && !a->task->promised && !b->task->promised &&
+         a->recipe.port_count == b->recipe.port_count &&
+         (!a->recipe.port_count ||
+          !memcmp(a->recipe.ports, b->recipe.ports, sizeof(Port) * (size_t)a->recipe.port_count));
 }
 
 bool gpu_build(Device *device, Variant *const *variants, int count, Error *error) {
@@ -81,13 +95,17 @@ bool gpu_build(Device *device, Variant *const *variants, int count, Error *error
   GpuKernel **kernels = calloc((size_t)count + 1, sizeof *kernels);
   bool ok = (codes && sources && kernels) || fail_memory(error);
   for (int i = 0; ok && i < count; i++) {
-    codes[i] = code_new(device, variants[i], gpu_shape(&(Schedule){0}), error);
+    int twin = 0;
+    while (twin < i && !have_same_code(variants[twin], variants[i])) twin++;
+    if (twin < i) codes[twin]->users++;
+    codes[i] = twin < i ? codes[twin] : code_new(device, variants[i], gpu_shape(&(Schedule){0}), error);
     ok = codes[i];
     if (ok) sources[i] = codes[i]->source;
   }
   ok = ok && gpu_kernels_obtain(device, sources, kernels, count, error);
   for (int i = 0; codes && i < count; i++) {
     if (ok) {
+      gpu_kernel_release(device, codes[i]->kernel);
       codes[i]->kernel = kernels[i];
       variants[i]->code = codes[i];
     } else {
@@ -113,7 +131,7 @@ static const Code *code_for(Device *device, const Variant *variant, GpuShape sha
       return code;
 
   Code *code = code_new(device, variant, shape, error);
-  if (!code || !gpu_kernels_obtain(device, &code->source, &code->kernel, 1, error)) {
+  if (!code || !gpu_kernels_obtain(device, (const char *[]){code->source}, &code->kernel, 1, error)) {
     free_codes(device, code);
     return NULL;
   }
@@ -318,8 +336,17 @@ static bool has_wide_subscripts(const Dispatch *dispatch) {
   return false;
 }
 
+// A warp spans many rows of a thin box. If each thread had several, the cells of one access would lie apart.
+static bool is_too_thin_for_rows(const Dispatch *dispatch) {
+  enum { THIN = 16, WORTH_A_COMPILE = 1 << 16 };
+  const GpuLoop *usual = ((const Code *)dispatch->variant->code)->loop;
+  return usual->adjacent && usual->row_axis == 1 && dispatch->count[0] < THIN &&
+         dispatch->count[1] >= WORTH_A_COMPILE;
+}
+
 static GpuShape shape_for(const Dispatch *dispatch) {
   GpuShape shape = gpu_shape(dispatch->schedule);
+  if (!shape.rows && is_too_thin_for_rows(dispatch)) shape.rows = 1;
   shape.wide = has_wide_subscripts(dispatch);
   for (int axis = 0; axis < MAX_RANK; axis++) shape.wide |= dispatch->count[axis] > GPU_NARROW_LIMIT;
   return shape;

@@ -79,13 +79,17 @@ static bool stop_at(Search *s, int usable, const char *obstacle) {
   return false;
 }
 
-static bool build_flow(Search *s, int count, Dataflow *flow) {
+static bool know_stages(Search *s, int count) {
   for (; s->known < count; s->known++) {
     const Stencils *stencils = s->stencils[s->known] = find_stencils(s, s->known);
     if (stencils->obstacle) return stop_at(s, s->known, stencils->obstacle);
     const Stage *stage = &s->chain->stages[s->first + s->known];
     s->alone[s->known + 1] = s->alone[s->known] + estimate_alone(s->chip, s->chain, stage, stencils);
   }
+  return true;
+}
+
+static bool build_flow(Search *s, int count, Dataflow *flow) {
   const char *obstacle = dataflow_build(flow, s->arena, s->chain, &s->space, s->first, count, s->stencils);
   if (!obstacle && flow->pieces.count > MAX_PIECES) obstacle = "the code would be too long";
   return !obstacle || stop_at(s, count - 1, obstacle);
@@ -140,7 +144,9 @@ static void try_sizes(Search *s, const Dataflow *flow, TileShape shape, Candidat
         warps = (Choices){1, {(int)ceil_div(given->tile_y, rows.at[r])}};
       for (int w = 0; w < warps.count; w++) {
         shape.cells = cells.at[c], shape.rows = rows.at[r], shape.warps = warps.at[w];
+        Arena before = *s->arena;
         try_shape(s, flow, shape, best);
+        arena_rewind(s->arena, before);
       }
     }
 }
@@ -148,12 +154,15 @@ static void try_sizes(Search *s, const Dataflow *flow, TileShape shape, Candidat
 // Gives the share of the best shape.
 static double try_count(Search *s, int count) {
   Candidate best = {.share = INFINITY};
+  if (count > s->usable || !know_stages(s, count)) return INFINITY;
+  Arena before = *s->arena;
   Dataflow flow;
-  if (count > s->usable || !build_flow(s, count, &flow) || box_is_empty(&flow.domain)) return INFINITY;
-  for (int bits = 0; bits < 8; bits++) {
+  bool has_work = build_flow(s, count, &flow) && !box_is_empty(&flow.domain);
+  for (int bits = 0; has_work && bits < 8; bits++) {
     TileShape kind = {.lanes = s->chip->lanes, .turned = bits & 1, .direct = bits & 2, .streams = bits & 4};
     if (is_allowed(&s->options->schedule, s->space.rank, kind)) try_sizes(s, &flow, kind, &best);
   }
+  arena_rewind(s->arena, before);
   // Within a step, a pass that stops early tends to leave an awkward rest.
   bool within_step = !s->period || count <= s->period;
   double allowance = within_step && s->best.count ? pow((double)count / s->best.count, 0.25) : 1;
@@ -224,6 +233,7 @@ static const Tiling *remake(Search *s, Arena *arena) {
   Tiling *tiling = ARENA_NEW(arena, Tiling, 1);
   s->arena = arena;
   s->known = 0;
+  know_stages(s, s->best.count);
   build_flow(s, s->best.count, flow);
   tiling_make(tiling, arena, flow, s->best.shape);
   tiling_cut(tiling, s->best.planes);

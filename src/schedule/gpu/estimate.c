@@ -17,8 +17,8 @@ enum {
   CACHE_RATE = 17,
   MEMORY_LATENCY = 1000,
   CACHE_LATENCY = 750,
-  START_CYCLES = 4200,  // from one kernel to the next
-  LAUNCH_CYCLES = 8500, // that the host spends on one, meanwhile
+  START_CYCLES = 2400,  // from one kernel to the next
+  LAUNCH_CYCLES = 5800, // that the host spends on one, meanwhile
 };
 
 // Nearly the larger, but a limit that is close behind still shows.
@@ -112,9 +112,9 @@ static int words_fetched(const Tiling *t, const Piece *piece) {
 }
 
 int estimate_registers(const Tiling *t) {
-  enum { BOOKKEEPING = 30 };
+  enum { BOOKKEEPING = 30, MOST_MASKS = 8 };
   const Dataflow *flow = t->flow;
-  int carried = 0, fresh = 0, loaded = 0, direct = 0;
+  int carried = 0, fresh = 0, loaded = 0, direct = 0, layers = 0;
   VEC_EACH (version, flow->versions) {
     int ring = holding_of(t, version)->ring, words = version_bytes(flow, version) / 4;
     if (ring) carried += (ring - 1) * words;
@@ -124,9 +124,11 @@ int estimate_registers(const Tiling *t) {
     int words = 0;
     for (int w = 0; w < piece.stencil->writes.count; w++) words += version_bytes(flow, piece.results[w]) / 4;
     fresh = (int)max64(fresh, words);
+    layers += !box_is_bulk(flow, &piece.stencil->box);
     if (t->shape.direct) direct = (int)max64(direct, words_fetched(t, &piece));
   }
-  return BOOKKEEPING + patch_of(t) * (carried + loaded + fresh) + 4 * (int)min64(fresh, 4) + direct / 2;
+  return BOOKKEEPING + 2 * (int)min64(layers, MOST_MASKS) + patch_of(t) * (carried + loaded + fresh) +
+         4 * (int)min64(fresh, 4) + direct / 2;
 }
 
 // What one thread does in one iteration.
@@ -136,7 +138,7 @@ typedef struct {
   double exchanged;       // words, with other threads
   double fetched;         // words, from around its patch in memory
   double bytes;           // to and from memory, for its patch
-  int barriers;
+  int barriers, routines;
   bool cached;
 } Effort;
 
@@ -160,14 +162,18 @@ static void add_traffic(Effort *effort, const Chip *chip, const Tiling *t) {
 }
 
 static Effort effort_of(const Chip *chip, const Tiling *t) {
+  enum { MASK_OPERATIONS = 4, LAYER_OPERATIONS = 8 };
   const Dataflow *flow = t->flow;
   Effort effort = {.operations = (double)thread_work(t), .barriers = t->shape.streams && t->shared_bytes > 0};
   int index = 0;
   VEC_EACH (piece, flow->pieces) {
     effort.barriers += t->barriers[index++];
-    effort.edge_operations += 2;
-    if (box_is_bulk(flow, &piece.stencil->box))
-      *(t->shape.direct ? &effort.fetched : &effort.exchanged) += words_fetched(t, &piece);
+    bool bulk = box_is_bulk(flow, &piece.stencil->box);
+    effort.edge_operations +=
+        (bulk ? MASK_OPERATIONS : LAYER_OPERATIONS) + patch_of(t) * piece.stencil->writes.count;
+    if (!bulk) continue;
+    *(t->shape.direct ? &effort.fetched : &effort.exchanged) += words_fetched(t, &piece);
+    effort.routines += piece.stencil->routines * patch_of(t);
   }
   VEC_EACH (version, flow->versions) {
     const Holding *holding = holding_of(t, version);
@@ -190,28 +196,31 @@ static double edge_share(const Tiling *t) {
 static double thread_operations(const Effort *e, double edges) {
   enum { LOOP_OPERATIONS = 26, CACHED_OPERATIONS = 2100 };
   double operations = LOOP_OPERATIONS + e->operations + e->exchanged / 4 + e->fetched +
-                      edges * (e->edge_operations + e->fetched) * 2 / 3;
+                      edges * (e->edge_operations + e->fetched * 2 / 3);
   // Long code waits for its instructions.
   return operations * (1 + fmin(fmax(0, operations / CACHED_OPERATIONS - 1), 1) / 4);
 }
 
 // With so many blocks on each processor, and such a share of them at an edge.
 static double iteration_cycles(const Tiling *t, const Effort *e, double blocks, double edges) {
-  enum { BARRIER_CYCLES = 55 };
+  enum { BARRIER_CYCLES = 55, ROUTINE_CYCLES = 40 };
   const TileShape *shape = &t->shape;
   double threads = blocks * threads_of(t), operations = thread_operations(e, edges);
   double words = e->exchanged + 2.4 * e->fetched + e->bytes / 4;
   double compute = threads * slowest(operations / ISSUE_RATE, words / EXCHANGE_RATE);
   // Tiles that overlap do not start on whole lines of the cache.
   double memory = threads * e->bytes * (shape->direct ? 1 : 1.17) / (e->cached ? CACHE_RATE : MEMORY_RATE);
-  double barriers = e->barriers * BARRIER_CYCLES, wait = e->cached ? CACHE_LATENCY : MEMORY_LATENCY;
+  double stalls = e->barriers * BARRIER_CYCLES + e->routines * ROUTINE_CYCLES,
+         wait = e->cached ? CACHE_LATENCY : MEMORY_LATENCY;
+  double idle = 2 * e->barriers * BARRIER_CYCLES / blocks; // only other blocks can work during a barrier
   // The last limit is what a warp would take with the processor to itself.
-  if (shape->streams) return slowest(slowest(compute, memory), slowest(3.1 * operations + barriers, wait));
+  if (shape->streams)
+    return slowest(slowest(compute + idle, memory), slowest(3.1 * operations + stalls, wait));
 
   // A flat tile loads, computes and stores in turn, and only other warps and blocks can fill the gaps.
   memory *= 1 + 2.2 / (blocks * shape->warps);
   double turns = e->barriers ? fmin(compute, memory) / (2 * blocks) : 0;
-  return slowest(slowest(compute, memory) + turns, 2.2 * operations + barriers + wait);
+  return slowest(slowest(compute, memory) + turns, 2.2 * operations + stalls + wait);
 }
 
 static double pass_cycles(const Chip *chip, const Tiling *t, const Effort *effort, int resident) {
@@ -220,9 +229,11 @@ static double pass_cycles(const Chip *chip, const Tiling *t, const Effort *effor
   double iterations = (double)t->step[STREAM_AXIS] + t->warm_up;
   if (blocks > INT32_MAX) return INFINITY;
   if (waves <= 1) return iterations * iteration_cycles(t, effort, ceil(each), 1);
-  // Tiles at the edges take longer, so the last wave is ragged even if it is full.
-  double rounds = (ceil(waves) + waves) / 2 + 0.1;
-  return rounds * iterations * iteration_cycles(t, effort, resident, edge_share(t));
+  // Tiles at the edges take longer, and one of them may start late. So the last wave is ragged even if it is
+  // full.
+  double usual = iteration_cycles(t, effort, resident, edge_share(t));
+  double slower = iteration_cycles(t, effort, resident, 1) - usual;
+  return iterations * (((ceil(waves) + waves) / 2 + 0.1) * usual + slower);
 }
 
 static int most_registers(const Tiling *t) {
@@ -255,12 +266,13 @@ static int64_t best_planes(const Chip *chip, Tiling *t, const Effort *effort, in
 }
 
 double estimate_tiled(const Chip *chip, Tiling *t, int planes, bool replayed) {
-  enum { SPILL_PENALTY = 3 };
+  enum { SPILL_PENALTY = 8, FILL_CYCLES = 3500 }; // before a stream has its code and its first plane
   int needed = estimate_registers(t), resident = resident_blocks(chip, t, needed);
   if (!resident) return INFINITY;
   Effort effort = effort_of(chip, t);
   tiling_cut(t, planes > 0 || !t->shape.streams ? planes : best_planes(chip, t, &effort, resident));
   double spills = 1 + SPILL_PENALTY * fmax(0, (double)needed / most_registers(t) - 1);
-  double cycles = START_CYCLES + spills * pass_cycles(chip, t, &effort, resident);
+  double cycles =
+      START_CYCLES + t->shape.streams * FILL_CYCLES + spills * pass_cycles(chip, t, &effort, resident);
   return replayed ? cycles : slowest(cycles, LAUNCH_CYCLES);
 }

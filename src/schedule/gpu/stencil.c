@@ -278,15 +278,18 @@ static bool is_first_store(const Round *round, int tap, bool of_its_slice) {
   return true;
 }
 
+static bool is_routine(const IrNode *node) {
+  return node->op == IR_DIV || node->op == IR_SQRT || node->op == IR_IDIV || node->op == IR_IMOD ||
+         (node->op >= IR_POW && !ir_is_statement(node));
+}
+
 static int work_of(const IrNode *node) {
   enum { LOOP_ROUNDS = 16 };
   int width = node->type == IR_F32 || node->type == IR_BOOL ? 1 : 2, times = node->scope ? LOOP_ROUNDS : 1;
   if (ir_ops[node->op].class == IR_LEAF || node->op == IR_NEG || node->op == IR_ABS) return 0;
   if (node->op == IR_DIV || node->op == IR_SQRT || node->op == IR_RSQRT) return 12 * width * times;
   if (node->op == IR_POW) return 120 * width * times;
-  bool long_routine =
-      node->op == IR_IDIV || node->op == IR_IMOD || (node->op > IR_POW && !ir_is_statement(node));
-  return (long_routine ? 30 : 1) * width * times;
+  return (is_routine(node) ? 30 : 1) * width * times;
 }
 
 // Keeps the operands that flattening kept, and the reads and lookups that the results need.
@@ -300,11 +303,14 @@ static void finish_stencil(Stencil *stencil, const Cut *cut, const IrFunction *f
   stencil->total = true;
   VEC_EACH (statement, function->body) stencil->total &= !uses[statement->id];
 
-  VEC_EACH (node, function->nodes) stencil->work += uses[node->id] ? work_of(node) : 0;
+  VEC_EACH (node, function->nodes) {
+    if (!uses[node->id]) continue;
+    stencil->work += work_of(node);
+    stencil->routines += is_routine(node);
+  }
 
   Bindings bindings;
   stencil->function = pass_flatten(function, &bindings);
-  stencil->digest = ir_digest(stencil->function);
   VEC_EACH (binding, bindings) {
     Operand operand = cut->operands.at[binding.param];
     operand.binding = binding;

@@ -51,12 +51,12 @@ typedef struct {
 typedef struct {
   Box box;
   IrFunction *function; // flattened; result k is the value of write k
-  Digest digest;        // of the function
   VEC(Operand) operands;
   VEC(Read) reads;
   VEC(Write) writes;
   VEC(const Tap *) lookups; // loads of any other form, which the function makes from memory by itself
   int work;                 // per point, in f32 additions
+  int routines;             // divisions and the like: each branches, so a thread does nothing else meanwhile
   bool total;               // it is harmless to run outside its box
 } Stencil;
 
