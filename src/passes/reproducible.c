@@ -18,7 +18,9 @@ typedef struct {
 } Sum;
 typedef VEC(Sum) Sums;
 
-static bool is_float_sum(const IrNode *carry) { return carry->imm.i == IR_SUM && carry->type == IR_F64; }
+static bool is_float_sum(const IrNode *carry) {
+  return carry->scope->op == IR_EACH && carry->imm.i == IR_SUM && carry->type == IR_F64;
+}
 
 static bool writes_fields(const IrNode *loop) {
   VEC_EACH (statement, loop->loop->body)

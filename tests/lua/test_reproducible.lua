@@ -62,3 +62,19 @@ t.test("the ends of the floats", function()
   t.equal(sum(u, 0.0), 0 / 0)
   t.equal(sum(weft.grid { x = 0, y = 3 }:field(x, y), 2.5), 2.5)
 end)
+
+t.test("the sums of an inner parallel loop run in index order", function()
+  local rows = weft.kernel "rows" { u = { x, y }, function(u)
+    for j in weft.each(y) do
+      local s = 0.0
+      for i in weft.each(x) do s = s + u[i][j] end
+      u[1][j] = s
+    end
+  end }:with { reproducible = true }
+  for _, order in ipairs { "x y", "y x" } do
+    local u, plain = field(order, awkward), 0.0
+    rows(u)
+    for i = 1, 61 do plain = plain + awkward(i, 5) end
+    t.equal(u[1][5], plain)
+  end
+end)
