@@ -170,6 +170,42 @@ local function swap(w, a, b)
   return a
 end
 
+-- Plain loops along one axis: a row's sum, running sums, a product, or a copy from a coarser grid.
+local function along_axis(w)
+  local target, source = alike(w)
+  local along = target and pick { 1, math.random(#target.axes) }
+  local dimension = target and target.axes[along].dimension
+  if not dimension then return nil end
+  local shape, names, ranges = pick { "sum", "running", "product", "coarse" }, {}, {}
+  for n, axis in ipairs(target.axes) do
+    if n ~= along or shape == "product" or shape == "coarse" then
+      names[#names + 1], ranges[#ranges + 1] = "b" .. n, range_text(axis)
+    end
+  end
+  if #names == 0 then return nil end
+  local function cell(field, index)
+    return field.name ..
+      joined(field.axes, function(_, n) return ("[%s]"):format(n == along and index or "b" .. n) end, "")
+  end
+  local point = expressions.is_integer_cell(target.cell) and "" or ".0"
+  local function small(value) return ("math.max(math.min(%s, 99%s), 0%s)"):format(value, point, point) end
+
+  w:line("for %s in weft.each(%s) do", table.concat(names, ", "), table.concat(ranges, ", "))
+  if shape == "coarse" then
+    w:line("  %s = %s", cell(target), cell(source, ("(b%d + 1) // 2"):format(along)))
+  else
+    local header = shape == "sum" and "k in weft.each(%s)" or pick { "k = 1, #%s", "k = #%s, 1, -1" }
+    w:line("  local sum = 0%s", point)
+    w:line("  for %s do", header:format(dimension))
+    w:line("    sum = sum + %s", small(cell(pick { source, source, target }, "k")))
+    if shape == "running" then w:line("    %s = %s", cell(target, "k"), small "sum - 50") end
+    w:line "  end"
+    if shape ~= "running" then w:line("  %s = %s", cell(target, shape == "sum" and "1"), small "sum - 200") end
+  end
+  w:line "end"
+  return true
+end
+
 local function bulk(w)
   local a, b = alike(w)
   if not a then return nil end
@@ -193,7 +229,7 @@ local time_loop
 
 local STAGES = {
   { 8, function(w) return parallel_loop(w) end }, { 1.5, boundary }, { 2, temp }, { 1, swap }, { 0.4, bulk },
-  { 1.5, inner_call }, { 1, function(w) return time_loop(w) end },
+  { 1.5, inner_call }, { 2, along_axis }, { 1, function(w) return time_loop(w) end },
 }
 table.move(STAGES, 1, #STAGES, 1, statements.GRID)
 
