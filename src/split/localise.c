@@ -87,7 +87,7 @@ static IrNode *localise_node(IrRewriter *r, IrNode *node) {
 }
 
 static IrNode **declare_slot(IrFunction *f, const IrNode *input, const Share *share) {
-  IrArray array = {.cell = share->whole.cell, .rank = share->whole.rank};
+  IrArray array = {.cell = share->whole.cell, .rank = share->whole.rank, .unit_axis = -1};
   IrNode **params = ARENA_NEW(f->arena, IrNode *, 1 + array.rank);
   params[0] = ir_param(f, IR_ARRAY, arena_copy(f->arena, &array, sizeof array));
   params[0]->name = input->name;

@@ -39,11 +39,14 @@ local OTHERS = {
   "if step % 5 == 0 then for i, j in weft.each(x, y) do total = total + w[x:clamp(i - 1)][j] end end",
 }
 
-local function generate()
+local FAR_READ = "for i, j in weft.each(x, y) do u[i][j] = (u[x:clamp(i - 1)][j] + v[#x - i + 1][j]) % 97 end"
+
+local function generate(seed)
   local kinds, lines = { "wrap", "wrap", "inner", "clamp" }, {}
   local edges = { pick(kinds), pick(kinds) }
   for _ = 1, math.random(3) do
     lines[#lines + 1] = loop(math.random(8) == 1 and { pick(kinds), pick(kinds) } or edges)
+    if seed % 10 == 2 then lines[#lines + 1] = FAR_READ end
     if math.random(3) == 1 then lines[#lines + 1] = pick(OTHERS) end
   end
   return ([[
@@ -59,8 +62,8 @@ local function generate()
     end }:with { schedule = { overlap = %s } }]]):format(table.concat(lines, "\n        "), math.random(3) > 1)
 end
 
-local function run(kernel, sizes, calls, split)
-  local grid, arguments, outcome = weft.grid(sizes, { split = split }), {}, {}
+local function run(kernel, sizes, calls, options)
+  local grid, arguments, outcome = weft.grid(sizes, options), {}, {}
   for n = 1, 3 do arguments[n] = grid:field(x, y):fill(function(i, j) return (i * 7 + j * 13 * n) % 31 end) end
   arguments[4] = grid:field(x):fill(function(i) return i % 5 end)
   for _, steps in ipairs(calls) do
@@ -75,11 +78,12 @@ end
 
 for seed = tonumber(arg[2]), tonumber(arg[3]) do
   math.randomseed(seed)
-  local text = generate()
+  local text = generate(seed)
   local kernel = assert(load(text))(weft)
   local sizes = { x = math.random(5, 70), y = math.random(25, 70) }
   local calls = { math.random(13), 1, math.random(13) }
-  local agree = run(kernel, sizes, calls, arg[1]) == run(kernel, sizes, calls, "")
-  assert(agree, ("seed %d differs:\n%s"):format(seed, text))
+  local order = seed % 2 == 0 and "y x" or "x y"
+  local split = run(kernel, sizes, calls, { split = arg[1], order = order })
+  assert(split == run(kernel, sizes, calls, { split = "" }), ("seed %d differs:\n%s"):format(seed, text))
   print("ok " .. seed)
 end
