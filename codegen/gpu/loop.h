@@ -37,6 +37,7 @@ typedef struct {
   int most_threads, least_blocks;
   bool wide;
 
+  int batch;                     // the most rounds of an inner loop whose loads are made together
   int rows, row_axis;            // a thread computes so many cells along that axis
   bool adjacent;                 // or else they lie a tile's width in threads apart
   bool has_neighbours[MAX_RANK]; // iterations along that axis read the same cells

@@ -212,12 +212,12 @@ static int least_blocks(const GpuLoop *g, const IrFunction *f, bool streams) {
   return is_heavy && g->most_threads == GPU_USUAL_THREADS && f->nodes.count <= SQUEEZED_NODES ? 3 : 0;
 }
 
-// Jammed rows leave too few registers for a long batch of wide loads. 0 leaves it to the pass.
+// Jammed rows leave too few registers for a long batch of wide loads.
 static int usual_batch(const GpuLoop *g, const IrFunction *f, bool streams) {
-  enum { SHORTER = 8 };
+  if (!streams) return SHORT_BATCH;
   VEC_EACH (n, live_statements(f))
-    if (g->rows > 1 && streams && n->op == IR_LOAD && n->type != IR_F32) return SHORTER;
-  return 0;
+    if (g->rows > 1 && n->op == IR_LOAD && n->type != IR_F32) return LONG_BATCH;
+  return LONGEST_BATCH;
 }
 
 // Old cells that need no snapshot are the array itself. Saying so lets its pointer be `restrict`.
@@ -265,8 +265,8 @@ GpuLoop *gpu_lower(Arena *arena, const Variant *variant, GpuShape shape) {
   g->sweeps = streams && g->rank && g->rows == 1 && count_loops(f) > 1;
   g->least_blocks = least_blocks(g, f, streams);
   if (g->rows > 1) f = pass_jam_rows(f, g->row_axis, g->rows, g->adjacent);
-  if (!g->is_simple)
-    f = pass_batch_rounds(f, shape.batch ? shape.batch : usual_batch(g, f, streams), streams);
+  g->batch = shape.batch ? shape.batch : usual_batch(g, f, streams);
+  if (!g->is_simple) f = pass_batch_rounds(f, g->batch, shape.batch);
   g->function = pass_flatten(f, &g->bindings);
   g->loop = g->function->body.count ? g->function->body.at[0] : NULL;
   if (!g->loop) g->rank = 0;

@@ -5,9 +5,7 @@
 #include "passes/place.h"
 
 // Limits on one batch. Costs are as place.h counts them.
-enum { LONGEST_BATCH = 16, LONG_BATCH = 8, MOST_LOADS = 112, HIGHEST_COST = 800, LARGEST_FUNCTION = 3000 };
-// Where heavy arithmetic hides the wait, registers are better spent on more threads.
-enum { SHORT_BATCH = 4 };
+enum { MOST_LOADS = 112, HIGHEST_COST = 800, LARGEST_FUNCTION = 3000 };
 
 typedef struct {
   int *rounds; // by id of a FOR: how many make a batch, or 0
@@ -173,10 +171,9 @@ static IrNode *load_first(IrRewriter *r, IrNode *node) {
   return r->map[node->id] ? r->map[node->id] : ir_copy(r, node);
 }
 
-IrFunction *pass_batch_rounds(const IrFunction *f, int rounds, bool streams) {
+IrFunction *pass_batch_rounds(const IrFunction *f, int most, bool is_asked) {
   Batching batching = {.rounds = ARENA_NEW(f->arena, int, f->nodes.count)};
-  int most = rounds ? rounds : streams ? LONGEST_BATCH : SHORT_BATCH;
-  if (f->nodes.count <= LARGEST_FUNCTION) choose(&batching, place(f).body, most, rounds);
+  if (f->nodes.count <= LARGEST_FUNCTION) choose(&batching, place(f).body, most, is_asked);
   f = pass_forward_loads(ir_rewrite(f, unroll, &batching));
   return ir_rewrite(f, load_first, (void *)find_late_values(f));
 }

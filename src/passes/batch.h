@@ -6,9 +6,12 @@
 
 enum { FOR_KEEP_ROLLED = 1 }; // in the imm of a FOR: unrolling it further would only cost registers
 
+// Where heavy arithmetic hides the wait, registers are better spent on more threads: it takes short batches.
+enum { SHORT_BATCH = 4, LONG_BATCH = 8, LONGEST_BATCH = 16 };
+
 // Unrolls the innermost FOR loops of a variant, makes each load once, and moves the loads to the top of the
-// body. `rounds` is a power of two, or 0 to let each loop's size decide, and whether it `streams`.
-IrFunction *pass_batch_rounds(const IrFunction *f, int rounds, bool streams);
+// body. `most` is a power of two. A large loop takes fewer rounds, unless that number `is_asked` for.
+IrFunction *pass_batch_rounds(const IrFunction *f, int most, bool is_asked);
 
 // Are all its FOR loops light, and fit for long batches? Then a few threads can keep the memory busy.
 bool streams_in_batches(const IrFunction *f);

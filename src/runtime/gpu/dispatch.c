@@ -365,9 +365,7 @@ static void tell_tuner(const Arguments *a, const Schedule *asked) {
                              .rows = loop->is_simple ? loop->rows : 0});
   if (!loop->is_simple)
     schedule_chosen((Schedule){
-        .batch = asked->batch > 0 ? asked->batch
-                 : loop->sweeps   ? 16
-                                  : 4,
+        .batch = asked->batch > 0 ? asked->batch : loop->batch,
         .resident = loop->sweeps ? (int)(a->tiles.blocks * a->tiles.threads / GPU_PROCESSORS) : 0});
 }
 

@@ -74,3 +74,29 @@ void gpu_kernel_release(Device *device, const GpuKernel *kernel) {
   gpu_issue_held();
   if (kernel) cache_release(&((Gpu *)device)->compiler, kernel->key);
 }
+
+typedef struct {
+  Arena arena;
+  Dialect platform;
+  GpuWriter *write;
+  const void *data;
+  const char *source;
+} Writing;
+
+static void write_source(void *data) {
+  Writing *w = data;
+  w->source = w->write(&w->arena, w->platform, w->data);
+}
+
+const GpuKernel *gpu_kernel_kept(Gpu *gpu, GpuKernel *_Atomic *kept, GpuWriter *write, const void *data,
+                                 Error *error) {
+  GpuKernel *kernel = *kept, *none = NULL;
+  if (kernel) return kernel;
+  Writing w = {.platform = gpu->platform, .write = write, .data = data};
+  bool ok = arena_protect(&w.arena, write_source, &w, error) &&
+            gpu_kernels_obtain(&gpu->device, &w.source, &kernel, 1, error);
+  arena_free(&w.arena);
+  if (!ok) return NULL;
+  if (!atomic_compare_exchange_strong(kept, &none, kernel)) gpu_kernel_release(&gpu->device, kernel);
+  return *kept;
+}

@@ -105,34 +105,15 @@ static void cut(Shape *s, int to_bytes, int from_bytes, int64_t most_cells, Move
   }
 }
 
-typedef struct {
-  Arena arena;
-  Dialect platform;
-  int to_bytes, from_bytes;
-  const char *source;
-} Writing;
-
-static void write_source(void *data) {
-  Writing *w = data;
-  w->source = mover_source(&w->arena, w->platform, w->to_bytes, w->from_bytes);
-}
-
-static const GpuKernel *mover(Gpu *gpu, Cell to, Cell from, Error *error) {
-  GpuKernel *_Atomic *kept = &gpu->movers[to][to != from];
-  GpuKernel *kernel = *kept, *none = NULL;
-  if (kernel) return kernel;
-  Writing w = {.platform = gpu->platform, .to_bytes = cell_bytes(to), .from_bytes = cell_bytes(from)};
-  bool ok = arena_protect(&w.arena, write_source, &w, error) &&
-            gpu_kernels_obtain(&gpu->device, &w.source, &kernel, 1, error);
-  arena_free(&w.arena);
-  if (!ok) return NULL;
-  if (!atomic_compare_exchange_strong(kept, &none, kernel)) gpu_kernel_release(&gpu->device, kernel);
-  return *kept;
+static const char *write_mover(Arena *arena, Dialect platform, const void *data) {
+  const Cell *cells = data;
+  return mover_source(arena, platform, cell_bytes(cells[0]), cell_bytes(cells[1]));
 }
 
 static bool launch_mover(Queue *queue, Cell to, Cell from, Shape *shape, Move move, Error *error) {
   Gpu *gpu = gpu_of(queue);
-  const GpuKernel *kernel = mover(gpu, to, from, error);
+  const GpuKernel *kernel =
+      gpu_kernel_kept(gpu, &gpu->movers[to][to != from], write_mover, (Cell[]){to, from}, error);
   if (!kernel) return false;
   int64_t processors = gpu->traits.processors, most_cells = (int64_t)MOVER_THREADS * MOVER_CELLS_EACH;
   while (most_cells > MOVER_THREADS && shape->cells / most_cells < 2 * processors) most_cells /= 2;

@@ -109,6 +109,11 @@ bool gpu_redeem(Queue *queue, Word *values, Error *error);
 
 extern const Compiler gpu_compiler;
 
+// A kernel of weft's own, which is made on first use and then kept.
+typedef const char *GpuWriter(Arena *arena, Dialect platform, const void *data);
+const GpuKernel *gpu_kernel_kept(Gpu *gpu, GpuKernel *_Atomic *kept, GpuWriter *write, const void *data,
+                                 Error *error);
+
 bool gpu_build(Device *device, Variant *const *variants, int count, Error *error);
 void gpu_forget(Device *device, Variant *variant);
 bool gpu_foresee(Device *device, const Dispatch *dispatch, Error *error);

@@ -4,33 +4,16 @@
 
 #include "runtime/gpu/private.h"
 
-typedef struct {
-  Arena arena;
-  Dialect platform;
-  const char *source;
-} Writing;
-
-static void write_source(void *data) {
-  Writing *w = data;
-  w->source = calculator_source(&w->arena, w->platform);
-}
-
-static const GpuKernel *calculator(Gpu *gpu, Error *error) {
-  if (gpu->calculator) return gpu->calculator;
-  Writing w = {.platform = gpu->platform};
-  GpuKernel *kernel, *none = NULL;
-  bool ok = arena_protect(&w.arena, write_source, &w, error) &&
-            gpu_kernels_obtain(&gpu->device, &w.source, &kernel, 1, error);
-  arena_free(&w.arena);
-  if (ok && !atomic_compare_exchange_strong(&gpu->calculator, &none, kernel))
-    gpu_kernel_release(&gpu->device, kernel);
-  return ok ? gpu->calculator : NULL;
+static const char *write_calculator(Arena *arena, Dialect platform, const void *unused) {
+  (void)unused;
+  return calculator_source(arena, platform);
 }
 
 bool gpu_run_formula(Queue *queue, Error *error) {
   GpuQueue *q = (GpuQueue *)queue;
   if (!q->formula.count) return true;
-  const GpuKernel *kernel = calculator(gpu_of(queue), error);
+  Gpu *gpu = gpu_of(queue);
+  const GpuKernel *kernel = gpu_kernel_kept(gpu, &gpu->calculator, write_calculator, NULL, error);
   GpuLink link = gpu_link(queue, NULL);
   GpuGrid grid = {.blocks = {1, 1, 1}, .threads = {1, 1, 1}, .waits = true};
   bool ok = kernel && gpu_launch(queue, kernel, &grid,
