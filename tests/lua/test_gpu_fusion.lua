@@ -18,6 +18,7 @@ local function case(name, declarations, types)
   local ranges, body = {}, declarations[1]
   for n = 1, debug.getinfo(body, "u").nparams - 1 do ranges[n] = declarations[debug.getlocal(body, n)] end
   cases[#cases + 1] = { name = name, ranges = ranges, types = types, kernel = weft.kernel(name)(declarations) }
+  cases[name] = cases[#cases]
 end
 
 case("insulated faces", {
