@@ -206,6 +206,20 @@ local function along_axis(w)
   return true
 end
 
+-- Sequential code hands out numbers with an atomic, and so relies on its old values.
+local function tickets(w)
+  local field, name = w.place.level == 0 and w:find(is_grid_field), w:fresh "k"
+  local dimension = field and field.axes[1].dimension
+  if not dimension then return nil end
+  w:line("for %s = 1, math.min(#%s, 12) do", name, dimension)
+  w:block({}, function()
+    w:declare { name = name, type = "int", bits = expressions.INDEX_BITS, dimension = dimension, below = 0, above = 0 }
+    local indices = joined(field.axes, function(axis) return expressions.index(w, axis, 0) end, "][")
+    w:line("%s[%s] = weft.atomic_add(bins, %d, 1) %% 50", field.name, indices, math.random(6))
+  end)
+  return true
+end
+
 local function bulk(w)
   local a, b = alike(w)
   if not a then return nil end
@@ -229,7 +243,7 @@ local time_loop
 
 local STAGES = {
   { 8, function(w) return parallel_loop(w) end }, { 1.5, boundary }, { 2, temp }, { 1, swap }, { 0.4, bulk },
-  { 1.5, inner_call }, { 2, along_axis }, { 1, function(w) return time_loop(w) end },
+  { 1.5, inner_call }, { 2, along_axis }, { 0.5, tickets }, { 1, function(w) return time_loop(w) end },
 }
 table.move(STAGES, 1, #STAGES, 1, statements.GRID)
 

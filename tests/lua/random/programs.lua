@@ -56,6 +56,7 @@ end
 local function choose_options(traits)
   local options, knobs = { traits.exact and "exact = true" or nil }, {}
   if not traits.exact and chance(0.1) then options[#options + 1] = "reproducible = true" end
+  if not traits.exact and chance(0.1) then options[#options + 1] = "trap_nan = true" end
   if chance(0.1) then options[#options + 1] = 'precision = "f64"' end
   if chance(traits.is_plain and 0.8 or 0.4) then knobs[1] = "fuse = " .. tostring(chance(0.9)) end
   for _, knob in ipairs(KNOBS) do
