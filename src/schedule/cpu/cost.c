@@ -38,6 +38,7 @@ typedef struct {
   Skew skews[MAX_RANK];
   int sweeps, cell_bytes; // of its widest cells
   double work, rows;      // cycles
+  double pairing;         // cycles that `work` saves by doing planes in pairs
   double touched;         // bytes, summed over sweeps
   double bytes;           // in all stores
   double traffic;         // bytes that must come and go, if each cell does so once
@@ -181,7 +182,10 @@ static Workload measure(Arena *scratch, const Script *script, const Machine *mac
       const Stage *stage = sweep_stage(script, sweep);
       touched = traffic[i] = sweep->twin < i ? traffic[sweep->twin] : stage_traffic(chain, stage, iterations);
       work[i] = iterations * machine->iteration_cycles(stage);
-      if (sweep->fetches && machine_prefetches(machine, load.bytes)) work[i] += unpaired_price(chain, stage);
+      if (sweep->fetches && machine_prefetches(machine, load.bytes))
+        work[i] += unpaired_price(chain, stage);
+      else
+        load.pairing += unpaired_price(chain, stage);
       load.reduces |= stage->may_close;
       load.rows += stage_rows_price(stage, machine);
     } else {
@@ -545,6 +549,8 @@ static void consider_rounds(const Workload *load, int axis, int threads, bool va
   double moved =
       load->touched * byte_price(load->machine, load->bytes / threads, threads) + layers_price(load, tiles);
   moved *= 1 + RUN_START / run_bytes(load, &tiles);
+  if (load->bytes > (double)load->machine->shared_cache)
+    moved += load->pairing; // every sweep waits for memory
   double share = fmin(1, (double)ceil_div(extent, threads) / (double)skew->busy);
   double cycles = share * (load->work + load->rows + moved) + (1 + valleys) * load->sweeps * CALL +
                   (phases + 1) * barrier_price(load->machine) + exchange;
