@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { READ_RUN = 64, WRITTEN_RUN = 16 }; // cells
+enum { READ_RUN = 64, WRITTEN_RUN = 16, RAGGED_RUN = 64 }; // cells
 enum { SECTOR_BYTES = 32, BLOCKS_PER_PROCESSOR = 64 };
 
 typedef struct {
@@ -81,10 +81,17 @@ static void lengthen_runs(Shape *s, bool read, int64_t run, int64_t most_cells) 
   }
 }
 
+// Do the target's rows begin inside sectors? Then each run writes two of them in part, which is slow.
+static bool has_ragged_rows(const Shape *s) {
+  for (int a = 1; a < s->rank; a++)
+    if (s->axes[a].to_stride % s->axes[0].grain) return true;
+  return false;
+}
+
 static void cut(Shape *s, int to_bytes, int from_bytes, int64_t most_cells, Move *move) {
   s->axes[s->read_order[0]].grain = SECTOR_BYTES / from_bytes;
   s->axes[0].grain = SECTOR_BYTES / to_bytes;
-  lengthen_runs(s, false, WRITTEN_RUN, most_cells);
+  lengthen_runs(s, false, has_ragged_rows(s) ? RAGGED_RUN : WRITTEN_RUN, most_cells);
   lengthen_runs(s, true, READ_RUN, most_cells);
   for (int a = 0; a < s->rank; a++) widen(s, &s->axes[a], most_cells, most_cells);
 
