@@ -138,8 +138,9 @@ function M.summary(rows)
   if not worst_row then return nil end
   local lowest = ("The lowest ratio is %.2fx, for %s at %s."):format(worst, M.label(worst_row), worst_row.extents)
   if count == 0 then return lowest end
-  return ("Over %d headline rows beyond cache, the geometric mean is %.2fx the fastest peer, or %.2fx with the best "
-    .. "schedules.\n%s"):format(count, math.exp(default_logs / count), math.exp(best_logs / count), lowest)
+  local tuned = best_logs > default_logs and (", or %.2fx with the best schedules"):format(math.exp(best_logs / count))
+  return ("Over %d headline rows beyond cache, the geometric mean is %.2fx the fastest peer%s.\n%s")
+    :format(count, math.exp(default_logs / count), tuned or "", lowest)
 end
 
 return M
