@@ -3,6 +3,7 @@
 
 enum {
   LIGHT_CYCLES = 300,
+  LIGHT_NODES = 300, // for a body with loops, whose cycles say little of its size
   HEAVY_CYCLES = 400,
   COLUMNS_IN_CACHE = 32, // each holds a cache line of every field for several rounds
   LARGEST_PAIRED = 120,  // float operations in code that is worth having twice
@@ -188,7 +189,7 @@ static void turn_lanes(Lowered *code, const IrFunction *flat, CpuIsa isa) {
   simd->lanes = 1;
   IrFunction *f = pass_turn_lanes(pass_walk(flat, simd));
   simd->lanes = isa_vector_bytes(isa) / 8;
-  simd->is_light = flat->nodes.count <= LIGHT_CYCLES;
+  simd->is_light = flat->nodes.count <= LIGHT_NODES;
   simd->has_loops = false;
   code->lane_bytes = 8;
   code->halves = 1;

@@ -7,25 +7,26 @@ enum { MOST_VECTORS = 3 };
 
 // The cells that neighbouring loads read between them.
 struct Stretch {
-  Place origin;            // of its first vector
+  LanePlace origin;        // of its first vector
   int64_t lowest, highest; // offsets of the loads, from the origin
   int last_id, loads;
   bool pays;
   Value vectors[MOST_VECTORS];
 };
 
-bool find_place(const IrNode *access, Place *place) {
+bool find_place(const IrNode *access, LanePlace *place) {
   if (!access || (access->op != IR_LOAD && access->op != IR_STORE)) return false;
   const IrNode *ramp = access->in[1];
   if (simd_array(access)->op != IR_PARAM || ramp->op != IR_RAMP) return false;
   const IrNode *index = ramp->in[0], *constant = index->op == IR_ADD ? index->in[1] : index;
-  *place = (Place){access->in[0], index, ramp->in[1], 0};
+  *place = (LanePlace){access->in[0], index, ramp->in[1], 0};
   if (constant->op == IR_CONST && constant->imm.i == (int32_t)constant->imm.i)
-    *place = (Place){access->in[0], constant == index ? NULL : index->in[0], ramp->in[1], constant->imm.i};
+    *place =
+        (LanePlace){access->in[0], constant == index ? NULL : index->in[0], ramp->in[1], constant->imm.i};
   return true;
 }
 
-static bool find_dense_place(const IrNode *access, Place *place) {
+static bool find_dense_place(const IrNode *access, LanePlace *place) {
   return access && ir_is_access(access) && simd_is_dense(access->in[1]) && find_place(access, place);
 }
 
@@ -39,7 +40,7 @@ int step_of(const Shifter *shifter, const IrNode *node) {
 static int64_t aligned_offset(const Shifter *shifter) {
   VEC_EACH (result, shifter->code->function->results)
     if (ir_is_float(result->type)) return 0;
-  Place place = {0};
+  LanePlace place = {0};
   VEC_EACH (step, *shifter->steps)
     if (step->node && step->node->op == IR_STORE && find_dense_place(step->node, &place)) break;
   return place.offset;
@@ -53,12 +54,12 @@ bool holds_back(const Step *step, const IrNode *array) {
 }
 
 // The stretch that begins with this load. It takes in later ones for as long as they fit in its vectors.
-static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, Place first) {
+static Stretch *begin_stretch(Jit *j, Shifter *shifter, const IrNode *load, LanePlace first) {
   const Steps *steps = shifter->steps;
   int64_t phase = aligned_offset(shifter), low = first.offset, high = first.offset;
   Stretch *stretch = ARENA_NEW(j->arena, Stretch, 1);
   int at = step_of(shifter, load);
-  for (Place next; at < steps->count && !holds_back(steps->at[at], simd_array(load)); at++) {
+  for (LanePlace next; at < steps->count && !holds_back(steps->at[at], simd_array(load)); at++) {
     const IrNode *node = steps->at[at]->node;
     if (!find_place(node, &next) || node->op != IR_LOAD || !same_line(next, first)) continue;
     int64_t lower = min64(low, next.offset), higher = max64(high, next.offset);
@@ -87,7 +88,7 @@ static bool pays(const Shifter *shifter, const Stretch *stretch, bool is_masked)
   return true;
 }
 
-static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place place, bool is_masked) {
+static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, LanePlace place, bool is_masked) {
   VEC_EACH (stretch, shifter->stretches) {
     int64_t offset = place.offset - stretch->origin.offset;
     if (same_line(stretch->origin, place) && load->id <= stretch->last_id && offset >= stretch->lowest &&
@@ -99,7 +100,8 @@ static Stretch *stretch_for(Jit *j, Shifter *shifter, const IrNode *load, Place 
   return stretch;
 }
 
-// The lanes of a vector that lie between the first cell that is needed and the last, or NULL for all.
+// The lanes of a vector that lie between the first cell that is needed and the last, or NULL for all. Taking
+// a bit for each cell of the stretch, those run from `lowest` to `highest` plus the lanes that are live.
 static Value needed_lanes(Jit *j, const Stretch *stretch, int vector, Value mask) {
   int64_t all = ((int64_t)1 << j->lanes) - 1, from_lowest = -((int64_t)1 << stretch->lowest);
   Type type = j->vector[IR_BOOL];
@@ -144,7 +146,7 @@ static Value vector_in(Jit *j, Stretch *stretch, int vector, Access access, int6
 }
 
 Value shifted_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *access) {
-  Place place;
+  LanePlace place;
   bool fills_a_line = j->isa == ISA_AVX512 && j->lanes * cell_bytes(access->cell) == isa_vector_bytes(j->isa);
   if (!fills_a_line || access->cell == CELL_U8 || !find_dense_place(load, &place)) return NULL;
   Stretch *stretch = stretch_for(j, shifter, load, place, access->mask);

@@ -23,15 +23,15 @@ typedef struct {
 typedef struct {
   const IrNode *array, *base, *stride;
   int64_t offset;
-} Place;
+} LanePlace;
 
-static inline bool same_line(Place a, Place b) {
+static inline bool same_line(LanePlace a, LanePlace b) {
   return a.array == b.array && a.base == b.base && a.stride == b.stride;
 }
 
 // ---- shifted.c
 
-bool find_place(const IrNode *access, Place *place);
+bool find_place(const IrNode *access, LanePlace *place);
 int step_of(const Shifter *shifter, const IrNode *node);
 bool holds_back(const Step *step, const IrNode *array); // must a load from the array stay after this step?
 

@@ -48,7 +48,7 @@ static Value picked(Jit *j, IrType type, const Value *vectors, int count, Value 
 
 static Members find_members(const Shifter *shifter, const IrNode *load) {
   Members members = {0};
-  Place first, next;
+  LanePlace first, next;
   find_place(load, &first);
   for (int at = step_of(shifter, load); at < shifter->steps->count && members.count < MOST_MEMBERS; at++) {
     const IrNode *node = shifter->steps->at[at]->node;
@@ -164,7 +164,7 @@ Operand spaced_load(Jit *j, Shifter *shifter, const IrNode *load, const Access *
                     Value lanes) {
   int64_t step = access->subscript.step;
   bool may_be_close = step ? step > 1 && step <= MOST_VECTORS : shifter->code->simd.is_light;
-  if (!may_be_close || !fills_registers(j, access->cell) || !find_place(load, &(Place){0}))
+  if (!may_be_close || !fills_registers(j, access->cell) || !find_place(load, &(LanePlace){0}))
     return (Operand){0};
   if (!early_load(shifter, load).value)
     load_early(

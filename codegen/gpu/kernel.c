@@ -104,7 +104,7 @@ static void flush_bins(Printer *p) {
 // The last two arguments of reduce_block and reduce_grid.
 static const char *identity_and_operator(Printer *p, const IrNode *carry) {
   Arena *arena = p->source->arena;
-  IrReduction reduction = (IrReduction)carry->imm.i;
+  IrReduction reduction = ir_reduction_of(carry);
   const char *type = c_type(carry->type), *name = source_name(p->source, NULL, "combine");
   source_line(
       p->source, "const auto %s = [](%s a, %s b) -> %s { return %s; };", name, type, type, type,

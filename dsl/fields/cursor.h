@@ -27,5 +27,5 @@ static inline int64_t cursor_cell(const Cursor *cursor) {
 static inline Value cursor_value(const Cursor *cursor) {
   Cell cell = cursor->array->cell;
   return (Value){cell_is_float(cell) ? IR_F64 : IR_I64,
-                 cell_unpack(cell, cursor->array->buffer->data + cursor_cell(cursor) * cell_bytes(cell))};
+                 cell_read_wide(cursor->array->buffer->data, cell, cursor_cell(cursor))};
 }

@@ -170,55 +170,27 @@ static void *reach(lua_State *L, LuaField *field, size_t byte, bool writing) {
   return cell;
 }
 
-typedef union {
-  double f64;
-  float f32;
-  int64_t i64;
-  int32_t i32;
-  uint8_t u8;
-} AnyCell;
-
-Word cell_unpack(Cell cell, const void *from) {
-  switch (cell) {
-  case CELL_F64: return (Word){.f64 = *(const double *)from};
-  case CELL_F32: return (Word){.f64 = *(const float *)from};
-  case CELL_I64: return (Word){.i = *(const int64_t *)from};
-  case CELL_I32: return (Word){.i = *(const int32_t *)from};
-  default: return (Word){.i = *(const uint8_t *)from};
-  }
-}
-
-static void pack(Cell cell, void *to, Word value) {
-  switch (cell) {
-  case CELL_F64: *(double *)to = value.f64; break;
-  case CELL_F32: *(float *)to = (float)value.f64; break;
-  case CELL_I64: *(int64_t *)to = value.i; break;
-  case CELL_I32: *(int32_t *)to = (int32_t)value.i; break;
-  default: *(uint8_t *)to = (uint8_t)value.i; break;
-  }
-}
-
 Word field_load(lua_State *L, LuaField *field, int64_t cell) {
   const Array *array = &field->array;
   int bytes = cell_bytes(array->cell);
   const void *from = reach(L, field, cell * bytes, false);
-  if (from) return cell_unpack(array->cell, from);
-  AnyCell copy;
+  if (from) return cell_read_wide(from, array->cell, 0);
+  Word copy;
   Error error;
   Device *device = array->buffer->device;
   if (!(share_of(array)
             ? split_read(share_of(array), cell, &copy, &error)
             : device->ops->download(device, &copy, array->buffer->data + cell * bytes, bytes, &error)))
     session_raise_error(L, &error);
-  return cell_unpack(array->cell, &copy);
+  return cell_read_wide(&copy, array->cell, 0);
 }
 
 void field_store(lua_State *L, LuaField *field, int64_t cell, Word value) {
   const Array *array = &field->array;
   int bytes = cell_bytes(array->cell);
-  AnyCell copy;
+  Word copy;
   void *to = reach(L, field, cell * bytes, true);
-  pack(array->cell, to ? to : &copy, value);
+  cell_write(to ? to : &copy, array->cell, 0, array->cell == CELL_F32 ? word_f32((float)value.f64) : value);
   if (to) return;
   Error error;
   Device *device = array->buffer->device;

@@ -48,6 +48,5 @@ void field_synchronise(lua_State *L, LuaField *field);
 Word field_load(lua_State *L, LuaField *field, int64_t cell);
 void field_store(lua_State *L, LuaField *field, int64_t cell, Word value);
 
-Word cell_unpack(Cell cell, const void *from);
 void cell_push(lua_State *L, Cell cell, Word value);
 Word cell_check(lua_State *L, Cell cell, int index); // raises if the value there does not fit such a cell

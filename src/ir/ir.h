@@ -129,6 +129,11 @@ Word ir_evaluate(IrOp op, IrType type, IrType operand, Word a, Word b, Word c);
 IrOp ir_reduction_op(IrReduction reduction);
 Word ir_identity(IrReduction reduction, IrType type);
 
+static inline IrReduction ir_reduction_of(const IrNode *carry) { return (IrReduction)carry->imm.i; }
+static inline IrNode *ir_identity_of(IrFunction *f, const IrNode *carry) {
+  return ir_const(f, carry->type, ir_identity(ir_reduction_of(carry), carry->type));
+}
+
 // ---- Queries
 
 static inline bool ir_is_statement(const IrNode *n) { return ir_ops[n->op].class == IR_STATEMENT; }

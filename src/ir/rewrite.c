@@ -76,7 +76,7 @@ void ir_copy_rounds(IrRewriter *r, IrNode *loop, IrNode *counts) {
   VEC_EACH (carry, loop->loop->carries) {
     if (!r->uses[carry->id]) continue;
     IrNode *first = ir_mapped(r, carry->in[0]);
-    r->map[carry->id] = never_changes(carry) ? first : ir_carry(r->to, first, (IrReduction)carry->imm.i);
+    r->map[carry->id] = never_changes(carry) ? first : ir_carry(r->to, first, ir_reduction_of(carry));
     if (!never_changes(carry)) r->map[carry->id]->name = carry->name;
   }
   ir_copy_body(r, loop);

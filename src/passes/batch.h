@@ -2,9 +2,7 @@
 // several.
 #pragma once
 
-#include "ir/ir.h"
-
-enum { FOR_KEEP_ROLLED = 1 }; // in the imm of a FOR: unrolling it further would only cost registers
+#include "passes/passes.h"
 
 // Where heavy arithmetic hides the wait, registers are better spent on more threads: it takes short batches.
 enum { SHORT_BATCH = 4, LONG_BATCH = 8, LONGEST_BATCH = 16 };

@@ -53,7 +53,7 @@ static IrNode *straighten(IrRewriter *r, IrNode *node) {
   VEC_EACH (carry, node->loop->carries) {
     if (!r->uses[carry->id]) continue;
     IrNode *first = ir_mapped(r, carry->in[0]), *step = ir_mapped(r, step_of(carry));
-    copies[carry->id] = ir_carry(f, first, (IrReduction)carry->imm.i);
+    copies[carry->id] = ir_carry(f, first, ir_reduction_of(carry));
     r->map[carry->id] =
         step ? ir_binary(f, IR_ADD, first, ir_binary(f, IR_MUL, counter, step)) : copies[carry->id];
   }

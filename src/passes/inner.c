@@ -83,11 +83,6 @@ IrFunction *pass_choose_parts(const IrFunction *f) {
 }
 
 static bool is_in_parts(const IrNode *node) { return node->op == IR_FOR && node->imm.i & FOR_IN_PARTS; }
-static IrReduction reduction_of(const IrNode *carry) { return (IrReduction)carry->imm.i; }
-
-static IrNode *identity_for(IrFunction *f, const IrNode *carry) {
-  return ir_const(f, carry->type, ir_identity(reduction_of(carry), carry->type));
-}
 
 // Its rounds, as a number that needs no guard and is not negative.
 static IrNode *rounds_of(IrRewriter *r, IrNode *loop) {
@@ -96,7 +91,7 @@ static IrNode *rounds_of(IrRewriter *r, IrNode *loop) {
 }
 
 static IrNode *after_first(IrRewriter *r, const IrNode *carry, IrNode *total) {
-  return ir_binary(r->to, ir_reduction_op(reduction_of(carry)), ir_mapped(r, carry->in[0]), total);
+  return ir_binary(r->to, ir_reduction_op(ir_reduction_of(carry)), ir_mapped(r, carry->in[0]), total);
 }
 
 // ---- Short rows
@@ -135,16 +130,16 @@ static void reduce_parts(IrRewriter *r, IrNode *loop, IrNode *first, int step) {
   IrNode **own = ARENA_NEW(f->arena, IrNode *, carries->count);
   for (int k = 0; k < carries->count; k++)
     if (r->uses[carries->at[k]->id])
-      r->map[carries->at[k]->id] = own[k] = ir_carry(f, identity_for(f, carries->at[k]), IR_LAST);
+      r->map[carries->at[k]->id] = own[k] = ir_carry(f, ir_identity_of(f, carries->at[k]), IR_LAST);
 
   r->map[loop->loop->counter[0]->id] = term;
   is_part ? ir_copy_body(r, loop) : reduce_parts(r, loop, term, 2 * step);
   for (int k = 0; k < carries->count; k++) {
     IrNode *carry = carries->at[k];
     if (!own[k]) continue;
-    ir_set_next(own[k], is_part
-                            ? ir_mapped(r, carry->in[1])
-                            : ir_binary(f, ir_reduction_op(reduction_of(carry)), own[k], r->map[carry->id]));
+    ir_set_next(own[k],
+                is_part ? ir_mapped(r, carry->in[1])
+                        : ir_binary(f, ir_reduction_op(ir_reduction_of(carry)), own[k], r->map[carry->id]));
   }
   ir_close(f, NULL);
   for (int k = 0; k < carries->count; k++)
@@ -229,7 +224,7 @@ static IrNode *make_parallel(IrRewriter *r, IrNode *loop) {
          *each = ir_statement(f, (IrNode){.op = IR_EACH, .count = 1, .in = &rounds});
   r->map[loop->loop->counter[0]->id] = each->loop->counter[0];
   VEC_EACH (carry, loop->loop->carries)
-    if (r->uses[carry->id]) r->map[carry->id] = ir_carry(f, identity_for(f, carry), reduction_of(carry));
+    if (r->uses[carry->id]) r->map[carry->id] = ir_carry(f, ir_identity_of(f, carry), ir_reduction_of(carry));
   ir_copy_body(r, loop);
   VEC_EACH (carry, loop->loop->carries)
     if (r->uses[carry->id]) ir_set_next(r->map[carry->id], ir_mapped(r, carry->in[1]));
@@ -241,7 +236,7 @@ static IrNode *turn(IrRewriter *r, IrNode *node) {
   if (takes_lanes(node)) return make_parallel(r, node);
   if (node->op == IR_FINAL && takes_lanes(node->in[0]->scope)) {
     IrNode *carry = node->in[0], *parts = ir_unary(r->to, IR_FINAL, r->map[carry->id]);
-    return after_first(r, carry, ir_binary(r->to, IR_ACROSS, parts, ir_int(r->to, reduction_of(carry))));
+    return after_first(r, carry, ir_binary(r->to, IR_ACROSS, parts, ir_int(r->to, ir_reduction_of(carry))));
   }
   if (node->op != IR_EACH) return ir_copy(r, node);
   IrNode model = ir_model(r, node);

@@ -25,6 +25,12 @@ IrFunction *pass_share_sums(const IrFunction *f);
 // nest.
 IrFunction *pass_reproducible_sums(const IrFunction *f);
 
+// Bits in the imm of a FOR. Vector IR has more, in simd.h.
+enum {
+  FOR_KEEP_ROLLED = 1, // unrolling it further would only cost registers
+  FOR_IN_PARTS = 2,    // its reductions go in interleaved parts
+};
+
 // Unrolls FOR loops of a few rounds, if the code stays small.
 IrFunction *pass_unroll(const IrFunction *f);
 
@@ -32,7 +38,6 @@ IrFunction *pass_unroll(const IrFunction *f);
 IrFunction *pass_split_choices(const IrFunction *f);
 
 // Marks the inner reductions that a CPU should do in interleaved parts, as inner.c explains.
-enum { FOR_IN_PARTS = 2 }; // in the imm of a FOR
 IrFunction *pass_choose_parts(const IrFunction *f);
 
 // Replaces a load by the value that an earlier load or store left in that cell.

@@ -72,7 +72,7 @@ static void copy_iteration(IrRewriter *r, IrNode *loop) {
     if (!r->uses[carry->id]) continue;
     r->map[carry->id] = is_float_sum(carry)
                             ? real(r->to, -0.0)
-                            : ir_carry(r->to, ir_mapped(r, carry->in[0]), (IrReduction)carry->imm.i);
+                            : ir_carry(r->to, ir_mapped(r, carry->in[0]), ir_reduction_of(carry));
   }
   ir_copy_body(r, loop);
   VEC_EACH (carry, loop->loop->carries)

@@ -74,7 +74,7 @@ static void copy_rows(IrRewriter *rows, int count, IrNode *guard, IrNode **value
   IrNodes carries = ((const Jam *)rows->data)->carries;
   for (int c = 0; c < carries.count; c++) {
     const IrNode *carry = carries.at[c];
-    IrNode *identity = ir_const(f, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
+    IrNode *identity = ir_identity_of(f, carry);
     for (int k = 0; k < count; k++) rows[k].map[carry->id] = k ? identity : values[c];
   }
   copy_in_lockstep(rows, count, ((const Jam *)rows->data)->from, guard);
@@ -119,7 +119,7 @@ static IrNode *jam_loop(IrRewriter *r, IrNode *node) {
   VEC_EACH (carry, node->loop->carries) {
     if (!r->uses[carry->id]) continue;
     VEC_PUSH(arena, jam->carries, carry);
-    r->map[carry->id] = ir_carry(r->to, ir_mapped(r, carry->in[0]), (IrReduction)carry->imm.i);
+    r->map[carry->id] = ir_carry(r->to, ir_mapped(r, carry->in[0]), ir_reduction_of(carry));
     r->map[carry->id]->name = carry->name;
   }
 

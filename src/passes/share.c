@@ -109,10 +109,6 @@ static IrNode *is_worthwhile(IrRewriter *r, const Sharing *s, IrNodes inners) {
 
 // ---- Parts
 
-static IrNode *identity_of(IrFunction *f, const IrNode *carry) {
-  return ir_const(f, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
-}
-
 // With a value, a store.
 static IrNode *access_part(IrFunction *f, const Sharing *s, const Parts *parts, int k, IrNode *const *lane,
                            IrNode *value) {
@@ -221,14 +217,14 @@ static Parts make_parts(IrRewriter *r, IrNode *inner, const Parts *from, IrNode 
     IrNode temp = model;
     temp.op = IR_TEMP, temp.name = "parts", temp.array = arena_copy(f->arena, &array, sizeof array);
     parts.temps[k] = ir_statement(f, temp);
-    values[k] = identity_of(f, parts.carries.at[k]);
+    values[k] = ir_identity_of(f, parts.carries.at[k]);
   }
 
   model.op = IR_EACH;
   IrNode **lane = ir_statement(f, model)->loop->counter;
   enter_body(r, lane + inner->count);
   if (!from) {
-    VEC_EACH (carry, s->outer->loop->carries) r->map[carry->id] = identity_of(f, carry);
+    VEC_EACH (carry, s->outer->loop->carries) r->map[carry->id] = ir_identity_of(f, carry);
     ir_rewrite_span(r, s->outer->id + 1, inner->id);
   }
   reduce_box(r, &parts, from, counts, lane, from ? NULL : ir_mapped(r, inner->guard), values);

@@ -192,7 +192,7 @@ static void add_to_totals(Strips *s) {
   IrRewriter *r = &s->r;
   VEC_EACH (carry, s->each->loop->carries) {
     if (!r->uses[carry->id]) continue;
-    IrReduction reduction = (IrReduction)carry->imm.i;
+    IrReduction reduction = ir_reduction_of(carry);
     IrNode *part = ir_mapped(r, carry->in[1]),
            *total = ir_carry(r->to, ir_mapped(r, carry->in[0]), reduction);
     ir_set_next(total, ir_binary(r->to, ir_reduction_op(reduction), total, part));
@@ -236,8 +236,7 @@ static IrNode *rewrite_each(IrRewriter *r, IrNode *node) {
   const Segment *home = facts_of(s, node)->home;
   if (home && home != s->open) return r->map[node->id]; // made within an inner loop, but belongs before it
   if (node != s->each) return ir_copy(r, node);
-  VEC_EACH (carry, node->loop->carries)
-    r->map[carry->id] = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
+  VEC_EACH (carry, node->loop->carries) r->map[carry->id] = ir_identity_of(r->to, carry);
   copy_segments(s, node);
   return NULL;
 }

@@ -1,7 +1,5 @@
 #include "passes/subscript.h"
 
-#include <string.h>
-
 enum { DEEPEST_INDEX = 6, NO_SLOPE = 1 << 20 };
 
 static bool is_sum(const IrNode *index) { return index->op == IR_ADD || index->op == IR_SUB; }
@@ -42,8 +40,7 @@ int access_direction(const IrNode *access, int axis) {
 static bool may_stand_together(const IrNode *a, const IrNode *b) {
   if (a == b || !ir_may_alias(a->in[0], b->in[0]) || (a->op == IR_LOAD && b->op == IR_LOAD)) return true;
   const IrNode *first = a->id < b->id ? a : b, *second = first == a ? b : a;
-  return first->op == IR_LOAD && second->op == IR_STORE && a->scope == b->scope && a->in[0] == b->in[0] &&
-         !memcmp(a->in, b->in, sizeof(IrNode *) * (size_t)first->count);
+  return first->op == IR_LOAD && second->op == IR_STORE && a->scope == b->scope && accesses_coincide(a, b);
 }
 
 static bool is_independent_in(const IrNode *access, const IrNode *loop, const int *uses) {

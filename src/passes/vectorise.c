@@ -145,7 +145,7 @@ static Accumulators begin_accumulators(IrRewriter *r, const IrNode *carry) {
   Accumulators queue = {.count = carry->type == IR_BOOL ? 1 : ((Vectoriser *)r->data)->simd->accumulators};
   queue.at[0] = r->map[carry->id] = ir_carry(r->to, r->map[carry->id], IR_LAST);
   for (int k = 1; k < queue.count; k++) {
-    IrNode *identity = ir_const(r->to, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
+    IrNode *identity = ir_identity_of(r->to, carry);
     queue.at[k] = ir_carry(r->to, identity, IR_LAST);
   }
   return queue;
@@ -155,7 +155,7 @@ static IrNode *merge_accumulators(IrFunction *f, const IrNode *carry, Accumulato
   for (int k = 0; k < queue.count; k++) queue.at[k] = ir_unary(f, IR_FINAL, queue.at[k]);
   for (int half = queue.count / 2; half; half /= 2)
     for (int k = 0; k < half; k++)
-      queue.at[k] = ir_binary(f, ir_reduction_op((IrReduction)carry->imm.i), queue.at[k], queue.at[k + half]);
+      queue.at[k] = ir_binary(f, ir_reduction_op(ir_reduction_of(carry)), queue.at[k], queue.at[k + half]);
   return queue.at[0];
 }
 

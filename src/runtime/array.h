@@ -47,8 +47,8 @@ typedef struct {
   uint8_t order[MAX_RANK]; // its axes, fastest first
   int64_t extent[MAX_RANK];
   int64_t stride[MAX_RANK]; // in cells; may be negative
-  Blocking
-      blocking; // only plan_run, array_copy, array_fill and the functions below take one that is not plain
+  // Only plan_run, array_copy, array_fill and the functions below take one that is not plain.
+  Blocking blocking;
 } Array;
 
 Buffer *buffer_new(Device *device, size_t bytes, Error *error);   // zeroed
@@ -74,6 +74,30 @@ bool array_set_order(Array *array, const int *axes, int64_t block, Error *error)
 
 static inline char *array_address(const Array *array) {
   return array->buffer->data + array->offset * cell_bytes(array->cell);
+}
+
+// One of a run of cells in the host's memory, as a value of its type in the IR.
+static inline Word cell_read(const void *cells, Cell cell, int64_t i) {
+  switch (cell) {
+  case CELL_F32: return word_f32(((const float *)cells)[i]);
+  case CELL_I32: return (Word){.i = ((const int32_t *)cells)[i]};
+  case CELL_U8: return (Word){.i = ((const uint8_t *)cells)[i]};
+  default: return ((const Word *)cells)[i];
+  }
+}
+
+static inline Word cell_read_wide(const void *cells, Cell cell, int64_t i) { // any float as an f64
+  Word value = cell_read(cells, cell, i);
+  return cell == CELL_F32 ? (Word){.f64 = value.f32} : value;
+}
+
+static inline void cell_write(void *cells, Cell cell, int64_t i, Word value) {
+  switch (cell) {
+  case CELL_F32: ((float *)cells)[i] = value.f32; break;
+  case CELL_I32: ((int32_t *)cells)[i] = (int32_t)value.i; break;
+  case CELL_U8: ((uint8_t *)cells)[i] = (uint8_t)value.i; break;
+  default: ((Word *)cells)[i] = value;
+  }
 }
 
 // Counted from the start of the buffer.

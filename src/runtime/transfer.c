@@ -243,30 +243,12 @@ static bool fail_to_fit(Word value, bool is_float, Cell cell, Error *error) {
   return fail(error, WEFT_INVALID, "%.17g does not fit in a field of %s", value.f64, cell_name(cell));
 }
 
-static inline Word read_cell(const void *cells, Cell cell, int64_t i) {
-  switch (cell) {
-  case CELL_F32: return (Word){.f64 = ((const float *)cells)[i]};
-  case CELL_I32: return (Word){.i = ((const int32_t *)cells)[i]};
-  case CELL_U8: return (Word){.i = ((const uint8_t *)cells)[i]};
-  default: return ((const Word *)cells)[i];
-  }
-}
-
-static inline void write_cell(void *cells, Cell cell, int64_t i, Word value) {
-  switch (cell) {
-  case CELL_F32: ((float *)cells)[i] = value.f32; break;
-  case CELL_I32: ((int32_t *)cells)[i] = (int32_t)value.i; break;
-  case CELL_U8: ((uint8_t *)cells)[i] = (uint8_t)value.i; break;
-  default: ((Word *)cells)[i] = value;
-  }
-}
-
 // The cells are adjoining. Returns the index of the first that does not fit, or else their count.
 static int64_t convert_run(void *to, Cell to_cell, const void *from, Cell from_cell, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
-    Word value = read_cell(from, from_cell, i);
+    Word value = cell_read_wide(from, from_cell, i);
     if (!fit(&value, cell_is_float(from_cell), to_cell)) return i;
-    write_cell(to, to_cell, i, value);
+    cell_write(to, to_cell, i, value);
   }
   return count;
 }
@@ -313,7 +295,7 @@ static bool convert(const Array *to, const Array *from, Error *error) {
     }
     floats_leave(&host);
   }
-  return misfit == cells || fail_to_fit(read_cell(cell_in_walk(from, from, misfit), from->cell, 0),
+  return misfit == cells || fail_to_fit(cell_read_wide(cell_in_walk(from, from, misfit), from->cell, 0),
                                         cell_is_float(from->cell), to->cell, error);
 }
 

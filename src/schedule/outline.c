@@ -172,8 +172,7 @@ static void copy_parallel_loop(IrRewriter *r, IrNode *loop, const IrNodes *outpu
   IrNode **first = ARENA_NEW(task->arena, IrNode *, outputs->count);
   for (int k = 0; k < outputs->count; k++) {
     const IrNode *carry = outputs->at[k]->in[0];
-    if (is_combined_later(r->data, outputs->at[k]))
-      first[k] = ir_const(task, carry->type, ir_identity((IrReduction)carry->imm.i, carry->type));
+    if (is_combined_later(r->data, outputs->at[k])) first[k] = ir_identity_of(task, carry);
   }
   copy_inside(r, loop);
   for (int k = 0; k < outputs->count; k++) {
@@ -242,8 +241,7 @@ static void launch_span(IrRewriter *r, IrNode *first) {
     IrNode *result = ir_statement(host, model);
     if (is_combined_later(o, output)) {
       const IrNode *carry = output->in[0];
-      result =
-          ir_binary(host, ir_reduction_op((IrReduction)carry->imm.i), ir_mapped(r, carry->in[0]), result);
+      result = ir_binary(host, ir_reduction_op(ir_reduction_of(carry)), ir_mapped(r, carry->in[0]), result);
     }
     r->map[output->id] = result;
   }

@@ -33,7 +33,7 @@ bool run_fetch(Run *run, const Fetch *fetch) {
 void combine_results(const Task *task, Word *total, const Word *more) {
   for (int k = 0; k < task->function->results.count; k++) {
     const IrNode *carry = task->function->results.at[k]->in[0];
-    total[k] = ir_evaluate(ir_reduction_op((IrReduction)carry->imm.i), carry->type, carry->type, total[k],
+    total[k] = ir_evaluate(ir_reduction_op(ir_reduction_of(carry)), carry->type, carry->type, total[k],
                            more[k], more[k]);
   }
 }

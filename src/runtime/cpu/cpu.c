@@ -45,9 +45,9 @@ typedef struct {
   const Array *to, *from; // `from` is NULL for a fill
   Word value;
   int64_t slabs;
-} Transfer;
+} SlabCopy;
 
-static Array slab_of(const Transfer *transfer, const Array *array, int64_t slab) {
+static Array slab_of(const SlabCopy *transfer, const Array *array, int64_t slab) {
   if (transfer->slabs == 1) return *array;
   int axis = transfer->to->order[array->rank - 1];
   int64_t first = array->extent[axis] * slab / transfer->slabs;
@@ -56,7 +56,7 @@ static Array slab_of(const Transfer *transfer, const Array *array, int64_t slab)
 
 static bool transfer_slab(CpuWorker *worker, int64_t slab, const void *data) {
   (void)worker;
-  const Transfer *transfer = data;
+  const SlabCopy *transfer = data;
   Array to = slab_of(transfer, transfer->to, slab);
   if (transfer->from) {
     Array from = slab_of(transfer, transfer->from, slab);
@@ -67,7 +67,7 @@ static bool transfer_slab(CpuWorker *worker, int64_t slab, const void *data) {
   return true;
 }
 
-static bool run_transfer(Queue *queue, Transfer transfer, Error *error) {
+static bool run_transfer(Queue *queue, SlabCopy transfer, Error *error) {
   enum { WORTH_SHARING = 1 << 15 }; // bytes
   const Array *to = transfer.to;
   transfer.slabs = 1;
@@ -79,11 +79,11 @@ static bool run_transfer(Queue *queue, Transfer transfer, Error *error) {
 }
 
 static bool copy(Queue *queue, const Array *to, const Array *from, Error *error) {
-  return run_transfer(queue, (Transfer){.to = to, .from = from}, error);
+  return run_transfer(queue, (SlabCopy){.to = to, .from = from}, error);
 }
 
 static bool fill(Queue *queue, const Array *to, Word value, Error *error) {
-  return run_transfer(queue, (Transfer){.to = to, .value = value}, error);
+  return run_transfer(queue, (SlabCopy){.to = to, .value = value}, error);
 }
 
 // ---- Marks

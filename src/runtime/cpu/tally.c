@@ -82,20 +82,6 @@ static Word identity_of(Shape shape) {
   return (Word){.i = shape.reduction == IR_SUM ? 0 : shape.reduction == IR_LEAST ? INT32_MAX : INT32_MIN};
 }
 
-static Word read_cell(Cell cell, const char *cells, int64_t index) {
-  if (cell == CELL_I32) return (Word){.i = ((const int32_t *)cells)[index]};
-  return cell == CELL_F32 ? word_f32(((const float *)cells)[index]) : ((const Word *)cells)[index];
-}
-
-static void write_cell(Cell cell, char *cells, int64_t index, Word value) {
-  if (cell == CELL_I32)
-    ((int32_t *)cells)[index] = (int32_t)value.i;
-  else if (cell == CELL_F32)
-    ((float *)cells)[index] = value.f32;
-  else
-    ((Word *)cells)[index] = value;
-}
-
 // A thread's memory begins with a line that says whether it has started its copies.
 static bool *is_started(const CpuCopies *copies, int thread) {
   char *first = (char *)copies->block + (-(uintptr_t)copies->block & (PAGE - 1));
@@ -170,12 +156,12 @@ static bool merge_cells(Shape shape, const char *copy, int64_t first, int64_t en
     return true;
   }
   for (int64_t k = first; k < end; k++) {
-    Word part = read_cell(cell, copy, k);
+    Word part = cell_read(copy, cell, k);
     if (part.i == identity.i) continue;
     Word total =
-        ir_evaluate(ir_reduction_op(shape.reduction), type, type, read_cell(cell, cells, k), part, part);
+        ir_evaluate(ir_reduction_op(shape.reduction), type, type, cell_read(cells, cell, k), part, part);
     if (cell == CELL_I32 && total.i != (int32_t)total.i) return false;
-    write_cell(cell, cells, k, total);
+    cell_write(cells, cell, k, total);
   }
   return true;
 }

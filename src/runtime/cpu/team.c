@@ -24,11 +24,10 @@ typedef struct {
   CpuWorker worker;
   double idle;                             // seconds of the run in which it let others have its core
   _Alignas(CPU_LINE) _Atomic int64_t next; // no earlier item of its stretches is left
-  _Alignas(
-      CPU_LINE) _Atomic int64_t done; // the run's base, plus the items that it has done, if there are phases
-  _Atomic int64_t left;               // the ticket of the last run that it is through with
-  double busy;                        // seconds, in that run
-} Member;
+  _Alignas(CPU_LINE) _Atomic int64_t done; // with phases: the run's base, plus the items that it has done
+  _Atomic int64_t left;                    // the ticket of the last run that it is through with
+  double busy;                             // seconds, in that run
+} Teammate;
 
 // One run. It fills a line.
 typedef struct {
@@ -50,7 +49,7 @@ typedef struct {
   double last_start; // of a run
   CpuWorker culprit; // as it was when the first item failed
 
-  _Alignas(CPU_LINE) Member *members;
+  _Alignas(CPU_LINE) Teammate *members;
   int member_count;
   atomic_bool has_scratch;
   char (*briefing)[CPU_LINE];
@@ -94,11 +93,11 @@ void cpu_queue_free(Queue *queue) {
 }
 
 static bool enlist(Team *team, int threads, Error *error) {
-  Member *members = aligned_alloc(_Alignof(Member), sizeof(Member) * (size_t)threads);
+  Teammate *members = aligned_alloc(_Alignof(Teammate), sizeof(Teammate) * (size_t)threads);
   if (!members) return fail_memory(error);
   cpu_finish(&team->queue, error);
   free(team->members);
-  for (int k = 0; k < threads; k++) members[k] = (Member){.worker.index = k};
+  for (int k = 0; k < threads; k++) members[k] = (Teammate){.worker.index = k};
   team->members = members;
   team->member_count = threads;
   return true;
@@ -174,7 +173,7 @@ void *cpu_brief(Queue *queue, const void *data, size_t bytes) {
   return copy;
 }
 
-static void note_failure(Team *team, const Member *member, int64_t item) {
+static void note_failure(Team *team, const Teammate *member, int64_t item) {
 #pragma omp critical(weft_failure)
   if (item < team->work.first_failure) {
     team->work.first_failure = item;
@@ -182,11 +181,11 @@ static void note_failure(Team *team, const Member *member, int64_t item) {
   }
 }
 
-static int64_t items_done(const Work *work, const Member *member) {
+static int64_t items_done(const Work *work, const Teammate *member) {
   return max64(atomic_load_explicit(&member->done, memory_order_acquire) - work->base, 0);
 }
 
-static void work_through(Team *team, Member *self, int stretch, int64_t phase) {
+static void work_through(Team *team, Teammate *self, int stretch, int64_t phase) {
   const Work *work = &team->work;
   _Atomic int64_t *next = &team->members[stretch].next;
   int64_t first = phase * work->count + ceil_div(work->count * stretch, work->threads);
@@ -202,7 +201,7 @@ static void work_through(Team *team, Member *self, int stretch, int64_t phase) {
     atomic_store_explicit(&self->done, work->base + items_done(work, self) + done, memory_order_release);
 }
 
-static void help_all(Team *team, Member *self, int64_t phase) {
+static void help_all(Team *team, Teammate *self, int64_t phase) {
   for (int k = 0; k < team->work.threads; k++)
     work_through(team, self, (self->worker.index + k) % team->work.threads, phase);
 }
@@ -222,7 +221,7 @@ static bool phase_is_over(const Team *team, int64_t phase) {
 }
 
 // A barrier for the items rather than the threads, so that one which is not running holds up nobody.
-static void finish_phase(Team *team, Member *self, int64_t phase) {
+static void finish_phase(Team *team, Teammate *self, int64_t phase) {
   for (int spins = 1; !phase_is_over(team, phase); spins++) {
     spin();
     if (spins % PATIENCE) continue;
@@ -239,7 +238,7 @@ static void take_part(Team *team) {
   const double worth_helping = 50e-6; // looking at every other stretch takes a few microseconds
   const Work *work = &team->work;
   for (int k = 0; k < min64(work->briefed, LINES_AT_ONCE); k++) __builtin_prefetch(team->briefing[k]);
-  Member *self = &team->members[omp_get_thread_num()];
+  Teammate *self = &team->members[omp_get_thread_num()];
   bool is_short_handed = omp_get_num_threads() < work->threads;
   Floats host;
   double start = clock_seconds();
@@ -271,7 +270,7 @@ static void await_change(const _Atomic int64_t *word, int64_t old) {
 }
 
 static void serve(Team *team, int64_t ticket) {
-  for (Member *self = &team->members[omp_get_thread_num()];; ticket++) {
+  for (Teammate *self = &team->members[omp_get_thread_num()];; ticket++) {
     atomic_store_explicit(&self->left, ticket, memory_order_release);
     await_change(&team->work.ticket, ticket);
     if (!team->work.job) return;
