@@ -76,16 +76,21 @@ if wants "heat3d" or wants "fdtd" or wants "physics" then
   print()
 end
 
--- Time lost is that above the usual call's, so a gain that tuning finds does not hide what it has cost.
+-- Time lost is that above the usual call's, so a gain that tuning finds does not hide what it has cost. What is usual
+-- is settled for each stretch of seconds, since it drifts with the machine and the data.
 local function percent_lost(seconds, kernel, arguments)
-  local times, total = {}, 0
+  local stretches, taken, usual = 12, 0, 0
   seconds_of(kernel, table.unpack(arguments))
-  while total < seconds do
-    times[#times + 1] = seconds_of(kernel, table.unpack(arguments))
-    total = total + times[#times]
+  for stretch = 1, stretches do
+    local times = {}
+    repeat
+      times[#times + 1] = seconds_of(kernel, table.unpack(arguments))
+      taken = taken + times[#times]
+    until taken >= seconds * stretch / stretches
+    table.sort(times)
+    usual = usual + #times * times[#times // 2 + 1]
   end
-  table.sort(times)
-  return 100 * (total / #times / times[#times // 2 + 1] - 1)
+  return 100 * (taken / usual - 1)
 end
 
 if wants "overhead" then
