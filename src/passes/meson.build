@@ -18,6 +18,7 @@ core_sources += files(
   'runs.c',
   'serialise.c',
   'share.c',
+  'sincos.c',
   'strip.c',
   'subscript.c',
   'sweeps.c',

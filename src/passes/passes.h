@@ -6,12 +6,14 @@
 // What a device is good at.
 typedef struct {
   bool has_fma;
-  bool has_slow_pow; // beside its log2 and exp2
+  bool has_vector_library; // for math, and FMA too. Its pow is slow, and it has no sincos
 } Arithmetic;
 
 // Turns small constant powers into products and roots, and a product that feeds one sum into an FMA.
 IrFunction *pass_relax_rounding(const IrFunction *f, Arithmetic arithmetic);
-IrFunction *pass_split_powers(const IrFunction *f); // a part of that
+// Parts of that.
+IrFunction *pass_split_powers(const IrFunction *f);
+IrFunction *pass_share_angles(const IrFunction *f);
 
 // Turns each EACH inside another into FOR loops. With `outermost`, that one too: it is left with no axes. The
 // last axis is fastest if `exact`, as in Lua; otherwise the first, as in the default storage order. The

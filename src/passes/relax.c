@@ -66,6 +66,6 @@ static IrNode *contract(IrRewriter *r, IrNode *node) {
 
 IrFunction *pass_relax_rounding(const IrFunction *f, Arithmetic arithmetic) {
   IrFunction *expanded = ir_rewrite(f, expand_powers, NULL);
-  if (arithmetic.has_slow_pow) expanded = pass_split_powers(expanded);
+  if (arithmetic.has_vector_library) expanded = pass_share_angles(pass_split_powers(expanded));
   return arithmetic.has_fma ? ir_rewrite(expanded, contract, NULL) : expanded;
 }

@@ -426,6 +426,34 @@ t.test("small powers are within 4 units in the last place, and special ones are 
   end
 end)
 
+t.test("the sine and cosine of one angle are within 4 units in the last place, and special ones are Lua's", function()
+  local turn = weft.kernel "turn" {
+    u = { x }, sines = { x }, cosines = { x },
+    function(u, sines, cosines)
+      for i in weft.each(x) do sines[i], cosines[i] = math.sin(u[i]), math.cos(u[i]) end
+    end,
+  }
+  local angles = { 0.0, -0.0, 5e-324, -1e-200, math.huge, -math.huge, 0 / 0, 2.0 ^ 30, -1e22, 1.7e308 }
+  math.randomseed(1)
+  for _ = 1, 20000 do
+    angles[#angles + 1] = (2 * math.random() - 1) * 2.0 ^ math.random(-8, 32)
+    angles[#angles + 1] = math.random(-1 << math.random(31), 9) * math.pi / 4 -- next to a zero, or between two series
+  end
+  local grid = weft.grid { x = #angles }
+  local results = { sin = grid:field(x), cos = grid:field(x) }
+  turn(grid:field(x):copy(angles), results.sin, results.cos)
+  for name, field in pairs(results) do
+    for n, got in ipairs(field:totable()) do
+      local expected = math[name](angles[n])
+      local unit = 2.0 ^ (math.floor(math.log(math.abs(expected) > 0 and math.abs(expected) or 1, 2)) - 52)
+      local agrees = expected ~= expected and got ~= got
+        or expected == 0 and 1 / got == 1 / expected
+        or expected ~= 0 and math.abs(got - expected) <= 4 * unit
+      assert(agrees, ("%s(%a) is %a, not %a"):format(name, angles[n], got, expected))
+    end
+  end
+end)
+
 t.test("with AVX-512 a stencil is compiled for two planes at once", function()
   if not t.output_of { t.build .. "/weft", "info" }:find "for avx512" then t.skip "there is no AVX-512" end
   local folder <close> = t.scratch()
