@@ -1,5 +1,7 @@
 #include "passes/subscript.h"
 
+#include "passes/passes.h"
+
 enum { DEEPEST_INDEX = 6, NO_SLOPE = 1 << 20 };
 
 static bool is_sum(const IrNode *index) { return index->op == IR_ADD || index->op == IR_SUB; }
