@@ -201,7 +201,7 @@ static void describe(Lowered *code, const IrFunction *flat) {
   code->reductions = ARENA_NEW(flat->arena, IrReduction, flat->results.count);
   for (int k = 0; k < flat->results.count; k++)
     if (flat->results.at[k]->op == IR_FINAL)
-      code->reductions[k] = (IrReduction)flat->results.at[k]->in[0]->imm.i;
+      code->reductions[k] = ir_reduction_of(flat->results.at[k]->in[0]);
   Placement whole = place(flat);
   code->cost = (int)max64(cost_of(&whole.body), 1);
   code->simd.has_loops = has_op(flat, IR_FOR) || has_op(flat, IR_LOCAL);

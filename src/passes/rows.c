@@ -79,7 +79,7 @@ static void copy_rows(IrRewriter *rows, int count, IrNode *guard, IrNode **value
   }
   copy_in_lockstep(rows, count, ((const Jam *)rows->data)->from, guard);
   for (int c = 0; c < carries.count; c++) {
-    IrOp op = ir_reduction_op((IrReduction)carries.at[c]->imm.i);
+    IrOp op = ir_reduction_op(ir_reduction_of(carries.at[c]));
     values[c] = ir_mapped(rows, carries.at[c]->in[1]);
     for (int k = 1; k < count; k++)
       values[c] = ir_binary(f, op, values[c], ir_mapped(&rows[k], carries.at[c]->in[1]));

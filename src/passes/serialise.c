@@ -30,7 +30,7 @@ static void nest(IrRewriter *r, IrNode *loop, IrNode level, int depth) {
   bool innermost = depth + 1 == loop->count;
   for (int k = 0; k < carries->count; k++) {
     int id = carries->at[k]->id;
-    IrReduction reduction = innermost && is_nested(loop) ? (IrReduction)carries->at[k]->imm.i : IR_LAST;
+    IrReduction reduction = innermost && is_nested(loop) ? ir_reduction_of(carries->at[k]) : IR_LAST;
     if (r->uses[id]) r->map[id] = own[k] = ir_carry(r->to, r->map[id], reduction);
   }
 

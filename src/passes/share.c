@@ -127,7 +127,7 @@ static IrNode *access_part(IrFunction *f, const Sharing *s, const Parts *parts, 
 static void add_terms(IrRewriter *r, const Parts *parts, const Parts *from, IrNode **index, IrNode **values) {
   IrNodes carries = parts->carries;
   for (int k = 0; from && k < carries.count; k++)
-    values[k] = ir_binary(r->to, ir_reduction_op((IrReduction)carries.at[k]->imm.i), values[k],
+    values[k] = ir_binary(r->to, ir_reduction_op(ir_reduction_of(carries.at[k])), values[k],
                           access_part(r->to, r->data, from, k, index, NULL));
   if (from) return;
   for (int axis = 0; axis < parts->inner->count; axis++)
@@ -159,8 +159,7 @@ static void reduce_box(IrRewriter *r, const Parts *parts, const Parts *from, IrN
     inside = ir_binary(f, IR_AND, inside, ir_binary(f, IR_LE, own, last[axis]));
     index[axis] = ir_binary(f, IR_MIN, own, last[axis]);
   }
-  for (int k = 0; k < count; k++)
-    values[k] = ir_carry(f, values[k], (IrReduction)parts->carries.at[k]->imm.i);
+  for (int k = 0; k < count; k++) values[k] = ir_carry(f, values[k], ir_reduction_of(parts->carries.at[k]));
   add_terms(r, parts, from, index, values);
   IrNode **carries = loop->loop->carries.at;
   for (int k = 0; k < count; k++) ir_set_next(carries[k], ir_select(f, inside, values[k], carries[k]));

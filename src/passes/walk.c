@@ -150,7 +150,7 @@ static IrNode **begin_totals(Walk *p) {
   const IrNodes *carries = &p->loop->loop->carries;
   IrNode **own = ARENA_NEW(p->r.to->arena, IrNode *, carries->count);
   for (int k = 0; k < carries->count; k++) {
-    IrReduction reduction = p->r.to->open->op == IR_EACH ? (IrReduction)carries->at[k]->imm.i : IR_LAST;
+    IrReduction reduction = p->r.to->open->op == IR_EACH ? ir_reduction_of(carries->at[k]) : IR_LAST;
     if (p->totals[k]) p->totals[k] = own[k] = ir_carry(p->r.to, p->totals[k], reduction);
   }
   return own;

@@ -93,6 +93,12 @@ int64_t array_stored_cells(const Array *array) {
   return array_cells(&stored);
 }
 
+bool array_scratch(Array *array, Queue *queue, Error *error) {
+  size_t bytes;
+  array->buffer = array_lay_out(array, &bytes, error) ? buffer_scratch(queue, bytes, error) : NULL;
+  return array->buffer != NULL;
+}
+
 bool array_allocate(Array *array, Device *device, Error *error) {
   size_t bytes;
   array->buffer = array_lay_out(array, &bytes, error) ? buffer_new(device, bytes, error) : NULL;

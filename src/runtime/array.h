@@ -67,6 +67,7 @@ bool array_lay_out(Array *array, size_t *bytes, Error *error);
 
 int64_t array_stored_cells(const Array *array);                  // with those that fill its last block
 bool array_allocate(Array *array, Device *device, Error *error); // lays it out in a new, zeroed buffer
+bool array_scratch(Array *array, Queue *queue, Error *error);    // or in scratch, which is not zeroed
 
 // Sets its order from a list of its axes, the fastest first. With a `block` other than 0 one axis comes
 // twice: within a block of that many cells, and then from block to block.

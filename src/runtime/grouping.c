@@ -130,7 +130,7 @@ Grouping *grouping_new(Device *device, const Trace *trace, const Grouping *previ
   if (!grouping) return fail_memory(error), NULL;
   grouping->device = device;
   grouping->schedule = options->schedule;
-  if (previous && memcmp(&previous->schedule, &options->schedule, sizeof(Schedule)) != 0) previous = NULL;
+  if (previous && !schedules_equal(&previous->schedule, &options->schedule)) previous = NULL;
   Request request = {grouping, previous, device, trace, options, error, false};
   arena_protect(&grouping->chain.arena, make_groups_with_scratch, &request, error);
   arena_free(&grouping->chain.scratch);
@@ -161,7 +161,7 @@ bool grouping_serves(const Grouping *grouping, const Trace *trace, const Schedul
         chain->fields[f].can_move != can_move(&trace->fields[f]))
       return false;
   return !memcmp(grouping->input_fields, trace->input_fields, sizeof(int) * trace->input_count) &&
-         !memcmp(&grouping->schedule, schedule, sizeof *schedule);
+         schedules_equal(&grouping->schedule, schedule);
 }
 
 static bool run_alone(const Grouping *grouping, Queue *queue, const Trace *trace, int s, Word *results,

@@ -18,8 +18,7 @@ static bool take_snapshot(Queue *queue, const Launch *launch, int port, Array *s
   const Array *array = launch->inputs[launch->survey->recipe.ports[port].input].pointer;
   const Interval *box = launch->survey->prepare[port];
   Array from = crop(*array, box), to = from;
-  size_t bytes;
-  if (!array_lay_out(&to, &bytes, error) || !(to.buffer = buffer_scratch(queue, bytes, error))) return false;
+  if (!array_scratch(&to, queue, error)) return false;
   *snapshot = to;
   for (int axis = 0; axis < to.rank; axis++) {
     snapshot->offset -= box[axis].low * to.stride[axis];

@@ -23,9 +23,8 @@ bool knob_is_switch(int knob) {
   return strncmp(schedule_knobs[knob].meaning, "switch", strlen("switch")) == 0;
 }
 
-bool schedule_is_default(const Schedule *schedule) {
-  return memcmp(schedule, &(Schedule){0}, sizeof *schedule) == 0;
-}
+bool schedules_equal(const Schedule *a, const Schedule *b) { return memcmp(a, b, sizeof *a) == 0; }
+bool schedule_is_default(const Schedule *schedule) { return schedules_equal(schedule, &(Schedule){0}); }
 
 ScheduleText schedule_text(const Schedule *schedule) {
   ScheduleText out = {""};

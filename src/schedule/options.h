@@ -52,6 +52,7 @@ typedef struct {
 
 ScheduleText schedule_text(const Schedule *schedule);
 bool schedule_parse(const char *text, Schedule *schedule);
+bool schedules_equal(const Schedule *a, const Schedule *b);
 bool schedule_is_default(const Schedule *schedule);
 static inline bool schedule_forces_fusion(const Schedule *s) { return s->fuse > 0 || s->depth > 0; }
 

@@ -99,7 +99,7 @@ Task *task_spread(Task *task, Error *error) {
 // ---- Choosing
 
 // Whether each iteration does work before its innermost loop, which the wider task would repeat.
-static bool has_prelude(const Task *task) {
+static bool works_before_innermost(const Task *task) {
   const IrNode *innermost = innermost_axis(task, &(int){0});
   for (int id = task->loop->id + 1; id < innermost->loop->end; id++) {
     const IrNode *node = task->function->nodes.at[id];
@@ -115,5 +115,6 @@ bool spread_serves(const Task *task, const Survey *wider) {
   if (wider->empty || survey_prepares(wider) || wider->variant->faults.count) return false;
   double iterations = 1;
   for (int axis = 0; axis < task->loop->count; axis++) iterations *= (double)wider->count[axis];
-  return wider->recipe.order[0] >= task->loop->count || iterations < ENOUGH_ITERATIONS || !has_prelude(task);
+  return wider->recipe.order[0] >= task->loop->count || iterations < ENOUGH_ITERATIONS ||
+         !works_before_innermost(task);
 }

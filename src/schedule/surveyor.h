@@ -32,8 +32,8 @@ static inline const Array *array_of(const Surveyor *s, int input) { return s->in
 // ---- hazards.c
 
 void find_hazards(Surveyor *s); // and the groups, once the reaches are known
-bool are_related(const Surveyor *s, int write,
-                 int other); // are both made, to one group, and the first a write?
+// Are both made, to one group, and the first a write?
+bool are_related(const Surveyor *s, int write, int other);
 bool accesses_meet(const Surveyor *s, int a, int b, Meeting meeting);
 
 // ---- routes.c

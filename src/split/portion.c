@@ -1,5 +1,7 @@
 #include "split/portion.h"
 
+#include "schedule/chain.h"
+
 #include <string.h>
 
 static const int64_t FAR = INT64_MAX / 8;
@@ -52,16 +54,6 @@ static Subscript subscript_at(const Whole *w, int access, int field_axis) {
   return s;
 }
 
-// The one axis of the loop that the subscript follows, or -1.
-static int driving_axis(const Subscript *s) {
-  int found = -1;
-  for (int axis = 0; axis < MAX_RANK; axis++) {
-    if (s->slope[axis] && found >= 0) return -1;
-    if (s->slope[axis]) found = axis;
-  }
-  return found;
-}
-
 static bool can_unwrap(const Whole *w, int access, int field_axis, const Subscript *s) {
   const Mapping *mapping = mapping_at(w, access);
   return s->edge == EDGE_WRAP && is_cut(mapping->share, field_axis) && !writes(w, access) &&
@@ -81,7 +73,7 @@ static int circled_axis(const Whole *w, int access, int loop_axis) {
     Subscript s = subscript_at(w, access, axis);
     if (!s.slope[loop_axis]) continue;
     int64_t period = mapping->share->whole.extent[axis];
-    if (found != APART || !is_cut(mapping->share, axis) || driving_axis(&s) != loop_axis ||
+    if (found != APART || !is_cut(mapping->share, axis) || subscript_axis(&s, MAX_RANK) != loop_axis ||
         s.slope[loop_axis] != 1 || s.rest.low != s.rest.high || w->survey->count[loop_axis] != period ||
         s.edge == EDGE_CLAMP || (s.edge == EDGE_WRAP && interval_length(s.span) != period))
       return ACROSS;
@@ -183,7 +175,7 @@ static bool fills_its_box(const Whole *w, int access) {
   unsigned used = 0;
   for (int axis = 0; axis < mapping_at(w, access)->share->whole.rank; axis++) {
     Subscript s = subscript_at(w, access, axis);
-    int driver = driving_axis(&s);
+    int driver = subscript_axis(&s, MAX_RANK);
     if (interval_length(s.range) == 1) continue;
     if (driver < 0 || used >> driver & 1 || s.slope[driver] != 1 || s.rest.low != s.rest.high ||
         s.edge == EDGE_CLAMP || w->survey->count[driver] != interval_length(s.range))
@@ -236,7 +228,7 @@ static Box iterations_at(const Whole *w, int access, const Box *cells, bool exac
     if (!is_cut(share, axis)) continue;
     Subscript s = subscript_at(w, access, axis);
     Interval wanted = cells->along[axis];
-    int driver = driving_axis(&s);
+    int driver = subscript_axis(&s, MAX_RANK);
     if (driver >= 0 && w->circling >> driver & 1 && !exactly) {
       box.along[driver] = interval_shift(wanted, -s.rest.low);
       continue;
@@ -261,7 +253,7 @@ static int leading_access(const Whole *w) {
     int score = writes(w, k) ? MAX_RANK + 1 : 0;
     for (int axis = 0; axis < share->whole.rank; axis++) {
       Subscript s = subscript_at(w, k, axis);
-      score += is_cut(share, axis) && driving_axis(&s) >= 0;
+      score += is_cut(share, axis) && subscript_axis(&s, MAX_RANK) >= 0;
     }
     if (score > best_score) best = k, best_score = score;
   }
@@ -399,7 +391,7 @@ Box portion_interior(const Portion *p, const Whole *w) {
     for (int axis = 0; axis < owned.rank; axis++) {
       if (!is_cut(share, axis)) continue;
       Subscript s = subscript_at(w, k, axis);
-      int driver = driving_axis(&s);
+      int driver = subscript_axis(&s, MAX_RANK);
       if (driver < 0) return NO_ITERATIONS;
       Interval inside = s.edge == EDGE_NONE ? owned.along[axis] : interval_meet(owned.along[axis], s.span);
       inside.high -= s.rest.high - s.rest.low;

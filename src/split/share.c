@@ -60,12 +60,6 @@ static int halo_for(const Share *share) {
   return depths[k];
 }
 
-bool scratch_new(Array *array, Queue *queue, Error *error) {
-  size_t bytes;
-  array->buffer = array_lay_out(array, &bytes, error) ? buffer_scratch(queue, bytes, error) : NULL;
-  return array->buffer != NULL;
-}
-
 bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error) {
   Array *array = &holder->array;
   *array = share->whole;
@@ -74,7 +68,8 @@ bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue
     holder->origin[axis] = box->along[axis].low;
     array->extent[axis] = interval_length(box->along[axis]);
   }
-  return queue ? scratch_new(array, queue, error) : array_allocate(array, share->whole.buffer->device, error);
+  return queue ? array_scratch(array, queue, error)
+               : array_allocate(array, share->whole.buffer->device, error);
 }
 
 Array holder_part(const Holder *holder, const Box *box) {

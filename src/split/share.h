@@ -49,8 +49,6 @@ Box share_grown(const Share *share, Box box, int depth); // along the axes that 
 int share_copy(const Share *share, int rank);
 int share_owner(const Share *share, const int64_t *subscript); // in the first copy
 
-bool scratch_new(Array *array, Queue *queue, Error *error); // lays out a shape
-
 // For the cells of a box, in the field's storage order and on its device; with a queue, as scratch.
 bool holder_new(Holder *holder, const Share *share, const Box *box, Queue *queue, Error *error);
 Array holder_part(const Holder *holder, const Box *box);

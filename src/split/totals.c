@@ -36,13 +36,10 @@ static bool take_from_first(Run *run, const Array *packed) {
 static void apply(const IrNode *atomic, const Array *to, const Array *from) {
   IrOp op = atomic->op == IR_ATOMIC_ADD ? IR_ADD : atomic->op == IR_ATOMIC_MIN ? IR_MIN : IR_MAX;
   IrType type = ir_cell_type(to->cell);
-  size_t bytes = (size_t)cell_bytes(to->cell), all = (size_t)array_cells(to) * bytes;
-  for (size_t at = 0; at < all; at += bytes) {
-    Word a = {0}, b = {0};
-    memcpy(&a, array_address(to) + at, bytes);
-    memcpy(&b, array_address(from) + at, bytes);
-    a = ir_evaluate(op, type, type, a, b, b);
-    memcpy(array_address(to) + at, &a, bytes);
+  char *cells = array_address(to);
+  for (int64_t k = 0, count = array_cells(to); k < count; k++) {
+    Word part = cell_read(array_address(from), to->cell, k);
+    cell_write(cells, to->cell, k, ir_evaluate(op, type, type, cell_read(cells, to->cell, k), part, part));
   }
 }
 
@@ -74,7 +71,7 @@ static const IrNode *atomic_on(const Task *task, int input) {
 static bool open_tally(Run *run, const IrNode *atomic, const Array *field, Array *tally) {
   *tally = *field;
   tally->cell = tally_cell(field->cell);
-  if (!window_realise(run->window, field, run->error) || !scratch_new(tally, run->queue, run->error))
+  if (!window_realise(run->window, field, run->error) || !array_scratch(tally, run->queue, run->error))
     return false;
   return run->probe->stand_in ||
          (atomic->op == IR_ATOMIC_ADD ? array_fill(tally, (Word){.f64 = -0.0}, true, run->error)

@@ -17,7 +17,7 @@ static bool leads(const Plan *plan, const Word *arguments) {
 }
 
 static bool has_schedule(const Plan *plan, const Schedule *schedule) {
-  return plan && memcmp(plan_schedule(plan), schedule, sizeof *schedule) == 0;
+  return plan && schedules_equal(plan_schedule(plan), schedule);
 }
 
 // ---- Searches on copies

@@ -11,7 +11,6 @@
 #include <math.h>
 #include <omp.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
   TIMINGS_IN_A_BUDGET = 200,
@@ -112,7 +111,7 @@ static bool begin(Session *s, Error *error) {
   search_start(&s->search, fixed, fixed, &chosen);
   s->best_rate = timing_rate(timing);
   // What an earlier search found is not lost to a shorter one.
-  return memcmp(&s->in_force, fixed, sizeof *fixed) == 0 ||
+  return schedules_equal(&s->in_force, fixed) ||
          challenge_now(s, search_add(&s->search, &s->in_force), error);
 }
 

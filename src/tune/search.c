@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const double FACTORS[] = {2, 0.5, 1.5, 0.75};
 enum {
@@ -21,8 +20,6 @@ static const double FAR_BEHIND = 1.6; // the best time: no move from there will 
 static int knob_of(int move) { return move / FACTOR_COUNT; }
 static bool is_long(int move) { return move % FACTOR_COUNT < LONG_FACTORS; }
 
-static bool equal(const Schedule *a, const Schedule *b) { return memcmp(a, b, sizeof *a) == 0; }
-
 // Values within a seventh of each other are not worth a trial each.
 static bool alike(const Schedule *a, const Schedule *b) {
   for (int k = 0; k < KNOB_COUNT; k++)
@@ -40,7 +37,7 @@ void search_start(Search *search, const Schedule *fixed, const Schedule *first, 
 
 bool search_has_heard(const Search *search, const Schedule *chosen) {
   for (const Tried *tried = search->tried; tried < search->tried + search->count; tried++)
-    if (search_is_timed(tried) && equal(&tried->told, chosen)) return true;
+    if (search_is_timed(tried) && schedules_equal(&tried->told, chosen)) return true;
   return false;
 }
 
@@ -162,7 +159,7 @@ static int begin_nudge(Search *search, KnobSet knobs) {
                   .move = SEARCH_NONE};
     int value = (int)fmin(round(now * exp2(2 * fmod(n * 0.618034, 1) - 1)), LARGEST_VALUE);
     next.schedule.knob[knob] = next.chosen.knob[knob] = value;
-    if (has_been_at(search, &next, equal)) continue;
+    if (has_been_at(search, &next, schedules_equal)) continue;
     search->tried[search->count] = next;
     return search->count++;
   }

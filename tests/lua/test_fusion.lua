@@ -216,11 +216,16 @@ t.test("the fault reported is the one that the plain order meets first", functio
   end
 end)
 
-t.test("explain names what was fused, each hidden copy, and why a loop ran alone", function()
+local function explained(source)
   if t.device ~= "cpu" then t.skip "the wording is the CPU's" end
   local scratch <close> = t.scratch()
   local script = scratch.path .. "/explained.lua"
-  assert(io.open(script, "w")):write [[
+  assert(io.open(script, "w")):write(source):close()
+  return t.output_of { t.build .. "/weft", "explain", script }
+end
+
+t.test("explain names what was fused, each hidden copy, and why a loop ran alone", function()
+  local report = explained [[
     local weft = require "weft"
     local x, y = weft.dims("x", "y")
     local kernel = weft.kernel "explained" { u = { x, y }, bins = { 2 }, function(u, bins)
@@ -232,8 +237,7 @@ t.test("explain names what was fused, each hidden copy, and why a loop ran alone
     end }
     local grid = weft.grid { x = 3000, y = 2000 }
     kernel:with { schedule = { depth = 1, tile_x = 3000, tile_y = 16 } } (grid:field(x, y), grid:field(2))
-  ]]:close()
-  local report = t.output_of { t.build .. "/weft", "explain", script }
+  ]]
   for _, words in ipairs {
     "computes the temp 'twice' of line 5",
     "fused with line 7",
@@ -248,10 +252,7 @@ t.test("explain names what was fused, each hidden copy, and why a loop ran alone
 end)
 
 t.test("a wavefront is not planned, and an upwind scheme is blocked", function()
-  if t.device ~= "cpu" then t.skip "the wording is the CPU's" end
-  local scratch <close> = t.scratch()
-  local script = scratch.path .. "/explained.lua"
-  assert(io.open(script, "w")):write [[
+  local report = explained [[
     local weft = require "weft"
     local x, y = weft.dims("x", "y")
     local u = weft.grid { x = 3000, y = 2000 }:field(x, y)
@@ -265,8 +266,7 @@ t.test("a wavefront is not planned, and an upwind scheme is blocked", function()
         for i, j in weft.each(x, y:inner(1)) do u[i][j] = u[i][u[i][j] > 0 and j - 1 or j + 1] end
       end
     end }:with { schedule = { depth = 4, tile_x = 3000, tile_y = 16 } } (u)
-  ]]:close()
-  local report = t.output_of { t.build .. "/weft", "explain", script }
+  ]]
   assert(report:find "97 x not fused: it is small, and keeps changing", report)
   assert(report:find "4 steps deep, [^\n]* 16 at a time along the second axis", report)
 end)

@@ -245,8 +245,7 @@ void host_copy(const Array *to, const Array *from) {
 }
 
 void host_fill(const Array *to, Word value) {
-  int32_t i32 = (int32_t)value.i;
-  uint8_t u8 = (uint8_t)value.i;
-  const void *cell = to->cell == CELL_I32 ? (void *)&i32 : to->cell == CELL_U8 ? (void *)&u8 : &value;
-  copy_from(to, cell, to->cell, (const int64_t[MAX_RANK]){0});
+  Word cell;
+  cell_write(&cell, to->cell, 0, value);
+  copy_from(to, &cell, to->cell, (const int64_t[MAX_RANK]){0});
 }

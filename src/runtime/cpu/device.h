@@ -60,8 +60,8 @@ Queue *cpu_queue_new(Device *device, Error *error);
 void cpu_queue_free(Queue *queue);
 bool cpu_finish(Queue *queue, Error *error);
 bool cpu_keep_ready(Queue *queue, bool (*body)(void *data), void *data);
-bool cpu_is_kept(
-    const Queue *queue); // then its threads are OpenMP's only team, and nobody else can start one
+// Then its threads are OpenMP's only team, and nobody else can start one.
+bool cpu_is_kept(const Queue *queue);
 
 // Runs the frame's box, for the price of one indirect call. If this fails, so must the job, or take the
 // fault.

@@ -175,7 +175,7 @@ void cpu_combine(const Variant *variant, const Word *partial, int64_t blocks, Wo
   for (int64_t k = 0; k < blocks * count; k += CPU_LINE / sizeof(Word)) __builtin_prefetch(&partial[k]);
   for (int k = 0; k < count; k++) {
     const IrNode *result = variant->function->results.at[k];
-    IrReduction reduction = result->op == IR_FINAL ? (IrReduction)result->in[0]->imm.i : IR_LAST;
+    IrReduction reduction = result->op == IR_FINAL ? ir_reduction_of(result->in[0]) : IR_LAST;
     results[k] = reduction == IR_LAST
                      ? partial[k]
                      : combine(ir_reduction_op(reduction), result->type, partial + k, blocks, count);
