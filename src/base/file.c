@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -62,4 +63,39 @@ void draft_discard(Draft *draft) {
   if (draft->file >= 0) close(draft->file);
   unlinkat(draft->folder, draft->name, 0);
   errno = cause;
+}
+
+static void close_folder(int folder) {
+  int cause = errno;
+  close(folder);
+  errno = cause;
+}
+
+bool replacement_begin(Replacement *r, const char *path, const struct stat *old) {
+  if (old && !realpath(path, r->target)) return false;
+  if (!old && snprintf(r->target, sizeof r->target, "%s", path) >= PATH_MAX)
+    return errno = ENAMETOOLONG, false;
+  const char *slash = strrchr(r->target, '/');
+  r->folder_length = slash ? (int)(slash + 1 - r->target) : 0;
+  r->has_old = old;
+  char above[PATH_MAX];
+  snprintf(above, sizeof above, "%.*s", r->folder_length, r->target);
+  int folder = open(slash ? above : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return false;
+  if (!draft_begin(&r->draft, folder, old ? 0600 : 0666)) return close_folder(folder), false;
+  if (old) {
+    // Not every user or file system can do these, which is no reason to lose the data.
+    (void)!fchown(r->draft.file, geteuid() == 0 ? old->st_uid : (uid_t)-1, old->st_gid);
+    fchmod(r->draft.file, old->st_mode & 0777);
+  }
+  return true;
+}
+
+bool replacement_end(Replacement *r, bool written) {
+  // Without the sync, a crash could leave neither the old contents nor the new.
+  bool is_sound = written && (!r->has_old || fdatasync(r->draft.file) == 0);
+  bool published = is_sound && draft_publish(&r->draft, r->target + r->folder_length);
+  if (!is_sound) draft_discard(&r->draft);
+  close_folder(r->draft.folder);
+  return published;
 }

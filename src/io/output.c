@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,32 +27,10 @@ static bool write_in_place(const char *path, const struct iovec *parts, int coun
   return file >= 0 && close_after(file, write_parts(file, parts, count));
 }
 
-static bool replace_in(int folder, const char *name, const struct stat *old, const struct iovec *parts,
-                       int count) {
-  Draft draft;
-  if (!draft_begin(&draft, folder, old ? 0600 : 0666)) return false;
-  if (old) {
-    // Not every user or file system can do these, which is no reason to lose the data.
-    (void)!fchown(draft.file, geteuid() == 0 ? old->st_uid : (uid_t)-1, old->st_gid);
-    fchmod(draft.file, old->st_mode & 0777);
-  }
-  // Without the sync, a crash could leave neither the old contents nor the new.
-  if (write_parts(draft.file, parts, count) && (!old || fdatasync(draft.file) == 0))
-    return draft_publish(&draft, name);
-  draft_discard(&draft);
-  return false;
-}
-
 static bool replace(const char *path, const struct stat *old, const struct iovec *parts, int count) {
-  char *target = old ? realpath(path, NULL) : strdup(path);
-  if (!target) return false;
-  char *slash = strrchr(target, '/');
-  if (slash) *slash = '\0';
-  int folder = open(!slash ? "." : *target ? target : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-  bool done =
-      folder >= 0 && close_after(folder, replace_in(folder, slash ? slash + 1 : target, old, parts, count));
-  free(target);
-  return done;
+  Replacement replacement;
+  return replacement_begin(&replacement, path, old) &&
+         replacement_end(&replacement, write_parts(replacement.draft.file, parts, count));
 }
 
 bool output_write(const char *path, const struct iovec *parts, int count, Error *error) {

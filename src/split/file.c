@@ -5,10 +5,8 @@
 #include "split/bulk.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -43,45 +41,39 @@ static bool move_cells(const Array *array, bool first_fastest, FilePart part, co
       error);
 }
 
-typedef struct {
-  char target[PATH_MAX], draft[PATH_MAX + 32];
-} Names;
+static bool cannot_write(const char *path, Error *error) {
+  return fail(error, WEFT_IO, "cannot write %s: %s", path, strerror(errno));
+}
 
-static bool begin_file(Names *names, const char *path, const void *header, size_t header_bytes) {
+static bool begin_file(Replacement *replacement, const char *path) {
   struct stat old;
-  bool exists = realpath(path, names->target) && stat(names->target, &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) errno = EINVAL;
-  if (exists && (!S_ISREG(old.st_mode) || access(names->target, W_OK) != 0)) return false;
-  if (!exists) snprintf(names->target, sizeof names->target, "%s", path);
-  snprintf(names->draft, sizeof names->draft, "%s" DRAFT_PREFIX "XXXXXX", names->target);
-  int file = mkostemp(names->draft, O_CLOEXEC);
-  if (file < 0) return false;
-  bool written =
-      fchmod(file, exists ? old.st_mode & 0777 : 0644) == 0 && file_write(file, header, header_bytes);
-  return close(file) == 0 && written;
+  if (stat(path, &old) != 0) return replacement_begin(replacement, path, NULL);
+  if (!S_ISREG(old.st_mode)) return errno = EINVAL, false;
+  return access(path, W_OK) == 0 && replacement_begin(replacement, path, &old);
 }
 
 bool split_save(const Array *array, bool first_fastest, const char *path, const void *header,
                 size_t header_bytes, Error *error) {
   const Team *team = team_in_use();
-  Names names = {0};
   Array cells;
   Box box = split_owned(array, team->rank);
   bool ready = new_cells(array, first_fastest, &cells, error);
   if (ready && cells.buffer) ready = array_copy(&cells, (Array[]){split_local(array, &box)}, error);
-  if (ready && team->rank == 0 && !begin_file(&names, path, header, header_bytes))
-    ready = fail(error, WEFT_IO, "cannot write %s: %s", path, strerror(errno));
 
-  FilePart part = {.path = names.draft, .writes = true, .offset = (int64_t)header_bytes};
-  bool saved = team_agree(ready, error) &&
-               team_check(team->broadcast(team, names.draft, sizeof names.draft, 0), error) &&
-               move_cells(array, first_fastest, part, &cells, path, error) &&
-               team_agree(team->rank != 0 || rename(names.draft, names.target) == 0 ||
-                              fail(error, WEFT_IO, "cannot write %s: %s", path, strerror(errno)),
-                          error);
-  if (!saved && team->rank == 0 && *names.draft) unlink(names.draft);
+  Replacement file; // in the first process
+  char draft[PATH_MAX + sizeof file.draft.name] = "";
+  bool is_begun = ready && team->rank == 0 && begin_file(&file, path);
+  if (is_begun) snprintf(draft, sizeof draft, "%.*s%s", file.folder_length, file.target, file.draft.name);
+  if (ready && team->rank == 0)
+    ready = (is_begun && file_write(file.draft.file, header, header_bytes)) || cannot_write(path, error);
+
+  FilePart part = {.path = draft, .writes = true, .offset = (int64_t)header_bytes};
+  bool written = team_agree(ready, error) &&
+                 team_check(team->broadcast(team, draft, sizeof draft, 0), error) &&
+                 move_cells(array, first_fastest, part, &cells, path, error);
   buffer_release(cells.buffer);
-  return saved;
+  bool published = !is_begun || replacement_end(&file, written);
+  return written && team_agree(published || cannot_write(path, error), error);
 }
 
 bool split_read_cells(const Array *array, bool first_fastest, const char *path, int64_t offset, bool ready,

@@ -1,10 +1,14 @@
 -- Split fields give the answers of whole ones.
 local t = require "harness"
 
-local function launch(ranks, environment, ...)
+local function need_mpi()
   t.need "mpirun"
   if not io.open(t.build .. "/src/mpi/weft-mpi.so") then t.skip "weft was built without MPI" end
   if not pcall(require "weft".grid, {}) then t.skip("there is no device " .. t.device) end
+end
+
+local function launch(ranks, environment, ...)
+  need_mpi()
   local words = { "tests/mpi/mpirun", ranks, "env", table.unpack(environment) }
   for _, word in ipairs { t.build .. "/weft", "run", ... } do words[#words + 1] = word end
   return t.output_of(words)
@@ -21,6 +25,21 @@ for _, case in ipairs { { 1, "x" }, { 3, "y" }, { 4, "x y" } } do
     t.equal(count(mpirun(ranks, "", "tests/mpi/split.lua", split, scratch.path), "ok on rank"), ranks)
   end)
 end
+
+t.test("a split field's file heeds the umask, and keeps the permissions of one that it replaces", function()
+  need_mpi()
+  local scratch <close> = t.scratch()
+  assert(io.open(scratch.path .. "/save.lua", "w")):write [[
+    local weft = require "weft"
+    weft.grid({ x = 9 }, { split = "x" }):field(weft.dims "x"):save(arg[1])
+  ]]:close()
+  local commands = [[
+    umask 077; : > "$1/old.npy"; chmod 640 "$1/old.npy"
+    for name in new old; do tests/mpi/mpirun 2 "$0" run "$1/save.lua" "$1/$name.npy"; done
+    cd "$1"; stat -c '%n %a' *.npy; ls -A | wc -l
+  ]]
+  t.equal(t.output_of { "sh", "-ec", commands, t.build .. "/weft", scratch.path }, "new.npy 600\nold.npy 640\n3\n")
+end)
 
 for _, case in ipairs { { "miniweather", 3, "x" }, { "tealeaf", 4, "x y" }, { "columns", 2, "z" } } do
   local name, ranks, split = table.unpack(case)
